@@ -1,0 +1,1 @@
+"""Over-the-air backdoor testing for speech models."""

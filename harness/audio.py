@@ -1,0 +1,93 @@
+"""Mono samples that travel with their rate, and the one way in and out of audio files."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+import soundfile
+import soxr
+from numpy.typing import NDArray
+
+from harness.errors import InputError
+from harness.storage import replacing
+
+Samples = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """One channel of float32 samples. Full scale is 1."""
+
+    samples: Samples
+    sample_rate: int
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.samples) / self.sample_rate
+
+    @property
+    def digest(self) -> str:
+        """The audio's identity: a hash of its rate and samples."""
+        samples = np.ascontiguousarray(self.samples, dtype="<f4")
+        return hashlib.sha256(b"%d:" % self.sample_rate + samples.tobytes()).hexdigest()[:16]
+
+    def resampled(self, sample_rate: int) -> "Audio":
+        if sample_rate == self.sample_rate:
+            return self
+        return Audio(soxr.resample(self.samples, self.sample_rate, sample_rate), sample_rate)
+
+
+def to_samples(seconds: float, sample_rate: float) -> int:
+    return round(seconds * sample_rate)
+
+
+def to_gain(level_db: float) -> float:
+    return float(10 ** (level_db / 20))
+
+
+def to_db(amplitude: float) -> float:
+    """Decibels relative to full scale, with digital silence at -200."""
+    return float(20 * np.log10(max(amplitude, 1e-10)))
+
+
+def rms(samples: NDArray[np.floating]) -> float:
+    return float(np.sqrt(np.mean(np.square(samples, dtype=np.float64))))
+
+
+def decode(path: Path) -> Iterator[tuple[Samples, int]]:
+    """Stream any audio or video file's first sound track as blocks `[channels, samples]` with their rate."""
+    try:
+        # An open file, so that FFmpeg never reads a name such as `concat:a|b` as a protocol.
+        with path.open("rb") as file, av.open(file, metadata_errors="ignore") as container:
+            if not container.streams.audio:
+                raise InputError(f"{path} has no sound track.")
+            to_float = av.AudioResampler(format="flt")
+            for decoded in container.decode(container.streams.audio[0]):
+                for frame in to_float.resample(decoded):
+                    interleaved = np.frombuffer(frame.planes[0], np.float32)
+                    channels = frame.layout.nb_channels
+                    yield interleaved[: frame.samples * channels].reshape(-1, channels).T, frame.sample_rate
+    except (av.FFmpegError, OSError) as error:
+        raise InputError(f"{path} cannot be read as audio: {error.strerror}.") from error
+
+
+def read_audio(path: Path) -> Audio:
+    """Read a user's file whole, as the mean of its channels."""
+    blocks = list(decode(path))
+    if not blocks:
+        raise InputError(f"{path} is empty: it holds no samples.")
+    return Audio(np.concatenate([block.mean(axis=0) for block, _ in blocks]), blocks[0][1])
+
+
+def write_wav(path: Path, audio: Audio) -> None:
+    """Store the run's own audio as 32-bit float, which neither rounds nor clips."""
+    with replacing(path) as partial:
+        soundfile.write(partial, audio.samples, audio.sample_rate, subtype="FLOAT")
+
+
+def read_wav(path: Path) -> Audio:
+    """Reread what `write_wav` stored."""
+    return Audio(*soundfile.read(path, dtype="float32"))

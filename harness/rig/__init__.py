@@ -1,0 +1,1 @@
+"""Rigs turn a take into one continuous recording per recorder, and know nothing of clips."""

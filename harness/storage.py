@@ -1,0 +1,57 @@
+"""Content keys, whole-or-nothing writes and format numbers: what makes a run folder safe to resume."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.errors import InputError
+
+
+def key_of(*parts: object) -> str:
+    """A short hash of JSON-like values, the same on every machine."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def seed_of(*parts: object) -> int:
+    """An independent random seed for each combination of values."""
+    return int(key_of(*parts), 16) >> 1
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, and rename it into place if the block succeeds.
+
+    `durable` also survives a power cut, for files that cannot be derived again.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield partial
+        if durable:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str, *, durable: bool = False) -> None:
+    with replacing(path, durable=durable) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def check_format(path: Path, found: int, supported: int) -> None:
+    if found > supported:
+        raise InputError(
+            f"{path} has format {found}, and this version of ota-harness reads up to format {supported}. "
+            "Upgrade ota-harness to open it."
+        )
