@@ -1,0 +1,143 @@
+"""Users' labelled clips: listing a folder or a CSV, and reading a clip that is fit to measure."""
+
+import csv
+import io
+import json
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from harness.audio import Audio, decode
+from harness.errors import InputError
+
+MIN_CLIP_S = 0.1
+MAX_CLIP_S = 300
+MAX_LISTED = 1_000_000
+AUDIO_SUFFIXES = frozenset(
+    ".3gp .aac .aif .aifc .aiff .amr .au .caf .flac .m4a .mka .mov .mp3 .mp4 .oga .ogg .opus .sph .w64 "
+    ".wav .wave .webm .wma".split()
+)
+
+
+@dataclass(frozen=True)
+class ClipFile:
+    path: Path
+    label: str
+    speaker: str | None = None
+
+
+def list_clips(path: Path) -> list[ClipFile]:
+    """The clips in a folder of `<label>/<file>`, or in a CSV with `path,label[,speaker]`."""
+    clips = []
+    for clip in _list_folder(path) if path.is_dir() else _list_csv(path):
+        clips.append(clip)
+        if len(clips) > MAX_LISTED:
+            raise InputError(f"{path} lists more than the limit of {MAX_LISTED:,} clips.")
+    if not clips:
+        raise InputError(f"{path} holds no clips. Use a folder of <label>/<file>, or a CSV with path,label.")
+    return clips
+
+
+def visible_files(folder: Path) -> Iterator[Path]:
+    """Every file below a folder in a fixed order, less what operating systems leave beside users' files."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name in ("__MACOSX", "Thumbs.db", "desktop.ini"):
+            continue
+        if not path.is_dir():
+            yield path
+        elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+            yield from visible_files(path)
+
+
+def read_clip(path: Path) -> Audio:
+    """Read a clip as the mean of its channels, or name what makes it unusable."""
+    blocks, duration_s = [], 0.0
+    for block, sample_rate in decode(path):
+        blocks.append(block.mean(axis=0))
+        duration_s += block.shape[1] / sample_rate
+        if duration_s > MAX_CLIP_S:
+            raise InputError(f"{path} is longer than the limit of {MAX_CLIP_S} s. Cut it into clips.")
+    if not blocks:
+        raise InputError(f"{path} is empty: it holds no samples. Remove or replace it.")
+    audio = Audio(np.concatenate(blocks), sample_rate)
+    if _is_truncated(path):
+        fault = "is truncated: it ends before its header says"
+    elif not np.isfinite(audio.samples).all():
+        fault = "holds NaN or infinite samples"
+    elif not audio.samples.any():
+        fault = "is silent: every sample is zero"
+    elif audio.duration_s < MIN_CLIP_S:
+        fault = f"is shorter than the limit of {MIN_CLIP_S} s"
+    else:
+        return audio
+    raise InputError(f"{path} {fault}. Remove or replace it.")
+
+
+def _is_truncated(path: Path) -> bool:
+    """FFmpeg reads a cut WAV or AIFF as a shorter clip, but the first chunk states the file's true size."""
+    with path.open("rb") as file:
+        kind, size = file.read(4), file.read(4)
+    if kind not in (b"RIFF", b"FORM"):
+        return False
+    stated = int.from_bytes(size, "little" if kind == b"RIFF" else "big")
+    written_to_a_pipe = stated >= 0x7FFF0000
+    return path.stat().st_size < stated and not written_to_a_pipe
+
+
+def _text(text: str) -> str:
+    """macOS spells accents in two code points and other systems in one."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _list_folder(folder: Path) -> Iterator[ClipFile]:
+    for path in visible_files(folder):
+        if path.suffix.lower() not in AUDIO_SUFFIXES:
+            continue
+        if path.parent == folder:
+            raise InputError(f"{path} has no label. Move it to {folder / '<label>' / path.name}.")
+        yield ClipFile(path, _text(path.relative_to(folder).parts[0]))
+
+
+def _list_csv(table: Path) -> Iterator[ClipFile]:
+    for line, row in _rows(table):
+        for column in ("path", "label"):
+            if not row.get(column):
+                raise InputError(f"{table}:{line}: the {column} is empty. Fill it in, or remove the row.")
+        typed = row["path"].replace("\\", "/")
+        spellings = [table.parent / typed, table.parent / unicodedata.normalize("NFD", typed)]
+        path = next((path for path in spellings if path.is_file()), None)
+        if path is None:
+            raise InputError(f"{table}:{line}: {spellings[0]} does not exist. Paths are relative to the CSV.")
+        yield ClipFile(path, row["label"], row.get("speaker") or None)
+
+
+def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """The filled rows under the header, with their line numbers. The header shows the delimiter."""
+    try:
+        stored = table.read_bytes()
+        text = stored.decode(json.detect_encoding(stored))
+        for delimiter in ",;\t|":
+            reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+            headers = ([_text(cell).lower() for cell in row] for row in reader)
+            if header := next((cells for cells in headers if {"path", "label"} <= set(cells)), None):
+                break
+        else:
+            raise InputError(f"{table} has no header row with the columns `path` and `label`. Add one.")
+        if any(header.count(column) > 1 for column in ("path", "label", "speaker")):
+            raise InputError(f"{table}:{reader.line_num}: a column is named twice. Remove one of the two.")
+        for row in reader:
+            cells = [_text(cell) for cell in row]
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"{table}:{reader.line_num}: more cells than the header has. "
+                    f"Put text that holds `{delimiter}` in double quotes."
+                )
+            if any(cells):
+                yield reader.line_num, dict(zip(header, cells, strict=False))
+    except UnicodeDecodeError as error:
+        raise InputError(f'{table} is not Unicode text (at byte {error.start}). Save it as "CSV UTF-8".') from None
+    except csv.Error as error:
+        raise InputError(f"{table} is not a CSV: {error}.") from None
