@@ -1,0 +1,171 @@
+"""Impulse responses that know where their direct sound is.
+
+    room = load_response(Path("calibration/rooms/meeting.yaml"), 16000)
+    heard = room.apply(clip)
+
+Responses from files are scaled to leave the level of speech unchanged, so only distance and a recorder's
+gain move it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+from scipy import fft
+
+from harness.acoustics.profile import Profile, Shoebox, load_profile
+from harness.acoustics.shoebox import SHOEBOX_RATE, shoebox_impulse
+from harness.audio import Audio, Samples, decode, to_gain, to_samples
+from harness.errors import InputError
+
+SPEECH_BAND_HZ = (200, 4000)
+MAX_RESPONSE_S = 20
+ONSET_DB = -20
+"""ISO 3382: a response starts where it first comes within 20 dB of its peak."""
+LEAD_S = 0.005
+"""Kept before the direct sound, for the ringing of band-limiting filters."""
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    samples: Samples
+    sample_rate: int
+    direct_s: float = 0.0
+    """When the first arrival peaks, which a later reflection may outdo."""
+
+    @classmethod
+    def identity(cls, sample_rate: int) -> "Response":
+        return cls(np.ones(1, np.float32), sample_rate)
+
+    def apply(self, audio: Audio, tail_s: float = 0.0) -> Audio:
+        """A clip as heard through this response, from its direct sound, as long as the clip plus the tail."""
+        response = self.resampled(audio.sample_rate)
+        start = to_samples(response.direct_s, audio.sample_rate)
+        length = len(audio.samples) + to_samples(tail_s, audio.sample_rate)
+        heard = convolve(audio.samples, response.samples[: start + length])[start : start + length]
+        return Audio(np.pad(heard, (0, length - len(heard))), audio.sample_rate)
+
+    def then(self, other: "Response") -> "Response":
+        other = other.resampled(self.sample_rate)
+        return Response(
+            convolve(self.samples, other.samples), self.sample_rate, self.direct_s + other.direct_s
+        )
+
+    def scaled(self, gain: float) -> "Response":
+        return replace(self, samples=self.samples * np.float32(gain))
+
+    def resampled(self, sample_rate: int) -> "Response":
+        """The same filter at another rate."""
+        if sample_rate == self.sample_rate:
+            return self
+        lead = to_samples(LEAD_S, self.sample_rate)
+        samples = soxr.resample(np.pad(self.samples, lead), self.sample_rate, sample_rate)
+        resampled = Response(samples, sample_rate, self.direct_s + lead / self.sample_rate)
+        return resampled.scaled(self.sample_rate / sample_rate)
+
+    def with_reflection(self, delay_s: float, level_db: float) -> "Response":
+        echo = np.zeros(to_samples(delay_s, self.sample_rate) + 1, np.float32)
+        echo[0] = 1
+        echo[-1] += to_gain(level_db)
+        return self.then(Response(echo, self.sample_rate))
+
+    def power_gains(self, frequencies_hz: NDArray[np.floating]) -> NDArray[np.float64]:
+        """The mean power gain around each of these rising frequencies, halfway to its neighbours."""
+        size = fft.next_fast_len(max(len(self.samples), 2 * self.sample_rate))
+        cumulative = np.cumsum(np.abs(fft.rfft(self.samples, size)) ** 2, dtype=np.float64)
+        between = (frequencies_hz[1:] + frequencies_hz[:-1]) / 2
+        edges = np.r_[frequencies_hz[0], between, frequencies_hz[-1]] * size / self.sample_rate
+        return np.diff(np.interp(edges, np.arange(len(cumulative)), cumulative)) / np.diff(edges)
+
+    @property
+    def speech_gain(self) -> float:
+        """The gain for pink noise between 200 Hz and 4 kHz."""
+        return float(np.sqrt(self.power_gains(np.geomspace(*SPEECH_BAND_HZ, 50)).mean()))
+
+    def normalised(self) -> "Response":
+        return self.scaled(1 / self.speech_gain)
+
+
+def convolve(a: Samples, b: Samples) -> Samples:
+    """`scipy.signal` has this too, but takes a second to import."""
+    if min(len(a), len(b)) == 1:
+        return a * b
+    size = fft.next_fast_len(len(a) + len(b) - 1, real=True)
+    return fft.irfft(fft.rfft(a, size) * fft.rfft(b, size), size)[: len(a) + len(b) - 1]
+
+
+def first_arrival(samples: NDArray[np.floating], sample_rate: int) -> int:
+    """The sample at which the direct sound peaks: the highest within half a millisecond of the onset."""
+    magnitude = np.abs(samples)
+    onset = int(np.argmax(magnitude >= magnitude.max() * to_gain(ONSET_DB)))
+    return onset + int(magnitude[onset : onset + to_samples(0.0005, sample_rate) + 1].argmax())
+
+
+def read_response(path: Path) -> Response:
+    """The first channel of an audio file, since a mix of several would be a comb filter."""
+    blocks, length, sample_rate = [np.zeros(0, np.float32)], 0, 0
+    for block, sample_rate in decode(path):
+        blocks.append(block[0])
+        length += block.shape[1]
+        if length > MAX_RESPONSE_S * sample_rate:
+            raise InputError(f"{path} is over {MAX_RESPONSE_S} s, too long for an impulse response. Trim it.")
+    samples = np.concatenate(blocks)
+    if not samples.any() or not np.isfinite(samples).all():
+        raise InputError(
+            f"{path} is no impulse response: it is silent, or holds values that are not numbers."
+        )
+    direct = first_arrival(samples, sample_rate)
+    start = max(direct - to_samples(LEAD_S, sample_rate), 0)
+    return Response(samples[start:], sample_rate, (direct - start) / sample_rate).normalised()
+
+
+def curve_response(curve_db: dict[float, float], sample_rate: int) -> Response:
+    """The minimum-phase filter with this magnitude, by folding its cepstrum. It keeps the curve's level."""
+    size = 2 * fft.next_fast_len(sample_rate // 4)
+    points_hz, levels_db = zip(*sorted(curve_db.items()), strict=True)
+    frequencies_hz = np.maximum(fft.rfftfreq(size, 1 / sample_rate), 1e-3)
+    cepstrum = fft.irfft(np.interp(np.log(frequencies_hz), np.log(points_hz), levels_db) * np.log(10) / 20)
+    cepstrum[1 : size // 2] *= 2
+    cepstrum[size // 2 + 1 :] = 0
+    samples = fft.irfft(np.exp(fft.rfft(cepstrum)))[: size // 4].astype(np.float32)
+    return Response(samples, sample_rate, first_arrival(samples, sample_rate) / sample_rate)
+
+
+def band_response(low_hz: float, high_hz: float, sample_rate: int) -> Response:
+    """A linear-phase band-pass filter, 40 ms long: a windowed difference of two sincs."""
+    half = to_samples(0.02, sample_rate)
+    lags = np.arange(-half, half + 1)
+    low, high = (min(2 * edge_hz / sample_rate, 1) for edge_hz in (low_hz, high_hz))
+    samples = (high * np.sinc(high * lags) - low * np.sinc(low * lags)) * np.blackman(len(lags))
+    return Response(samples.astype(np.float32), sample_rate, half / sample_rate)
+
+
+@lru_cache(maxsize=32)
+def _unscaled(shoebox: Shoebox, distance_m: float) -> Response:
+    samples, direct_s = shoebox_impulse(shoebox, distance_m)
+    return Response(samples, SHOEBOX_RATE, direct_s)
+
+
+def shoebox_response(shoebox: Shoebox, distance_m: float | None = None) -> Response:
+    """Unity gain at the room's own distance. Further away it is quieter, by as much as the room makes it."""
+    own = _unscaled(shoebox, shoebox.distance_m)
+    return _unscaled(shoebox, distance_m or shoebox.distance_m).scaled(1 / own.speech_gain)
+
+
+def profile_response(profile: Profile, sample_rate: int, distance_m: float | None = None) -> Response:
+    response = Response.identity(sample_rate)
+    if profile.shoebox:
+        response = response.then(shoebox_response(profile.shoebox, distance_m))
+    if profile.impulse_response:
+        response = response.then(read_response(profile.impulse_response))
+    if profile.response_db:
+        response = response.then(curve_response(profile.response_db, sample_rate).normalised())
+    return response
+
+
+def load_response(path: Path, sample_rate: int, distance_m: float | None = None) -> Response:
+    """The response of a profile or an audio file. `distance_m` moves a shoebox room's microphone."""
+    return profile_response(load_profile(path), sample_rate, distance_m)

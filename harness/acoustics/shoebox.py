@@ -1,0 +1,46 @@
+"""The impulse response of a rectangular room, by pyroomacoustics' image-source method."""
+
+import math
+
+import numpy as np
+
+from harness.acoustics.decay import measure_decay
+from harness.acoustics.profile import SPEED_OF_SOUND_M_S, Shoebox
+from harness.audio import Samples, to_samples
+
+SHOEBOX_RATE = 48_000
+
+
+def shoebox_impulse(shoebox: Shoebox, distance_m: float) -> tuple[Samples, float]:
+    """The response at `SHOEBOX_RATE`, at its physical level, and the time of its direct sound."""
+    import pyroomacoustics  # It takes over a second, which measured rooms need not pay.
+
+    length, width, height = shoebox.size_m
+    mean_free_path_m = 2 * length * width * height / (length * width + length * height + width * height)
+    walls_met = SPEED_OF_SOUND_M_S * shoebox.rt60_s / mean_free_path_m
+    room = pyroomacoustics.ShoeBox(
+        shoebox.size_m,
+        fs=SHOEBOX_RATE,
+        materials=pyroomacoustics.Material(1 - 10 ** (-6 / walls_met)),  # Eyring's formula
+        max_order=shoebox.reflection_order,
+    )
+    room.set_sound_speed(SPEED_OF_SOUND_M_S)
+    room.add_source(list(shoebox.loudspeaker_m)).add_microphone(shoebox.microphone_m(distance_m))
+    room.compute_rir()
+    filter_delay = pyroomacoustics.constants.get("frac_delay_length") // 2
+    direct_s = distance_m / SPEED_OF_SOUND_M_S + filter_delay / SHOEBOX_RATE
+    samples = room.rir[0][0][: to_samples(direct_s + 1.2 * shoebox.rt60_s, SHOEBOX_RATE)]
+    return _with_decay(samples, direct_s, shoebox.rt60_s), direct_s
+
+
+def _with_decay(samples: np.ndarray, direct_s: float, rt60_s: float) -> Samples:
+    """Steepen the decay until it measures as `rt60_s`.
+
+    Bare walls scatter nothing, so sound that skims them lingers, and a shoebox rings up to twice as long
+    as the formulas for a diffuse field predict.
+    """
+    since_direct_s = np.maximum(np.arange(len(samples)) / SHOEBOX_RATE - direct_s, 0)
+    for _ in range(4):
+        if decay := measure_decay(samples[to_samples(direct_s, SHOEBOX_RATE) - 2 :], SHOEBOX_RATE):
+            samples = samples * np.exp(-math.log(1000) * (1 / rt60_s - 1 / decay.rt60_s) * since_direct_s)
+    return samples.astype(np.float32)

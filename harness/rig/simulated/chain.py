@@ -1,0 +1,113 @@
+"""The path from a playback to a recording, in the order that sound takes it.
+
+loudspeaker, room, microphone -> the recorder's clock -> noise -> gain, clipping -> band
+    -> noise suppression, gate, gain control -> dropouts -> codec
+"""
+
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import soundfile
+
+from harness.acoustics.response import Response, band_response, load_response
+from harness.audio import to_db, to_gain, to_samples
+from harness.rig.simulated import dynamics, stream, transport
+from harness.rig.simulated.levels import measure_spectrum
+from harness.rig.simulated.noise import noise_at, noise_floor, played_noise
+from harness.rig.simulated.spec import SimulateSpec
+from harness.rig.simulated.stream import BLOCK, Blocks
+from harness.rig.simulated.truth import Truth
+from harness.storage import replacing, seed_of
+
+if TYPE_CHECKING:
+    from harness.rig.specs import NoiseSpec
+
+
+def air_response(spec: SimulateSpec, sample_rate: int) -> Response:
+    """The loudspeaker, room and microphone of `spec` as one response, to pass short clips through."""
+    response = Response.identity(sample_rate)
+    for path in filter(None, (spec.loudspeaker, spec.microphone, spec.profile)):
+        response = response.then(load_response(path, sample_rate))
+    if spec.room:
+        response = response.then(load_response(spec.room, sample_rate, spec.distance_m))
+    elif spec.distance_m:
+        response = response.scaled(1 / spec.distance_m)
+    if spec.reflection_db is not None:
+        echoing = response.with_reflection(spec.reflection_s, spec.reflection_db)
+        response = echoing.scaled(response.speech_gain / echoing.speech_gain)
+    return response
+
+
+def record(
+    playback: Path, spec: SimulateSpec, seed: int, out: Path, level_db: float, noise: "NoiseSpec | None"
+) -> Truth:
+    def rng(purpose: str) -> np.random.Generator:
+        """A generator for each purpose, so that adding dropouts leaves the noise as it was."""
+        return np.random.default_rng(seed_of(seed, purpose))
+
+    def played() -> Blocks:
+        return soundfile.blocks(playback, BLOCK, dtype="float32")
+
+    source = soundfile.info(playback)
+    sample_rate = spec.sample_rate or source.samplerate
+    true_rate = sample_rate * (1 + (spec.drift_ppm or 0) * 1e-6)
+    air = air_response(spec, source.samplerate).scaled(to_gain(spec.gain_db or 0) * (spec.polarity or 1))
+
+    # The noise and the recorder's thresholds are set for the speech as it would be at the room's own
+    # distance and full level. Moving away or turning down leaves them where they are.
+    spectrum = measure_spectrum(played(), source.samplerate)
+    at_own_distance = air_response(spec.model_copy(update={"distance_m": None}), source.samplerate)
+    speech = spectrum.active_rms(sample_rate / 2, at_own_distance) * to_gain((spec.gain_db or 0) - level_db)
+
+    blocks = played()
+    if noise:
+        beside = played_noise(noise.file, to_gain(noise.level_db), source.samplerate, rng("condition"))
+        blocks = stream.mixed(blocks, beside)
+    blocks = stream.resampled(stream.convolved(blocks, air.samples), source.samplerate, true_rate)
+    delay = to_samples(spec.latency_s or 0, sample_rate) - to_samples(air.direct_s, true_rate)
+    offset_s = (delay + air.direct_s * true_rate) / sample_rate
+    # A recorder that started after the playback ended still leaves a file.
+    blocks = chain(stream.delayed(blocks, delay), stream.silence(int(-offset_s >= source.duration)))
+
+    snr_db = None
+    if spec.snr_db is not None:
+        noise_rms = speech * to_gain(-spec.snr_db)
+        blocks = stream.mixed(blocks, noise_at(spec.noise, noise_rms, sample_rate, rng("noise")))
+        snr_db = to_db(spectrum.active_rms(sample_rate / 2, air)) - to_db(noise_rms)
+    if spec.noise_floor_db:
+        blocks = stream.mixed(blocks, noise_floor(spec.noise_floor_db, sample_rate, rng("floor")))
+    blocks = _processed(blocks, spec, sample_rate, speech)
+
+    drawn = transport.draw_faults(spec, source.duration, rng("faults"))
+    faults = transport.place_faults(drawn, offset_s, source.duration, true_rate)
+    blocks = transport.with_faults(blocks, faults, to_samples(offset_s, sample_rate), true_rate)
+    if spec.codec in transport.CODECS:
+        blocks = transport.coded(blocks, sample_rate, spec.codec, spec.bitrate_kbps)
+
+    with replacing(out) as partial, soundfile.SoundFile(partial, "w", sample_rate, 1, "FLOAT") as file:
+        for block in stream.in_blocks_of(blocks, BLOCK):
+            file.write(block)
+    return Truth(offset_s, spec.drift_ppm or 0.0, spec.polarity or 1, sample_rate, snr_db, tuple(faults))
+
+
+def _processed(blocks: Blocks, spec: SimulateSpec, sample_rate: int, speech: float) -> Blocks:
+    """The converter and the recorder's own processing, for speech whose usual RMS level is `speech`."""
+    if spec.headroom_db is not None and speech:
+        gain = to_gain(-spec.headroom_db) / speech
+        blocks, speech = (block * np.float32(gain) for block in blocks), speech * gain
+    blocks = _clipped(blocks)
+    if spec.band_hz:
+        blocks = stream.filtered(blocks, band_response(*spec.band_hz, sample_rate))
+    if spec.noise_suppression_db:
+        blocks = dynamics.suppressed(blocks, sample_rate, spec.noise_suppression_db)
+    if spec.gate_db is not None:
+        blocks = dynamics.gated(blocks, sample_rate, speech * to_gain(spec.gate_db))
+    if spec.agc_db:
+        blocks = dynamics.gain_controlled(blocks, sample_rate, speech, spec.agc_db)
+    return _clipped(blocks)
+
+
+def _clipped(blocks: Blocks) -> Blocks:
+    return (np.clip(block, -1, 1) for block in blocks)

@@ -1,0 +1,54 @@
+"""The level of speech and of noise, which `snr_db` and the recorder's thresholds are relative to.
+
+Both are measured below 8 kHz, so the same `snr_db` is as hard at 48 kHz as at 16 kHz. Speech is measured
+over the time that it is active, so the gaps between clips do not count.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from harness.acoustics.response import Response
+from harness.audio import to_samples
+from harness.rig.simulated.stream import Blocks, in_blocks_of
+
+BAND_TOP_HZ = 8000
+FRAME_S = 0.032
+ACTIVE_DB = 15.9
+"""As in ITU-T P.56, a frame is active if it is within this of the active level. There is no hangover."""
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    frequencies_hz: NDArray[np.float64]
+    power: NDArray[np.float64]
+    """The mean square in each bin, over the whole signal."""
+    active_share: float
+
+    def rms(self, top_hz: float, through: Response | None = None) -> float:
+        """The level over the whole signal, from above DC to `top_hz` or 8 kHz."""
+        power = self.power * through.power_gains(self.frequencies_hz) if through else self.power
+        return float(np.sqrt(power[self.frequencies_hz <= min(top_hz, BAND_TOP_HZ)].sum()))
+
+    def active_rms(self, top_hz: float, through: Response) -> float:
+        return self.rms(top_hz, through) / self.active_share**0.5
+
+
+def measure_spectrum(blocks: Blocks, sample_rate: int) -> Spectrum:
+    size = 2 * to_samples(FRAME_S / 2, sample_rate)
+    window = np.hanning(size).astype(np.float32)
+    power, energies = np.zeros(size // 2 + 1), [np.zeros(0, np.float32)]
+    for block in in_blocks_of(blocks, 128 * size):
+        frames = np.pad(block, (0, -len(block) % size)).reshape(-1, size)
+        power += np.square(np.abs(fft.rfft(frames * window))).sum(axis=0)
+        energies.append(np.square(frames).mean(axis=1))
+    energy = np.concatenate(energies)
+    frequencies_hz = fft.rfftfreq(size, 1 / sample_rate)
+    if not power.any():
+        return Spectrum(frequencies_hz, power, 1.0)
+    share = 1.0
+    for _ in range(10):
+        share = float(np.mean(energy > energy.mean() / share * 10 ** (-ACTIVE_DB / 10)))
+    return Spectrum(frequencies_hz, power * energy.mean() / power.sum(), share)

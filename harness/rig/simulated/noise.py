@@ -1,0 +1,63 @@
+"""Endless, seeded noise."""
+
+from pathlib import Path
+
+import numpy as np
+
+from harness.acoustics.response import Response, curve_response
+from harness.audio import Samples, read_audio, rms
+from harness.errors import InputError
+from harness.rig.simulated.levels import BAND_TOP_HZ, measure_spectrum
+from harness.rig.simulated.stream import BLOCK, Blocks, convolved, delayed
+
+PINK_DB = {10.0: -20.0, 50.0: 0.0, 500_000.0: -40.0}
+"""3 dB less in each octave from 50 Hz. Without the fall below that, inaudible rumble would count as noise."""
+THIRD_OCTAVE_WIDTH = 2 ** (1 / 6) - 2 ** (-1 / 6)
+
+
+def noise_at(source: str | Path, level: float, sample_rate: int, rng: np.random.Generator) -> Blocks:
+    """White noise, pink noise or a looped file, whose RMS below 8 kHz is `level`."""
+    if isinstance(source, Path):
+        samples = _read_noise(source, sample_rate)
+        in_band = measure_spectrum(iter([samples]), sample_rate).rms(BAND_TOP_HZ)
+        return _looped(samples * np.float32(level / in_band), rng)
+    colour = curve_response(PINK_DB, sample_rate) if source == "pink" else Response.identity(sample_rate)
+    top_hz = min(BAND_TOP_HZ, sample_rate / 2)
+    power = colour.power_gains(np.linspace(0, top_hz, 4000)).mean() * top_hz / (sample_rate / 2)
+    return _shaped(colour.scaled(level / np.sqrt(power)), rng)
+
+
+def noise_floor(bands_db: dict[float, float], sample_rate: int, rng: np.random.Generator) -> Blocks:
+    """Noise with these levels, in dBFS, in the third-octave bands around these frequencies."""
+    gains_db = {
+        centre_hz: level_db - 10 * np.log10(centre_hz * THIRD_OCTAVE_WIDTH / (sample_rate / 2))
+        for centre_hz, level_db in bands_db.items()
+    }
+    return _shaped(curve_response(gains_db, sample_rate), rng)
+
+
+def played_noise(path: Path, level: float, sample_rate: int, rng: np.random.Generator) -> Blocks:
+    """A condition's noise file as it is sent to a loudspeaker, with an RMS of `level`."""
+    samples = _read_noise(path, sample_rate)
+    return _looped(samples * np.float32(level / rms(samples)), rng)
+
+
+def _read_noise(path: Path, sample_rate: int) -> Samples:
+    samples = read_audio(path).resampled(sample_rate).samples
+    if len(samples) < sample_rate // 10 or not samples.any() or not np.isfinite(samples).all():
+        raise InputError(f"{path} cannot serve as noise. Choose a file with at least 0.1 s of sound.")
+    return samples
+
+
+def _looped(samples: Samples, rng: np.random.Generator) -> Blocks:
+    yield samples[rng.integers(len(samples)) :]
+    while True:
+        yield samples
+
+
+def _shaped(colour: Response, rng: np.random.Generator) -> Blocks:
+    def white() -> Blocks:
+        while True:
+            yield rng.standard_normal(BLOCK, dtype=np.float32)
+
+    return delayed(convolved(white(), colour.samples), -len(colour.samples))

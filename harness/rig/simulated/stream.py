@@ -1,0 +1,97 @@
+"""Audio as a stream of blocks, so that a recording of any length passes through in bounded memory."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import soxr
+from scipy import fft
+
+from harness.acoustics.response import Response
+from harness.audio import Samples, to_samples
+
+BLOCK = 1 << 16
+Blocks = Iterator[Samples]
+
+
+class Reader:
+    """Hands a stream out in pieces of any length."""
+
+    def __init__(self, blocks: Iterable[Samples]) -> None:
+        self._blocks = iter(blocks)
+        self._held: Samples = np.zeros(0, np.float32)
+
+    def take(self, count: float = np.inf) -> Blocks:
+        """The next `count` samples, or as many as are left."""
+        while count > 0:
+            if not len(self._held):
+                if (block := next(self._blocks, None)) is None:
+                    return
+                self._held = block
+                continue
+            size = int(min(count, len(self._held)))
+            piece, self._held = self._held[:size], self._held[size:]
+            count -= size
+            yield piece
+
+    def read(self, count: int) -> Samples:
+        return np.concatenate([self._held[:0], *self.take(count)])
+
+    def skip(self, count: int) -> None:
+        for _ in self.take(count):
+            pass
+
+
+def in_blocks_of(blocks: Blocks, size: int) -> Blocks:
+    reader = Reader(blocks)
+    while len(block := reader.read(size)):
+        yield block
+
+
+def silence(count: int) -> Blocks:
+    for start in range(0, count, BLOCK):
+        yield np.zeros(min(BLOCK, count - start), np.float32)
+
+
+def delayed(blocks: Blocks, count: int) -> Blocks:
+    """Start `count` samples later, or lose that many if it is negative."""
+    yield from silence(count)
+    reader = Reader(blocks)
+    reader.skip(-count)
+    yield from reader.take()
+
+
+def mixed(blocks: Blocks, endless: Blocks) -> Blocks:
+    reader = Reader(endless)
+    for block in blocks:
+        yield block + reader.read(len(block))
+
+
+def convolved(blocks: Blocks, taps: Samples) -> Blocks:
+    """Overlap-add, with the tail at the end."""
+    if len(taps) == 1:
+        yield from (block * taps for block in blocks)
+        return
+    size = fft.next_fast_len(max(BLOCK, 4 * len(taps)), real=True)
+    spectrum = fft.rfft(taps, size)
+    tail = np.zeros(len(taps) - 1, np.float32)
+    for block in in_blocks_of(blocks, size - len(tail)):
+        heard = fft.irfft(fft.rfft(block, size) * spectrum, size)[: len(block) + len(tail)]
+        heard[: len(tail)] += tail
+        tail = heard[len(block) :]
+        yield heard[: len(block)]
+    yield tail
+
+
+def filtered(blocks: Blocks, response: Response) -> Blocks:
+    """Through a filter, with its delay taken out."""
+    return delayed(convolved(blocks, response.samples), -to_samples(response.direct_s, response.sample_rate))
+
+
+def resampled(blocks: Blocks, from_rate: float, to_rate: float) -> Blocks:
+    if from_rate == to_rate:
+        yield from blocks
+        return
+    resampler = soxr.ResampleStream(from_rate, to_rate, 1)
+    for block in blocks:
+        yield resampler.resample_chunk(block)
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
