@@ -87,8 +87,8 @@ def _is_truncated(path: Path) -> bool:
     return path.stat().st_size < stated and not written_to_a_pipe
 
 
-def _text(text: str) -> str:
-    """macOS spells accents in two code points and other systems in one."""
+def as_label(text: str) -> str:
+    """One spelling for the same text: macOS writes accents as two code points, and other systems as one."""
     return unicodedata.normalize("NFC", text.strip())
 
 
@@ -98,7 +98,7 @@ def _list_folder(folder: Path) -> Iterator[ClipFile]:
             continue
         if path.parent == folder:
             raise InputError(f"{path} has no label. Move it to {folder / '<label>' / path.name}.")
-        yield ClipFile(path, _text(path.relative_to(folder).parts[0]))
+        yield ClipFile(path, as_label(path.relative_to(folder).parts[0]))
 
 
 def _list_csv(table: Path) -> Iterator[ClipFile]:
@@ -121,7 +121,7 @@ def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
         text = stored.decode(json.detect_encoding(stored))
         for delimiter in ",;\t|":
             reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-            headers = ([_text(cell).lower() for cell in row] for row in reader)
+            headers = ([as_label(cell).lower() for cell in row] for row in reader)
             if header := next((cells for cells in headers if {"path", "label"} <= set(cells)), None):
                 break
         else:
@@ -129,7 +129,7 @@ def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
         if any(header.count(column) > 1 for column in ("path", "label", "speaker")):
             raise InputError(f"{table}:{reader.line_num}: a column is named twice. Remove one of the two.")
         for row in reader:
-            cells = [_text(cell) for cell in row]
+            cells = [as_label(cell) for cell in row]
             if any(cells[len(header) :]):
                 raise InputError(
                     f"{table}:{reader.line_num}: more cells than the header has. "

@@ -16,6 +16,7 @@ DIGITAL = "digital"
 """The recorder that stands for the source clips, with no air. Its captures are the sources."""
 
 Role = Literal["reference", "clean", "triggered"]
+RecorderKind = Literal["digital", "simulate", "device", "files", "browser"]
 Status = Literal["ok", "damaged", "missing"]
 
 
@@ -83,7 +84,7 @@ class Health(BaseModel):
 
 
 class RecorderRecord(BaseModel):
-    kind: Literal["digital", "simulate", "device", "files", "browser"]
+    kind: RecorderKind
     settings: dict[str, Any] = {}
     gain_db: float = 0.0
     """Applied to every capture before the model hears it."""

@@ -7,7 +7,7 @@ and `010` stay as typed.
 import difflib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -24,6 +24,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from harness.errors import InputError
+from harness.storage import file_digest, key_of
 
 MAX_FILE_BYTES = 1_000_000
 MAX_VALUES = 100_000
@@ -57,6 +58,22 @@ class Spec(BaseModel):
             key: None if fields[key].default is None and _is_null(value) else value
             for key, value in given.items()
         }
+
+
+def describe(value: Any, path_as: Callable[[Path], str] = lambda path: path.name) -> Any:
+    """Settings as plain JSON values. Paths shrink to file names, which are safe to publish."""
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    if isinstance(value, dict):
+        return {key: describe(item, path_as) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [describe(item, path_as) for item in value]
+    return path_as(value) if isinstance(value, Path) else value
+
+
+def content_key(spec: Spec | None) -> str:
+    """A key that covers the settings and what the files that they name hold, wherever those lie."""
+    return key_of(describe(spec, file_digest))
 
 
 def _is_null(value: object) -> bool:

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import re
+import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +21,12 @@ def key_of(*parts: object) -> str:
 def seed_of(*parts: object) -> int:
     """An independent random seed for each combination of values."""
     return int(key_of(*parts), 16) >> 1
+
+
+def slug(text: str) -> str:
+    """Text cut down to what is legal in a file name on any system."""
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9]+", "_", plain.lower()).strip("_")[:32] or "x"
 
 
 def file_digest(path: Path) -> str:
