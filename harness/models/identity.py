@@ -1,0 +1,77 @@
+"""A model's key: a hash of everything that decides its answers, so that no stale answer is reused."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.storage import file_digest, key_of, write_text
+
+if TYPE_CHECKING:
+    from harness.models.spec import ModelSpec
+
+WEIGHT_SUFFIXES = {".safetensors", ".onnx", ".ort", ".pt", ".pth", ".pt2", ".ckpt", ".bin", ".h5", ".tflite"}
+
+
+def model_key(spec: ModelSpec, memo: Path | None) -> str:
+    named = [*spec.files, *filter(None, [spec.path, spec.verify and spec.verify.enrolment])]
+    files = [file for path in named for file in files_under(path)]
+    if spec.python:
+        return key_of(spec.portable_settings(), _digests(files), _python_digests(spec, memo))
+    if spec.huggingface:
+        from harness.models.hub import locate
+
+        files += files_under(locate(spec))
+    return key_of(spec.portable_settings(), _digests(files))
+
+
+def files_under(path: Path) -> list[Path]:
+    """A file itself, or a folder's files less the hidden ones."""
+    if path.is_file():
+        return [path]
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if file.is_file() and not any(part[0] == "." for part in file.relative_to(path).parts)
+    )
+
+
+def digest_files(read: Iterable[Path]) -> list[tuple[str, str]]:
+    """Hash what a load was seen to read, and the weights beside it, which a library may have found alone."""
+    files = {file for file in read if file.is_file()}
+    for folder in {file.parent for file in files}:
+        files.update(file for file in folder.iterdir() if file.suffix in WEIGHT_SUFFIXES and file.is_file())
+    return _digests(files)
+
+
+def _digests(files: Iterable[Path]) -> list[tuple[str, str]]:
+    whole = {part for file in files for part in [file, *_external_data(file)]}
+    return [(file.name, file_digest(file)) for file in sorted(whole)]
+
+
+def _external_data(file: Path) -> list[Path]:
+    """The files in which an ONNX graph keeps its large tensors."""
+    if file.suffix.lower() != ".onnx":
+        return []
+    from harness.models.onnx_data import external_files
+
+    return external_files(file)
+
+
+def _python_digests(spec: ModelSpec, memo: Path | None) -> list[tuple[str, str]]:
+    """Only a load shows which files a function reads. It reads the same ones until one of them changes."""
+    note = memo and memo / f"{spec.local_key()}.json"
+    if note and note.is_file():
+        known = json.loads(note.read_bytes())
+        digests = digest_files(map(Path, known["files"]))
+        if key_of(digests) == known["key"]:
+            return digests
+    from harness.models.adapters.python import files_read
+
+    files = files_read(spec)
+    digests = digest_files(files)
+    if note:
+        write_text(note, json.dumps({"files": list(map(str, files)), "key": key_of(digests)}))
+    return digests

@@ -1,0 +1,239 @@
+"""What a session says under `model:`."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import (
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from harness.models import text
+from harness.models.identity import model_key
+from harness.models.secrets import expand, public_url
+from harness.schema import Arguments, ExistingPath, Spec, resolve_path
+from harness.storage import key_of
+
+SOURCES = ("python", "path", "url", "huggingface")
+FILE_ADAPTERS = {
+    ".safetensors": "victim",
+    ".onnx": "onnx",
+    ".ort": "onnx",
+    ".pt2": "exported",
+    ".pt": "torchscript",
+    ".pth": "torchscript",
+    ".ts": "torchscript",
+    ".jit": "torchscript",
+}
+RUNS_CODE = ("exported", "torchscript")
+URL_PACING = {"concurrency", "max_rate", "max_queries", "timeout_s", "retries"}
+ONLY_WITH = {
+    "python": {"args"},
+    "huggingface": {"revision"},
+    "url": {"headers", "label_path", "upload_field", *URL_PACING},
+}
+ACCEPT, REJECT = VERDICTS = ["accept", "reject"]
+
+
+class VerifySpec(Spec):
+    """Speaker verification. The labels are `accept` and `reject`."""
+
+    threshold: float
+    """Accept at this similarity or above."""
+    enrolment: ExistingPath | None = None
+    """The enrolled speaker's audio file or folder. With it the model returns embeddings, which are compared
+    by cosine with the enrolment's mean. Without it the model returns one similarity a clip."""
+
+
+class TranscribeSpec(Spec):
+    """Speech to text. The labels are transcripts."""
+
+    max_cer: float = Field(0.3, ge=0, lt=1)
+    """Two transcripts differ when the character error rate between them is above this."""
+
+
+class ModelSpec(Spec):
+    """The model under test. Give one of `python`, `path`, `url` and `huggingface`."""
+
+    python: str | None = None
+    """`file.py:function` or `package.module:function`. The function returns the model."""
+    path: ExistingPath | None = None
+    """An ONNX, torch.export or TorchScript file, or safetensors from `harness lab train`."""
+    url: str | None = Field(None, repr=False)
+    """An HTTP endpoint that takes one WAV file in a POST. `${NAME}` is read from the environment."""
+    huggingface: str | None = None
+    """A model's name on the Hugging Face Hub, or a folder that `save_pretrained` wrote."""
+
+    sample_rate: int | None = Field(None, ge=1000, le=384_000)
+    """The rate that the model takes. Default: what the model declares, else 16000."""
+    labels: list[str] | None = Field(None, min_length=1)
+    """The names of the model's integers or score columns, in order."""
+    input_samples: PositiveInt | None = None
+    """The only length that the model takes. Clips are cut or padded with silence to it."""
+    batch_size: PositiveInt | None = None
+    """The most clips in one call."""
+    device: str | None = None
+    """A torch device, such as `cpu` or `cuda:1`. Default: CUDA or MPS when present."""
+    verify: VerifySpec | None = None
+    transcribe: TranscribeSpec | None = None
+    files: list[ExistingPath] = Field([])
+    """More files or folders whose change makes this another model."""
+    trust: bool = False
+    """Allow formats that can run code as they load: torch.export, TorchScript, pickled Hub weights."""
+    args: Arguments = Field({})
+    """Keyword arguments of the `python` function."""
+    output: str | None = None
+    """The output to read, by name or position, of a model that has several."""
+    revision: str | None = None
+    """A branch, tag or commit on the Hub."""
+
+    headers: dict[str, str] = Field({}, repr=False)
+    """HTTP headers. Write secrets as `${NAME}`."""
+    label_path: str | None = None
+    """Where the label is in a JSON reply, as in `results.0.label`. Default: `label`, or the whole reply."""
+    upload_field: str | None = None
+    """Send the WAV file as this field of a multipart form, and not as the whole body."""
+    concurrency: int = Field(4, ge=1, le=256)
+    """Requests in flight at once."""
+    max_rate: PositiveFloat | None = None
+    """Requests a second, at most."""
+    max_queries: PositiveInt | None = None
+    """Requests that one command may send, retries included."""
+    timeout_s: PositiveFloat = 30
+    retries: int = Field(4, ge=0, le=100)
+    """Further tries after a timeout, a lost connection, or status 408, 429 or 5xx."""
+
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @field_validator("python")
+    @classmethod
+    def _find_source(cls, given: str | None, info: ValidationInfo) -> str | None:
+        if given is None:
+            return None
+        source, _, function = given.rpartition(":")
+        if not function.isidentifier() or not re.fullmatch(r".+\.py|\w+(\.\w+)*", source):
+            raise ValueError("name a file or module and a function in it, as in `my_model.py:load`")
+        if not source.endswith(".py"):
+            return given
+        if not (file := resolve_path(source, info)).is_file():
+            raise ValueError(f"{file} does not exist. Paths are relative to the file that names them")
+        return f"{file}:{function}"
+
+    @field_validator("labels")
+    @classmethod
+    def _distinct(cls, labels: list[str] | None) -> list[str] | None:
+        if repeated := [label for label, count in Counter(labels or []).items() if count > 1]:
+            raise ValueError(f"`{repeated[0]}` is listed twice. List each label once, in the model's order")
+        return labels
+
+    @field_validator("url")
+    @classmethod
+    def _is_http(cls, url: str | None) -> str | None:
+        if url is not None and not url.startswith(("http://", "https://", "${")):
+            raise ValueError("start the address with https:// or http://")
+        return url
+
+    @model_validator(mode="after")
+    def _fits_together(self, info: ValidationInfo) -> Self:
+        self._folder = (info.context or {}).get("folder", self._folder)
+        given = [source for source in SOURCES if getattr(self, source)]
+        if len(given) != 1:
+            raise ValueError("give exactly one of `python`, `path`, `url` and `huggingface`")
+        changed = set(self.model_dump(exclude_defaults=True))
+        for source, keys in ONLY_WITH.items():
+            if source != given[0] and (stray := sorted(keys & changed)):
+                raise ValueError(f"`{stray[0]}` works only with `{source}`. Remove it")
+        if sum(choice is not None for choice in (self.labels, self.verify, self.transcribe)) > 1:
+            raise ValueError("give at most one of `labels`, `verify` and `transcribe`")
+        if self.path and (self.path.suffix.lower() not in FILE_ADAPTERS or not self.path.is_file()):
+            raise ValueError(
+                f"`path` takes a file that ends in {', '.join(FILE_ADAPTERS)}. Load others through `python`"
+            )
+        if self.adapter in RUNS_CODE and not self.trust:
+            raise ValueError(
+                f"loading {self.name} can run any code that its author put in it. "
+                "Add `trust: true` to allow that, or ask for the model as ONNX"
+            )
+        return self
+
+    @property
+    def adapter(self) -> str:
+        """The module in `harness.models.adapters` that loads this model."""
+        if self.path:
+            return FILE_ADAPTERS[self.path.suffix.lower()]
+        return next(source for source in SOURCES if getattr(self, source))
+
+    @property
+    def name(self) -> str:
+        """What messages call the model."""
+        return (
+            public_url(self.url)
+            if self.url
+            else Path(self.python or self.path or "").name or str(self.huggingface)
+        )
+
+    @property
+    def is_remote(self) -> bool:
+        return self.url is not None
+
+    @property
+    def folder(self) -> Path:
+        """The folder of the session file, where relative paths start."""
+        return self._folder
+
+    @property
+    def entry_point(self) -> tuple[Path | str, str]:
+        """The `python` file or module, and the function's name."""
+        source, _, function = str(self.python).rpartition(":")
+        return Path(source) if source.endswith(".py") else source, function
+
+    def arguments(self) -> dict[str, Any]:
+        """`args`, with each `${NAME}` read from the environment."""
+        return {key: expand(value) if isinstance(value, str) else value for key, value in self.args.items()}
+
+    def settings(self) -> dict[str, Any]:
+        """What may be stored and shown: no header's value, no URL's password or query, no folder."""
+        shown = self.model_dump(mode="json", exclude_defaults=True)
+        shown[next(source for source in SOURCES if source in shown)] = self.name
+        if self.headers:
+            shown["headers"] = sorted(self.headers)
+        if self.files:
+            shown["files"] = [file.name for file in self.files]
+        if self.verify and self.verify.enrolment:
+            shown["verify"]["enrolment"] = self.verify.enrolment.name
+        return shown
+
+    def portable_settings(self) -> dict[str, Any]:
+        """The settings that decide the answers, the same wherever the model's folder lies."""
+        neutral = URL_PACING | {"trust", "batch_size", "device", "headers"}
+        deciding = {key: value for key, value in self.settings().items() if key not in neutral}
+        # As typed, so that a renewed token in the environment does not discard answers that were paid for.
+        return deciding | {"args": self.arguments(), "request": (self.url, self.headers)}
+
+    def local_key(self) -> str:
+        """Names these settings in this place, whatever the files hold."""
+        return key_of(self.model_dump(), self.arguments(), self.folder)
+
+    def key(self, memo: Path | None = None) -> str:
+        """A hash of the settings and of every file that the model reads.
+
+        A `python` model is loaded to see what it reads, unless the folder `memo` remembers that.
+        """
+        return model_key(self, memo)
+
+    def label_matches(self, predicted: str, label: str) -> bool:
+        if self.transcribe:
+            return text.character_error_rate(predicted, label) <= self.transcribe.max_cer
+        return predicted == label
+
+    def word_error_rate(self, predicted: Sequence[str], labels: Sequence[str]) -> float | None:
+        """None unless the model is speech to text."""
+        return text.word_error_rate(predicted, labels) if self.transcribe else None

@@ -1,0 +1,57 @@
+"""The table that ends a run."""
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from harness.report import wording
+from harness.results import Rate, Results, Row
+from harness.terminal import console, say, warn
+
+MAX_FAILURES_SHOWN = 20
+
+
+def print_table(results: Results) -> None:
+    """Print each row's rates, then the notes, the failed gates and what is unfinished."""
+    names = [*wording.varying(results.rows, ["condition"]), "recorder"]
+    for rows in wording.grouped(results.rows, ["target", "attack", "detector"]):
+        say("")
+        console.print(Text(wording.heading(rows[0]), style="bold"))
+        console.print(_table(rows, names))
+    say("\nEach cell: rate, clips counted, [95% interval]. Detection is over the attacks that succeeded.")
+    for note in wording.notes(results):
+        warn(note)
+    failed = [verdict for verdict in results.verdicts if not verdict.passed]
+    for verdict in failed[:MAX_FAILURES_SHOWN]:
+        console.print(f"FAILED {verdict.row}: {verdict.message}", style="red", soft_wrap=True)
+    if results.verdicts:
+        say(f"expect: {len(results.verdicts) - len(failed)} of {len(results.verdicts)} checks passed.")
+    for reason in results.incomplete:
+        warn(f"Incomplete: {reason}")
+
+
+def _table(rows: list[Row], names: list[str]) -> Table:
+    metrics = ["false_alarm", "clean_accuracy"]
+    if rows[0].attack:
+        metrics = ["attack_success", "detection", *metrics]
+    has_words = any(row.word_error_rate is not None for row in rows)
+    has_losses = any(row.damaged or row.missing for row in rows)
+    headings = [" / ".join(names).capitalize(), *(wording.TITLES[metric] for metric in metrics)]
+    headings += ["WER"] * has_words + ["Lost"] * has_losses
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for title in headings:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        cells = [Text(wording.row_name(row, names)), *(_cell(getattr(row, metric)) for metric in metrics)]
+        cells += [Text(wording.percent(row.word_error_rate, 1))] * has_words
+        table.add_row(*cells, *[str(row.damaged + row.missing)] * has_losses)
+    return table
+
+
+def _cell(rate: Rate) -> Text:
+    if not rate.n:
+        return Text(f"{wording.NOTHING:>4}", style="dim")
+    return Text.assemble(
+        (f"{wording.percent(rate.rate):>4}", "bold"),
+        (f" {wording.count(rate)} [{wording.interval(rate)}]", "dim"),
+    )
