@@ -1,0 +1,1 @@
+"""Finding takes in a recording, and cutting their clips out of it."""
