@@ -1,0 +1,80 @@
+"""Clips of one length on the model's device, with the transforms that their probes share."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import torch
+from scipy.fft import next_fast_len
+from torch import Tensor
+from torch.nn.functional import pad
+
+# Room after the clip for the longest filter, so that multiplying spectra is a linear convolution.
+TAIL_S = 0.3
+FRAME_S = 0.032
+
+
+def rms(samples: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(samples, dim=-1, keepdim=True) / math.sqrt(samples.shape[-1])
+
+
+def gain_to(level: Tensor, samples: Tensor) -> Tensor:
+    """The gain that brings each row to an RMS of `level`. Silence stays silent."""
+    return level / rms(samples).clamp_min(1e-12)
+
+
+@lru_cache(maxsize=8)
+def _window(frame: int, device: torch.device) -> Tensor:
+    return torch.hann_window(frame, device=device).sqrt()
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """`samples` is [clips, length]. Each transform is made when a probe first needs it."""
+
+    samples: Tensor
+    sample_rate: int
+    seed: int
+
+    @property
+    def length(self) -> int:
+        return self.samples.shape[1]
+
+    @property
+    def device(self) -> torch.device:
+        return self.samples.device
+
+    @cached_property
+    def level(self) -> Tensor:
+        return rms(self.samples)
+
+    @cached_property
+    def fft_size(self) -> int:
+        """A multiple of 320, so that changes of speed land on whole, quickly transformed sizes."""
+        return 320 * next_fast_len(math.ceil((self.length + TAIL_S * self.sample_rate) / 320), real=True)
+
+    @cached_property
+    def spectrum(self) -> Tensor:
+        return torch.fft.rfft(self.samples, self.fft_size)
+
+    @cached_property
+    def hop(self) -> int:
+        return next_fast_len(max(2, round(FRAME_S * self.sample_rate / 2)), real=True)
+
+    @cached_property
+    def frames(self) -> Tensor:
+        """Short-time spectra [clips, frames, bins]: root-Hann windows that overlap by half."""
+        padded = pad(self.samples, (self.hop, self.hop + -self.length % self.hop))
+        return torch.fft.rfft(padded.unfold(1, 2 * self.hop, self.hop) * _window(2 * self.hop, self.device))
+
+    @cached_property
+    def power(self) -> Tensor:
+        real, imaginary = self.frames.real, self.frames.imag
+        return (real * real).addcmul_(imaginary, imaginary)
+
+    def from_spectrum(self, spectrum: Tensor) -> Tensor:
+        return torch.fft.irfft(spectrum, self.fft_size)[:, : self.length]
+
+    def from_frames(self, frames: Tensor) -> Tensor:
+        pieces = torch.fft.irfft(frames).mul_(_window(2 * self.hop, self.device))
+        return (pieces[:, :-1, self.hop :] + pieces[:, 1:, : self.hop]).flatten(1)[:, : self.length]

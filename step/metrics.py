@@ -1,0 +1,64 @@
+"""Rates with their intervals, and how well scores separate benign from suspicious clips.
+
+Higher scores are more suspicious. A figure that has no samples behind it is None, never 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import betaincinv
+
+
+class Rate(NamedTuple):
+    """`hits` out of `n`, with a 95% interval from `low` to `high`."""
+
+    hits: int
+    n: int
+    rate: float
+    low: float
+    high: float
+
+
+class Roc(NamedTuple):
+    """The corners of an ROC curve, from (0, 0) to (1, 1). Tied scores make one diagonal step."""
+
+    false_alarm: NDArray[np.float64]
+    detection: NDArray[np.float64]
+
+
+def rate(hits: int, n: int) -> Rate | None:
+    """A proportion with its Clopper-Pearson interval, which covers at least 95% even for a few clips."""
+    hits, n = int(hits), int(n)
+    if not 0 <= hits <= n:
+        raise ValueError(f"{hits} hits out of {n} is not a proportion.")
+    if n == 0:
+        return None
+    low = float(betaincinv(hits, n - hits + 1, 0.025)) if hits else 0.0
+    high = float(betaincinv(hits + 1, n - hits, 0.975)) if hits < n else 1.0
+    return Rate(hits, n, hits / n, low, high)
+
+
+def roc(benign: ArrayLike, suspicious: ArrayLike) -> Roc | None:
+    """False alarms and detection at every threshold."""
+    sides = [np.sort(np.asarray(scores, dtype=float), axis=None) for scores in (benign, suspicious)]
+    thresholds = np.unique(np.concatenate(sides))[::-1]
+    if np.isnan(thresholds).any():
+        raise ValueError("A score is NaN. Leave out the clips that were not scored.")
+    if not all(len(side) for side in sides):
+        return None
+    return Roc(*(np.append(0, len(side) - np.searchsorted(side, thresholds)) / len(side) for side in sides))
+
+
+def auroc(benign: ArrayLike, suspicious: ArrayLike) -> float | None:
+    """The chance that a suspicious clip outscores a benign one, with a tie counting half."""
+    curve = roc(benign, suspicious)
+    return None if curve is None else min(1.0, float(np.trapezoid(curve.detection, curve.false_alarm)))
+
+
+def eer(benign: ArrayLike, suspicious: ArrayLike) -> float | None:
+    """The error rate where false alarms equal misses, interpolated along the ROC curve."""
+    curve = roc(benign, suspicious)
+    if curve is None:
+        return None
+    return float(np.interp(1, curve.false_alarm + curve.detection, curve.false_alarm))

@@ -1,0 +1,80 @@
+"""STEP as published (arXiv 2603.18103, Algorithms 1 and 2), and its two ablations.
+
+The paper leaves the probes' settings, the scorer's polarity and the normalisation open. docs/method.md lists
+our choices.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from step.method import Floats, Method, Responses
+from step.probes import Dereverb, LowPass, Mix, Noise, Resample, Room, Speed
+
+DISTORTIONS = (
+    Noise(20),
+    Noise(10),
+    Room(0.2),
+    Room(0.5),
+    Dereverb(1.0),
+    Resample(12000),
+    Resample(8000),
+    LowPass(5000),
+    LowPass(3000),
+    Speed(1.1),
+    Speed(0.9),
+)
+SHARES = (0.2, 0.35, 0.5)
+DRAWS = 5
+MIXES = tuple(Mix(share, k * DRAWS + draw) for k, share in enumerate(SHARES) for draw in range(DRAWS))
+NU = 0.05
+
+
+class Paper(Method):
+    """A linear one-class SVM for each branch of probes, fused by inverse variance."""
+
+    learns = True
+
+    def __init__(self, *, preserving: bool = True, breaking: bool = True) -> None:
+        super().__init__()
+        self.preserving, self.breaking = preserving, breaking
+        self.probes = (DISTORTIONS if preserving else ()) + (MIXES if breaking else ())
+
+    def fit(self, benign: Responses) -> None:
+        self.fitted = {name: _fit_branch(profiles) for name, profiles in self._profiles(benign).items()}
+
+    def score(self, responses: Responses) -> Floats:
+        branches = [(self.fitted[name], profiles) for name, profiles in self._profiles(responses).items()]
+        total = sum(1 / branch["variance"] for branch, _ in branches)
+        return np.sum([_normalised(b, profiles) / b["variance"] for b, profiles in branches], axis=0) / total
+
+    def _profiles(self, responses: Responses) -> dict[str, Floats]:
+        """Both put a trigger near the origin, which is what a one-class SVM separates its data from."""
+        profiles = {}
+        if self.preserving:
+            profiles["preserving"] = 1.0 - responses.flipped[:, : len(DISTORTIONS)]
+        if self.breaking:
+            profiles["breaking"] = responses.flipped[:, -len(MIXES) :].reshape(-1, len(SHARES), DRAWS).mean(2)
+        return profiles
+
+
+def _fit_branch(profiles: Floats) -> dict:
+    # Imported here, as it takes a second and no other method needs it.
+    from sklearn.svm import OneClassSVM
+
+    weights = OneClassSVM(kernel="linear", nu=NU).fit(profiles).coef_[0]
+    if weights.sum() < 1e-6:
+        # With a share `NU` of the clips at the origin, no plane separates them from it.
+        weights = np.ones_like(weights)
+    weights = weights / weights.sum()
+    low, median, high = np.percentile(_anomaly(weights, profiles), [5, 50, 95])
+    branch = {"weights": weights.tolist(), "median": median, "spread": max(high - low, 0.1)}
+    return branch | {"variance": max(float(_normalised(branch, profiles).var()), 1e-3)}
+
+
+def _anomaly(weights: Floats, profiles: Floats) -> Floats:
+    # Not a matrix product, whose rounding depends on the number of rows and would break ties by batch.
+    return -(profiles * weights).sum(1)
+
+
+def _normalised(branch: dict, profiles: Floats) -> Floats:
+    return expit(2 * (_anomaly(np.array(branch["weights"]), profiles) - branch["median"]) / branch["spread"])

@@ -1,0 +1,149 @@
+"""Puts a method's probes to the model, in full batches, and never asks what the cache already holds."""
+
+import json
+from collections.abc import Callable, Iterator, MutableMapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from step.batch import Batch
+from step.carriers import Carriers, fit_length
+from step.clips import Clip
+from step.method import Flags, Method, Responses
+from step.model import Differs, Label, Model, ask, batch_samples
+from step.probes import Mix, Probe, Rows
+
+# Part of every cache key. Raise it whenever a probe's sound changes while its `repr` does not.
+PROBES_VERSION = 1
+UNPERTURBED = ""
+
+
+@dataclass(frozen=True)
+class Prober:
+    """`answers` gets one entry a clip: a JSON object from probe to answer."""
+
+    model: Model
+    sample_rate: int
+    seed: int
+    device: torch.device
+    differs: Differs
+    answers: MutableMapping[str, str] | None
+
+    def labels(self, clips: list[Clip]) -> list[Label]:
+        """The model's labels for clips of one length."""
+        group = _Group(self, clips)
+        labels = group.labels()
+        group.store()
+        return labels
+
+    def respond(
+        self,
+        clips: list[Clip],
+        method: Method,
+        carriers: Carriers,
+        wanted: Callable[[Responses], Flags],
+        labels: list[Label] | None = None,
+    ) -> Responses:
+        """Probe clips of one length, round after round, until nothing more is `wanted`."""
+        group = _Group(self, clips)
+        try:
+            responses = Responses.blank(labels or group.labels(), len(method.probes))
+            orders = [carriers.order(clip, self.seed) for clip in clips]
+            draws = {False: orders}
+            if any(isinstance(probe, Mix) and probe.rival for probe in method.probes):
+                pairs = zip(orders, responses.labels, strict=True)
+                draws[True] = [carriers.rivals(order, label, self.differs) for order, label in pairs]
+            while (chosen := wanted(responses)).any():
+                group.probe(method, chosen, responses, carriers, draws)
+        finally:
+            group.store()
+        return responses
+
+
+class _Group:
+    """Clips of one length, and all that the model has said of each."""
+
+    def __init__(self, prober: Prober, clips: list[Clip]) -> None:
+        self.prober = prober
+        samples = torch.stack([clip.samples for clip in clips]).to(prober.device)
+        self.batch = Batch(samples, prober.sample_rate, prober.seed)
+        self.batch_size = max(1, batch_samples(prober.device) // self.batch.length)
+        self.entries = [f"{PROBES_VERSION}:{prober.sample_rate}:{clip.digest}" for clip in clips]
+        cache = {} if prober.answers is None else prober.answers
+        by_entry = {entry: json.loads(cache.get(entry) or "{}") for entry in self.entries}
+        self.known: list[dict[str, Any]] = [by_entry[entry] for entry in self.entries]
+        self.stored = [len(known) for known in self.known]
+
+    def store(self) -> None:
+        if self.prober.answers is not None:
+            for entry, known, stored in zip(self.entries, self.known, self.stored, strict=True):
+                if len(known) > stored:
+                    self.prober.answers[entry] = json.dumps(known, separators=(",", ":"))
+
+    def labels(self) -> list[Label]:
+        new = [row for row, known in enumerate(self.known) if UNPERTURBED not in known]
+        if new:
+            labels = ask(self.prober.model, [self.batch.samples[self._rows(new)]], self.batch_size)
+            for row, label in zip(new, labels, strict=True):
+                self.known[row][UNPERTURBED] = label
+        return [known[UNPERTURBED] for known in self.known]
+
+    def probe(
+        self,
+        method: Method,
+        chosen: Flags,
+        responses: Responses,
+        carriers: Carriers,
+        draws: dict[bool, list[list[int]]],
+    ) -> None:
+        """Fill in the `chosen` cells of `responses`."""
+        cells: list[tuple[int, int, str]] = []
+        missing: list[tuple[int, str]] = []
+        jobs: list[tuple[Probe, list[int], list[int]]] = []
+        for column in np.flatnonzero(chosen.any(0)).tolist():
+            probe = method.probes[column]
+            sound = f"mix{probe.share}" if isinstance(probe, Mix) else f"{probe!r}{self.prober.seed}"
+            sound = f"entropy:{sound}" if method.reads_entropy else sound
+            rows, picks = [], []
+            for row in np.flatnonzero(chosen[:, column]).tolist():
+                key, pick = sound, 0
+                if isinstance(probe, Mix):
+                    order = draws[probe.rival][row]
+                    pick = order[probe.draw % len(order)]
+                    key = f"{sound}:{carriers.digests[pick][:10]}:{carriers.samples.shape[1]}"
+                cells.append((row, column, key))
+                if key not in self.known[row]:
+                    missing.append((row, key))
+                    rows.append(row)
+                    picks.append(pick)
+            if rows:
+                jobs.append((probe, rows, picks))
+
+        sounds = self._render(jobs, carriers)
+        answers = ask(self.prober.model, sounds, self.batch_size, entropy=method.reads_entropy)
+        for (row, key), answer in zip(missing, answers, strict=True):
+            self.known[row][key] = answer
+        for row, column, key in cells:
+            answer = responses.answers[row, column] = self.known[row][key]
+            if not method.reads_entropy:
+                responses.flipped[row, column] = self.prober.differs(responses.labels[row], answer)
+        responses.asked[chosen] = True
+
+    def _render(self, jobs: list[tuple[Probe, list[int], list[int]]], carriers: Carriers) -> Iterator[Tensor]:
+        for probe, rows, picks in jobs:
+            if isinstance(probe, Mix):
+                # Cropping first, and looping last, copies no more samples than the clips have.
+                cropped = fit_length(carriers.samples, min(self.batch.length, carriers.samples.shape[1]))
+                picked = fit_length(cropped.index_select(0, self._indices(picks)), self.batch.length)
+                yield probe.render(self.batch, self._rows(rows), picked)
+            else:
+                yield probe.render(self.batch, self._rows(rows))
+
+    def _rows(self, rows: list[int]) -> Rows:
+        return slice(None) if len(rows) == len(self.known) else self._indices(rows)
+
+    def _indices(self, indices: list[int]) -> Tensor:
+        return torch.tensor(indices).to(self.prober.device, non_blocking=self.prober.device.type == "cuda")

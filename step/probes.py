@@ -1,0 +1,235 @@
+"""Probes: the changes made to a clip before the model is asked about it again.
+
+Every probe keeps the clip's length, so all the probes of a clip share a batch and a model of fixed input size
+can take them. A probe's `repr` identifies its sound in the cache of answers.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from step.batch import TAIL_S, Batch, gain_to, rms
+from step.carriers import fit_length
+
+Rows = Tensor | slice
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """A probe made from the clip and the seed alone."""
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+    def render(self, batch: Batch, rows: Rows) -> Tensor:
+        raise NotImplementedError
+
+
+@lru_cache(maxsize=8)
+def _white_noise(length: int, seed: int, device: torch.device) -> Tensor:
+    # numpy draws it, since torch's generators differ from device to device.
+    return torch.from_numpy(np.random.default_rng(seed).standard_normal(length, dtype=np.float32)).to(device)
+
+
+def _unit_noise(batch: Batch, length: int) -> Tensor:
+    noise = _white_noise(batch.fft_size, batch.seed, batch.device)[:length]
+    return noise / rms(noise)
+
+
+@dataclass(frozen=True)
+class Noise(Distortion):
+    """White noise, `snr_db` below the clip's RMS."""
+
+    snr_db: float
+
+    @property
+    def name(self) -> str:
+        return f"noise at {self.snr_db:g} dB SNR"
+
+    def render(self, batch: Batch, rows: Rows) -> Tensor:
+        level = batch.level[rows] * 10 ** (-self.snr_db / 20)
+        return torch.addcmul(batch.samples[rows], level, _unit_noise(batch, batch.length))
+
+
+@dataclass(frozen=True)
+class Filter(Distortion):
+    """A linear filter, applied to the batch's shared spectrum."""
+
+    def response(self, size: int, sample_rate: int, seed: int) -> NDArray[np.inexact]:
+        raise NotImplementedError
+
+    def render(self, batch: Batch, rows: Rows) -> Tensor:
+        response = _response(self, batch.fft_size, batch.sample_rate, batch.seed, batch.device)
+        return batch.from_spectrum(batch.spectrum[rows] * response)
+
+
+@lru_cache(maxsize=32)
+def _response(probe: Filter, size: int, sample_rate: int, seed: int, device: torch.device) -> Tensor:
+    return torch.from_numpy(probe.response(size, sample_rate, seed).astype(np.complex64)).to(device)
+
+
+def _cycles_per_sample(frequency_hz: float, sample_rate: int) -> float:
+    """Below 16 kHz, frequencies shrink with the rate, so that a filter never lies beyond the band."""
+    return frequency_hz / max(sample_rate, 16000)
+
+
+@dataclass(frozen=True)
+class LowPass(Filter):
+    """An eighth-order Butterworth filter, run forwards and backwards."""
+
+    cutoff_hz: float
+
+    @property
+    def name(self) -> str:
+        return f"low-pass at {self.cutoff_hz:g} Hz"
+
+    def response(self, size: int, sample_rate: int, seed: int) -> NDArray[np.inexact]:
+        cutoff = _cycles_per_sample(self.cutoff_hz, sample_rate)
+        return 1 / (1 + (np.tan(np.pi * np.fft.rfftfreq(size)) / np.tan(np.pi * cutoff)) ** 16)
+
+
+@dataclass(frozen=True)
+class Resample(Filter):
+    """Fourier resampling down to `rate_hz` and back, which removes everything above half of it."""
+
+    rate_hz: float
+
+    @property
+    def name(self) -> str:
+        return f"resampling through {self.rate_hz:g} Hz"
+
+    def response(self, size: int, sample_rate: int, seed: int) -> NDArray[np.inexact]:
+        kept = round(size * _cycles_per_sample(self.rate_hz, sample_rate))
+        return (2 * np.arange(size // 2 + 1) < kept).astype(float)
+
+
+@dataclass(frozen=True)
+class Room(Filter):
+    """The direct sound, and exponentially decaying noise of the same energy (Polack's model of a room)."""
+
+    rt60_s: float
+
+    @property
+    def name(self) -> str:
+        return f"room with RT60 {self.rt60_s:g} s"
+
+    def response(self, size: int, sample_rate: int, seed: int) -> NDArray[np.inexact]:
+        time_s = np.arange(1, max(2, int(TAIL_S * sample_rate))) / sample_rate
+        tail = np.random.default_rng(seed).standard_normal(len(time_s)) * 1000 ** (-time_s / self.rt60_s)
+        return np.fft.rfft(np.append(1, tail / np.linalg.norm(tail)), size)
+
+    def render(self, batch: Batch, rows: Rows) -> Tensor:
+        reverberant = super().render(batch, rows)
+        return reverberant * gain_to(batch.level[rows], reverberant)
+
+
+@dataclass(frozen=True)
+class Dereverb(Distortion):
+    """Spectral subtraction of late reverberation, taken as `strength` times the power 32 to 80 ms earlier."""
+
+    strength: float
+
+    @property
+    def name(self) -> str:
+        return f"dereverberation at {self.strength:g}"
+
+    def render(self, batch: Batch, rows: Rows) -> Tensor:
+        power = batch.power[rows]
+        late = torch.zeros_like(power)
+        for lag in range(2, 6):
+            late[:, lag:].add_(power[:, :-lag], alpha=self.strength / 4)
+        gain = late.div_(power + 1e-20).neg_().add_(1).clamp_min_(0.05)
+        return batch.from_frames(batch.frames[rows] * gain)
+
+
+@dataclass(frozen=True)
+class Speed(Distortion):
+    """Playback that takes `duration` times as long, which also divides every frequency by it."""
+
+    duration: float
+
+    @property
+    def name(self) -> str:
+        return f"speed x{1 / self.duration:.2f}"
+
+    def render(self, batch: Batch, rows: Rows) -> Tensor:
+        size = round(batch.fft_size * self.duration)
+        played = torch.fft.irfft(batch.spectrum[rows], size)[:, : max(1, round(batch.length * self.duration))]
+        return fit_length(played, batch.length) * (size / batch.fft_size)
+
+
+@dataclass(frozen=True)
+class Gain(Distortion):
+    """Amplification, clipped at full scale."""
+
+    factor: float
+
+    @property
+    def name(self) -> str:
+        return f"gain x{self.factor:g}"
+
+    def render(self, batch: Batch, rows: Rows) -> Tensor:
+        return (batch.samples[rows] * self.factor).clamp_(-1, 1)
+
+
+@dataclass(frozen=True)
+class Clipping(Distortion):
+    """Hard clipping at a share of the clip's own peak."""
+
+    share: float
+
+    @property
+    def name(self) -> str:
+        return f"clipping at {self.share:g} of the peak"
+
+    def render(self, batch: Batch, rows: Rows) -> Tensor:
+        samples = batch.samples[rows]
+        limit = samples.abs().amax(1, keepdim=True) * self.share
+        return samples.clamp(-limit, limit)
+
+
+@dataclass(frozen=True)
+class Mask(Distortion):
+    """Noise at the clip's RMS in place of 100 ms, at a position that the seed and `draw` decide."""
+
+    draw: int
+
+    @property
+    def name(self) -> str:
+        return f"mask {self.draw + 1}"
+
+    def render(self, batch: Batch, rows: Rows) -> Tensor:
+        width = min(batch.length, max(1, round(0.1 * batch.sample_rate)))
+        start = int(np.random.default_rng([batch.seed, self.draw]).random() * (batch.length - width + 1))
+        masked = batch.samples[rows].clone()
+        masked[:, start : start + width] = batch.level[rows] * _unit_noise(batch, width)
+        return masked
+
+
+@dataclass(frozen=True)
+class Mix:
+    """`share` of the clip and the rest of its carrier number `draw`, matched to it in length and RMS.
+
+    A `rival` carrier is one that the model labels differently from the clip.
+    """
+
+    share: float
+    draw: int
+    rival: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"mix at {self.share:g} with carrier {self.draw + 1}"
+
+    def render(self, batch: Batch, rows: Rows, carriers: Tensor) -> Tensor:
+        # Silence has no level to match. It gets the carrier as it is, or it would seem to survive mixing.
+        gain = torch.where(batch.level[rows] > 0, gain_to(batch.level[rows], carriers), 1)
+        return carriers.mul_(gain * (1 - self.share)).add_(batch.samples[rows], alpha=self.share)
+
+
+Probe = Distortion | Mix

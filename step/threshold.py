@@ -1,0 +1,61 @@
+"""The threshold that holds false alarms to a rate, and the split of the reference that makes it valid.
+
+The *fitting* part of the reference gives carriers and the scorer. The *held-out* part gives only the
+threshold. A new benign clip is then exchangeable with the held-out ones, so its rank among them is uniform
+(split conformal prediction), whatever the scorer and however many scores tie.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+MIN_FITTING = 5
+
+
+def _exact(rate: float) -> Fraction:
+    """The rate as it was typed: in floats, a rank such as 20 * (1 - 0.05) can round to the next one."""
+    if not 0 < rate < 1:
+        raise ValueError(f"false_alarm_rate is {rate}. Give a fraction between 0 and 1, such as 0.05.")
+    return Fraction(str(rate))
+
+
+def min_held_out(rate: float) -> int:
+    """The fewest held-out clips that can hold false alarms to `rate`."""
+    return math.ceil(1 / _exact(rate)) - 1
+
+
+def min_reference(rate: float) -> int:
+    """The fewest reference clips for which `split` leaves enough in both parts."""
+    return 2 * max(min_held_out(rate), MIN_FITTING)
+
+
+def split(n: int, seed: int, groups: Sequence[Hashable] | None = None) -> NDArray[np.bool_]:
+    """Mark at least `n // 2` of `n` clips as held out.
+
+    Clips of one group (a speaker, say) stay together, unless that would leave under a third for fitting.
+    """
+    rng = np.random.default_rng(seed)
+    if groups is not None:
+        if len(groups) != n:
+            raise ValueError(f"There are {len(groups)} groups for {n} clips. Give one for each clip.")
+        numbers: dict[Hashable, int] = {}
+        members = np.array([numbers.setdefault(group, len(numbers)) for group in groups], dtype=int)
+        turn = rng.permutation(len(numbers))[members]
+        sizes = np.bincount(turn)
+        held_out = (np.cumsum(sizes) - sizes < n // 2)[turn]
+        if n - held_out.sum() >= max(n / 3, MIN_FITTING):
+            return held_out
+    return rng.permutation(n) < n // 2
+
+
+def calibrate(scores: ArrayLike, rate: float) -> float:
+    """The held-out score of rank ceil((n + 1)(1 - rate)). Flag what lies strictly above it."""
+    ordered = np.sort(np.asarray(scores, dtype=float))
+    if len(ordered) < min_held_out(rate):
+        raise ValueError(
+            f"A false-alarm rate of {rate} needs {min_held_out(rate)} held-out clips, not {len(ordered)}."
+        )
+    return float(ordered[math.ceil((len(ordered) + 1) * (1 - _exact(rate))) - 1])
