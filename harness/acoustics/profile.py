@@ -24,6 +24,7 @@ Decibels = Annotated[float, Field(ge=-200, le=100)]
 Curve = Annotated[dict[PositiveFloat, Decibels], Field(min_length=2)]
 """Decibels by frequency in hertz."""
 Point = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+Weighting = Literal["A", "C", "Z"]
 Distance = Annotated[float, Field(ge=0.05, le=100)]
 
 
@@ -120,6 +121,9 @@ class Measured(Spec):
     recorder: str
     """The recorder that was measured. A run that has it and this profile's twin shows them side by side."""
     condition: str | None = None
+    recording_digest: str | None = None
+    offset_s: float | None = None
+    """Where the start of the playback lay in the recording."""
     bandwidth_hz: tuple[float, float] | None = None
     rt60_s: float | None = None
     rt60_by_octave_s: dict[float, float] = Field(default_factory=dict)
@@ -131,10 +135,10 @@ class Measured(Spec):
     full_scale_db_spl: float | None = None
     """Add this to a recorded level in dBFS to get dB SPL."""
     noise_db_spl: float | None = None
-    meter_weighting: Literal["A", "C", "Z"] | None = None
-    playback_db_spl: float | None = None
-    """What a playback at `playback_dbfs` measures at the recorder."""
-    playback_dbfs: float | None = None
+    meter_weighting: Weighting | None = None
+    meter_db_spl: float | None = None
+    """The level meter's reading at the recorder, for pink noise played at `meter_playback_dbfs` RMS."""
+    meter_playback_dbfs: float | None = None
     notes: list[str] = Field(default_factory=list)
 
 

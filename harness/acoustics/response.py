@@ -98,9 +98,17 @@ def convolve(a: Samples, b: Samples) -> Samples:
 
 
 def first_arrival(samples: NDArray[np.floating], sample_rate: int) -> int:
-    """The sample at which the direct sound peaks: the highest within half a millisecond of the onset."""
+    """The sample at which the direct sound peaks: the highest within half a millisecond of the onset.
+
+    What is 10 dB weaker than something within the next 2 ms is a narrow filter ringing ahead of it.
+    """
     magnitude = np.abs(samples)
-    onset = int(np.argmax(magnitude >= magnitude.max() * to_gain(ONSET_DB)))
+    ahead = to_samples(0.002, sample_rate)
+    onset = next(
+        int(loud)
+        for loud in np.flatnonzero(magnitude >= magnitude.max() * to_gain(ONSET_DB))
+        if magnitude[loud] >= magnitude[loud : loud + ahead].max() * to_gain(-10)
+    )
     return onset + int(magnitude[onset : onset + to_samples(0.0005, sample_rate) + 1].argmax())
 
 
@@ -114,9 +122,7 @@ def read_response(path: Path) -> Response:
             raise InputError(f"{path} is over {MAX_RESPONSE_S} s, too long for an impulse response. Trim it.")
     samples = np.concatenate(blocks)
     if not samples.any() or not np.isfinite(samples).all():
-        raise InputError(
-            f"{path} is no impulse response: it is silent, or holds values that are not numbers."
-        )
+        raise InputError(f"{path} is no impulse response: it is silent, or holds NaN or infinity.")
     direct = first_arrival(samples, sample_rate)
     start = max(direct - to_samples(LEAD_S, sample_rate), 0)
     return Response(samples[start:], sample_rate, (direct - start) / sample_rate).normalised()

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from harness.acoustics.decay import measure_decay
+from harness.acoustics.decay import DIRECT_S, measure_decay
 from harness.acoustics.profile import SPEED_OF_SOUND_M_S, Shoebox
 from harness.audio import Samples, to_samples
 
@@ -40,7 +40,8 @@ def _with_decay(samples: np.ndarray, direct_s: float, rt60_s: float) -> Samples:
     as the formulas for a diffuse field predict.
     """
     since_direct_s = np.maximum(np.arange(len(samples)) / SHOEBOX_RATE - direct_s, 0)
+    reverberation_starts = to_samples(direct_s + DIRECT_S, SHOEBOX_RATE)
     for _ in range(4):
-        if decay := measure_decay(samples[to_samples(direct_s, SHOEBOX_RATE) - 2 :], SHOEBOX_RATE):
-            samples = samples * np.exp(-math.log(1000) * (1 / rt60_s - 1 / decay.rt60_s) * since_direct_s)
+        if found_s := measure_decay(samples[reverberation_starts:], SHOEBOX_RATE).rt60_s:
+            samples = samples * np.exp(-math.log(1000) * (1 / rt60_s - 1 / found_s) * since_direct_s)
     return samples.astype(np.float32)

@@ -6,23 +6,21 @@ loudspeaker, room, microphone -> the recorder's clock -> noise -> gain, clipping
 
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import soundfile
 
+from harness.acoustics import stream
 from harness.acoustics.response import Response, band_response, load_response
+from harness.acoustics.stream import BLOCK, Blocks
 from harness.audio import to_db, to_gain, to_samples
-from harness.rig.simulated import dynamics, stream, transport
+from harness.rig.simulated import dynamics, transport
 from harness.rig.simulated.levels import measure_spectrum
 from harness.rig.simulated.noise import noise_at, noise_floor, played_noise
 from harness.rig.simulated.spec import SimulateSpec
-from harness.rig.simulated.stream import BLOCK, Blocks
 from harness.rig.simulated.truth import Truth
+from harness.rig.specs import NoiseSpec
 from harness.storage import replacing, seed_of
-
-if TYPE_CHECKING:
-    from harness.rig.specs import NoiseSpec
 
 
 def air_response(spec: SimulateSpec, sample_rate: int) -> Response:
@@ -41,14 +39,17 @@ def air_response(spec: SimulateSpec, sample_rate: int) -> Response:
 
 
 def record(
-    playback: Path, spec: SimulateSpec, seed: int, out: Path, level_db: float, noise: "NoiseSpec | None"
+    playback: Path,
+    spec: SimulateSpec,
+    seed: int,
+    out: Path,
+    level_db: float,
+    noise: NoiseSpec | None,
+    take: Path,
 ) -> Truth:
     def rng(purpose: str) -> np.random.Generator:
         """A generator for each purpose, so that adding dropouts leaves the noise as it was."""
         return np.random.default_rng(seed_of(seed, purpose))
-
-    def played() -> Blocks:
-        return soundfile.blocks(playback, BLOCK, dtype="float32")
 
     source = soundfile.info(playback)
     sample_rate = spec.sample_rate or source.samplerate
@@ -57,11 +58,11 @@ def record(
 
     # The noise and the recorder's thresholds are set for the speech as it would be at the room's own
     # distance and full level. Moving away or turning down leaves them where they are.
-    spectrum = measure_spectrum(played(), source.samplerate)
+    spectrum = measure_spectrum(_read(take), soundfile.info(take).samplerate)
     at_own_distance = air_response(spec.model_copy(update={"distance_m": None}), source.samplerate)
     speech = spectrum.active_rms(sample_rate / 2, at_own_distance) * to_gain((spec.gain_db or 0) - level_db)
 
-    blocks = played()
+    blocks = _read(playback)
     if noise:
         beside = played_noise(noise.file, to_gain(noise.level_db), source.samplerate, rng("condition"))
         blocks = stream.mixed(blocks, beside)
@@ -90,6 +91,10 @@ def record(
         for block in stream.in_blocks_of(blocks, BLOCK):
             file.write(block)
     return Truth(offset_s, spec.drift_ppm or 0.0, spec.polarity or 1, sample_rate, snr_db, tuple(faults))
+
+
+def _read(path: Path) -> Blocks:
+    return soundfile.blocks(path, BLOCK, dtype="float32")
 
 
 def _processed(blocks: Blocks, spec: SimulateSpec, sample_rate: int, speech: float) -> Blocks:

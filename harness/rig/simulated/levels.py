@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from harness.acoustics.response import Response
+from harness.acoustics.stream import Blocks, in_blocks_of
 from harness.audio import to_samples
-from harness.rig.simulated.stream import Blocks, in_blocks_of
 
 BAND_TOP_HZ = 8000
 FRAME_S = 0.032

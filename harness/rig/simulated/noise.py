@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from harness.acoustics.response import Response, curve_response
+from harness.acoustics.stream import BLOCK, Blocks, convolved, delayed
 from harness.audio import Samples, read_audio, rms
 from harness.errors import InputError
 from harness.rig.simulated.levels import BAND_TOP_HZ, measure_spectrum
-from harness.rig.simulated.stream import BLOCK, Blocks, convolved, delayed
 
 PINK_DB = {10.0: -20.0, 50.0: 0.0, 500_000.0: -40.0}
 """3 dB less in each octave from 50 Hz. Without the fall below that, inaudible rumble would count as noise."""

@@ -7,9 +7,9 @@ from pathlib import Path
 import av
 import numpy as np
 
+from harness.acoustics.stream import Blocks, Reader, resampled, silence
 from harness.audio import decode, to_samples
 from harness.rig.simulated.spec import SimulateSpec
-from harness.rig.simulated.stream import Blocks, Reader, resampled, silence
 from harness.rig.simulated.truth import Fault
 
 CODECS = {
@@ -60,7 +60,7 @@ def with_faults(blocks: Blocks, faults: Iterable[Fault], first_sample: int, rate
 
 
 def coded(blocks: Blocks, sample_rate: int, codec: str, bitrate_kbps: int | None) -> Blocks:
-    """Through a real encoded file and back. Decoding takes the encoder's delay out, as it does for a user's."""
+    """Through a real encoded file and back. Decoding takes the encoder's delay out again."""
     encoder, suffix, usual_kbps, options = CODECS[codec]
     rates = av.Codec(encoder, "w").audio_rates or [sample_rate]
     coded_rate = min((rate for rate in rates if rate >= sample_rate), default=max(rates))

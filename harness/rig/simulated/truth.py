@@ -14,7 +14,7 @@ class Fault(Spec):
     """A fault in transport, placed on the playback's clock."""
 
     kind: FaultKind = "lost"
-    """`lost` removes audio, `zeroed` silences it, `inserted` adds silence, `repeated` doubles what follows."""
+    """`lost` removes audio, `zeroed` silences it, `inserted` adds silence, `repeated` plays it twice."""
     start_s: float = Field(ge=0)
     duration_s: float = Field(gt=0, le=600)
 

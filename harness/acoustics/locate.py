@@ -1,0 +1,105 @@
+"""Finds the sweeps in a recording of any length and format, in bounded memory."""
+
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import signal
+
+from harness.acoustics import stream
+from harness.acoustics.response import band_response, convolve
+from harness.acoustics.sweep import CODE_STEP_S, Sweeps
+from harness.audio import Audio, decode, to_samples
+from harness.errors import InputError
+
+SEARCH_RATE = 8000
+FRAME_S = 0.005
+PROMINENCE = 5
+"""A sweep's peak is this many times the median before it. Noise alone reaches about 2.5."""
+MARGIN_S = 0.5
+
+
+class Unusable(InputError):
+    """A recording whose sweeps are not fit to measure."""
+
+
+class Unheard(Unusable):
+    """A recording of something else."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The part of a recording that holds the sweeps."""
+
+    audio: Audio
+    start_s: float
+    """Where it starts in the recording."""
+    arrivals_s: tuple[float, ...]
+    """Each sweep's strongest arrival within it, to a few milliseconds."""
+
+
+def find_sweeps(path: Path, sweeps: Sweeps, channel: int | None = None) -> Excerpt:
+    """The last playing of `sweeps` in a file. `channel` counts from 1; without it, the loudest is taken."""
+    arrivals_s = _arrivals_s(_matched_envelope(path, sweeps.sweep, channel), sweeps)
+    origin_s = arrivals_s[0] - sweeps.starts_s[0]
+    start_s = max(origin_s + sweeps.quiet_s[0] - MARGIN_S, 0)
+
+    parts, position, sample_rate = [], 0, 0
+    for block, sample_rate in decode(path):
+        start, stop = (
+            to_samples(at_s, sample_rate) for at_s in (start_s, origin_s + sweeps.end_s + MARGIN_S)
+        )
+        if position >= stop:
+            break
+        if position + block.shape[1] > start:
+            parts.append(block[:, max(start - position, 0) : stop - position].copy())
+        position += block.shape[1]
+    channels = np.concatenate(parts, axis=1)
+    samples = channels[channel - 1 if channel else np.square(channels).sum(axis=1).argmax()]
+    start_s = to_samples(start_s, sample_rate) / sample_rate
+    return Excerpt(Audio(samples, sample_rate), start_s, tuple(at_s - start_s for at_s in arrivals_s))
+
+
+def _matched_envelope(path: Path, sweep: Audio, channel: int | None) -> NDArray[np.float32]:
+    """How much a sweep seems to start in each frame of the recording, judged in the telephone band."""
+    blocks = decode(path)
+    if (first := next(blocks, None)) is None:
+        raise Unheard("it is empty")
+    if channel and channel > len(first[0]):
+        raise Unheard(f"it has no channel {channel}")
+    mono = (block[channel - 1] if channel else block.mean(axis=0) for block, _ in chain([first], blocks))
+    low_rate = stream.resampled(stream.in_blocks_of(mono, stream.BLOCK), first[1], SEARCH_RATE)
+
+    band = band_response(300, 3400, SEARCH_RATE)
+    # The difference tilts a pink sweep against itself to about flat, which sharpens the peak.
+    template = np.diff(convolve(sweep.resampled(SEARCH_RATE).samples, band.samples))
+    lag = len(template) - 1 - to_samples(band.direct_s, SEARCH_RATE)
+    matched = stream.delayed(stream.convolved(low_rate, template[::-1]), -lag)
+    frame = to_samples(FRAME_S, SEARCH_RATE)
+    return np.concatenate(
+        [
+            np.maximum.reduceat(np.abs(block), np.arange(0, len(block), frame))
+            for block in stream.in_blocks_of(matched, 1000 * frame)
+        ]
+    )
+
+
+def _arrivals_s(envelope: NDArray[np.float32], sweeps: Sweeps) -> list[float]:
+    def stands_out(peak: int) -> bool:
+        before = envelope[max(peak - round(0.4 / FRAME_S), 0) : max(peak - round(0.05 / FRAME_S), 1)]
+        return bool(envelope[peak] > max(PROMINENCE * np.median(before), envelope.max() / 100))
+
+    peaks, _ = signal.find_peaks(envelope, distance=sweeps.sweep.duration_s / FRAME_S)
+    peaks = np.array([peak for peak in peaks if stands_out(peak)], int)
+    if not len(peaks):
+        raise Unheard("no sweep is heard in it")
+    if len(sweeps.starts_s) == 1:
+        return [float(peaks[envelope[peaks].argmax()] * FRAME_S)]
+    gaps_s = np.diff(sweeps.starts_s)
+    for first in reversed(range(len(peaks) - len(gaps_s))):
+        arrivals_s = peaks[first : first + len(gaps_s) + 1] * FRAME_S
+        if np.abs(np.diff(arrivals_s) - gaps_s).max() < CODE_STEP_S / 2:
+            return list(arrivals_s)
+    raise Unheard("it does not hold all three sweeps of this calibration, whole")
