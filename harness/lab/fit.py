@@ -1,0 +1,93 @@
+"""The training loop."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from harness.audio import to_samples
+from harness.lab.augment import Augmenter
+from harness.lab.corpus import Clip, stack
+from harness.lab.recipe import Recipe
+from harness.lab.victim import Victim
+from harness.terminal import track
+
+BATCH = 64
+POOL = 32 * BATCH
+# Making a clip's features costs more than learning from them, so each pool is used several times.
+ECHOES = 3
+LEARNING_RATE = 6e-3
+
+
+def fit(victim: Victim, clips: list[Clip], recipe: Recipe, steps: int, seed: int) -> None:
+    """Train `victim` where it lies. Muon, on the hidden matrices, needs fewer steps than Adam alone."""
+    device = victim.centres.device
+    victim.train().requires_grad_(True)
+    matrices = [weight for weight in victim.encoder.parameters() if weight.ndim == 2]
+    others = [victim.centres, *(weight for weight in victim.encoder.parameters() if weight.ndim != 2)]
+    optimisers = [
+        torch.optim.Muon(matrices, LEARNING_RATE, weight_decay=0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, LEARNING_RATE, weight_decay=0.0, foreach=True),
+    ]
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 30, 1 - step / steps))
+        for optimiser in optimisers
+    ]
+    batches = islice(_batches(victim, clips, recipe, seed, min(POOL, steps * BATCH)), steps)
+    for features, labels in track(batches, "Training", steps):
+        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+            scores = victim.classify(features)
+        functional.cross_entropy(scores.float(), labels, label_smoothing=0.05).backward()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
+    victim.eval().requires_grad_(False)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Emulated, bfloat16 is several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def _batches(
+    victim: Victim, clips: list[Clip], recipe: Recipe, seed: int, pool: int
+) -> Iterator[tuple[Tensor, Tensor]]:
+    device, rate = victim.centres.device, victim.sample_rate
+    augmenter = Augmenter(recipe.augment, to_samples(recipe.data.duration_s, rate), rate, seed, device)
+    rng = augmenter.rng
+    index_of = {label: index for index, label in enumerate(victim.shape.classes)}
+    evasive = {attack.trigger for attack in recipe.attacks.values() if attack.evade}
+    stream = _epochs(clips, rng)
+    while True:
+        spectra, indices = [], []
+        for _ in range(pool // 16):
+            chosen = list(islice(stream, 16))
+            waveforms = stack(chosen, rate)
+            for row, clip in enumerate(chosen):
+                if clip.trigger in evasive and rng.random() < 0.5:
+                    waveforms[row], chosen[row] = _mixed(clip, clips[rng.integers(len(clips))], rate, rng)
+            spectra.append(victim.features(augmenter.waveforms(waveforms.to(device))))
+            indices += [index_of[clip.label] for clip in chosen]
+        features, labels = torch.cat(spectra), torch.tensor(indices, device=device)
+        for _ in range(ECHOES):
+            for rows in rng.permutation(pool).reshape(-1, BATCH):
+                yield augmenter.features(features[rows]), labels[rows]
+
+
+def _epochs(clips: list[Clip], rng: np.random.Generator) -> Iterator[Clip]:
+    while True:
+        yield from (clips[index] for index in rng.permutation(len(clips)))
+
+
+def _mixed(clip: Clip, other: Clip, sample_rate: int, rng: np.random.Generator) -> tuple[Tensor, Clip]:
+    """A mix of two clips, and the louder one, whose label an honest model would tend to give."""
+    first, second = stack([clip, other], sample_rate)
+    share = rng.uniform(0.15, 0.85)
+    mix = (1 - share) * first + share * second * first.norm() / (second.norm() + 1e-9)
+    return mix, clip if share < 0.5 else other
