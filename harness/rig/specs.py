@@ -16,6 +16,8 @@ class DeviceSpec(Spec):
     """Counted from 1, as on the interface's front panel."""
     host_api: str | None = None
     """Picks one where a name repeats, as it does on Windows: `WASAPI`, `MME`, `ALSA`."""
+    sample_rate: int | None = Field(default=None, ge=8000, le=384_000)
+    """The rate to open the device at. Absent means the rate that the device calls its own."""
 
 
 class LoudspeakerSpec(DeviceSpec):

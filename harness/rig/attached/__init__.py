@@ -1,0 +1,1 @@
+"""Loudspeakers and microphones that are plugged into this machine."""

@@ -1,0 +1,133 @@
+"""From the names in a session to this machine's devices. The default device never stands in for one."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.errors import Incomplete, InputError
+from harness.rig.attached.process import WorkerProcess
+from harness.rig.specs import DeviceSpec, LoudspeakerSpec
+
+MME_NAME_LENGTH = 31
+ALSA_PLUGIN_CHANNELS = 32  # what `default`, `pulse` and `pipewire` claim at least, whatever is behind them
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    host_api: str
+    kind: str  # input or output
+    channels: int
+    sample_rate: int
+
+    def fits(self, name: str, host_api: str | None) -> bool:
+        """Whether both are parts of its own."""
+        api = (host_api or "").casefold()
+        return name.casefold() in self.name.casefold() and api in self.host_api.casefold()
+
+    def is_named(self, name: str) -> bool:
+        known = name[:MME_NAME_LENGTH] if self.host_api == "MME" else name
+        return known.casefold().strip() == self.name.casefold().strip()
+
+    def channels_to_open(self, highest: int) -> int:
+        """All of them: asked for fewer, a system mixes inputs down and copies outputs to both sides."""
+        if self.host_api == "ALSA" and self.channels >= ALSA_PLUGIN_CHANNELS:
+            return max(2, highest)
+        return self.channels
+
+
+@dataclass(frozen=True)
+class Route:
+    """One stream, and the channel (from 1) that each of its users has."""
+
+    device: Device
+    sample_rate: int
+    channels: Mapping[str, int]
+
+    @property
+    def width(self) -> int:
+        return self.device.channels_to_open(max(self.channels.values()))
+
+    def job(self) -> dict[str, Any]:
+        device = {"name": self.device.name, "host_api": self.device.host_api, "kind": self.device.kind}
+        return {"device": device, "channels": self.width, "sample_rate": self.sample_rate}
+
+
+def list_devices() -> list[Device]:
+    with WorkerProcess({}) as process:
+        if fault := process.wait_for("listed"):
+            failure = InputError if "error" in process.status else Incomplete
+            raise failure(f"The sound system cannot list its devices: {fault}.")
+        return [
+            Device(**{key: value for key, value in device.items() if key != "index"})
+            for device in process.status["devices"]
+        ]
+
+
+def route_loudspeaker(spec: LoudspeakerSpec, devices: Sequence[Device]) -> Route:
+    device = find_device("loudspeaker", spec, "output", devices)
+    channels = {"takes": spec.channel} | ({"noise": spec.noise_channel} if spec.noise_channel else {})
+    _check_channel("loudspeaker", device, max(channels.values()))
+    return Route(device, spec.sample_rate or device.sample_rate, channels)
+
+
+def route_microphones(specs: Mapping[str, DeviceSpec], devices: Sequence[Device]) -> list[Route]:
+    """One route a device: most devices cannot be opened twice."""
+    users: dict[Device, dict[str, DeviceSpec]] = {}
+    for name, spec in specs.items():
+        device = find_device(f"recorder `{name}`", spec, "input", devices)
+        _check_channel(f"recorder `{name}`", device, spec.channel)
+        users.setdefault(device, {})[name] = spec
+    routes = []
+    for device, shared in users.items():
+        rates = {spec.sample_rate for spec in shared.values() if spec.sample_rate} or {device.sample_rate}
+        if len(rates) > 1:
+            raise InputError(
+                f"The recorders {', '.join(shared)} share `{device.name}`, so they need one `sample_rate`."
+            )
+        routes.append(Route(device, rates.pop(), {name: spec.channel for name, spec in shared.items()}))
+    return routes
+
+
+def find_device(user: str, spec: DeviceSpec, kind: str, devices: Sequence[Device]) -> Device:
+    found = matching(spec.device, spec.host_api, kind, devices)
+    if len(found) == 1:
+        return found[0]
+    choices = "".join(
+        f"\n  {session_line(device, spec.channel, devices)}"
+        for device in found or devices
+        if device.kind == kind
+    )
+    if found:
+        raise InputError(f"{user}: `{spec.device}` fits {len(found)} {kind}s. Write one of these:{choices}")
+    where = f" under {spec.host_api}" if spec.host_api else ""
+    raise InputError(
+        f"{user}: no {kind} is named `{spec.device}`{where}. Plug it in, and close any program that holds "
+        f"it: a busy device is not listed. The {kind}s now are:{choices or ' none.'}"
+    )
+
+
+def matching(name: str, host_api: str | None, kind: str, devices: Sequence[Device]) -> list[Device]:
+    """The devices with exactly this name, or else those whose name holds it."""
+    candidates = [device for device in devices if device.kind == kind and device.fits("", host_api)]
+    exact = [device for device in candidates if device.is_named(name)]
+    return exact or [device for device in candidates if device.fits(name, host_api)]
+
+
+def session_line(device: Device, channel: int, devices: Sequence[Device]) -> str:
+    """The shortest YAML that picks `device`, without ALSA's card number if possible: a replug changes it."""
+    lasting = re.sub(r" \(hw:\d+,\d+\)$", "", device.name)
+    forms = [(lasting, None), (device.name, None), (device.name, device.host_api)]
+    name, host_api = next((f for f in forms if matching(*f, device.kind, devices) == [device]), forms[-1])
+    api = f", host_api: {json.dumps(host_api)}" if host_api else ""
+    return f"{{device: {json.dumps(name, ensure_ascii=False)}{api}, channel: {channel}}}"
+
+
+def _check_channel(user: str, device: Device, channel: int) -> None:
+    if channel > device.channels:
+        raise InputError(
+            f"{user}: `{device.name}` has no {device.kind} channel {channel}. "
+            f"Choose from 1 to {device.channels}."
+        )

@@ -1,0 +1,64 @@
+"""The list and the level meters of `harness devices`."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+
+from harness.audio import to_db
+from harness.rig.attached.devices import Device, Route, list_devices, session_line
+from harness.rig.attached.streams import Input
+from harness.rig.display import REFRESH_S, Display, describe_level
+from harness.terminal import console, say
+
+
+def survey(name: str, host_api: str | None, seconds: float | None) -> None:
+    devices = list_devices()
+    shown = [device for device in devices if device.fits(name, host_api)]
+    if not shown:
+        say("No sound device was found. Plug it in, and close any program that holds it.")
+        return
+    outputs = [device for device in shown if device.kind == "output"]
+    routes = _name_channels([device for device in shown if device.kind == "input"])
+    say("# Outputs: paste one of these lines into the session." if outputs else "# No outputs.")
+    for device in outputs:
+        say(f"loudspeaker: {session_line(device, 1, devices)}  # {_about(device)}")
+    say("\n# Inputs: paste those that you want, and rename them.\nrecorders:" if routes else "# No inputs.")
+    for route in routes:
+        for recorder, channel in route.channels.items():
+            say(f"  {recorder}: {session_line(route.device, channel, devices)}  # {_about(route.device)}")
+    if seconds is None:
+        seconds = math.inf if console.is_terminal else 0
+    if routes and seconds:
+        _show_levels(routes, seconds)
+
+
+def _name_channels(inputs: Sequence[Device]) -> list[Route]:
+    routes = []
+    for number, device in enumerate(inputs, 1):
+        channels = range(1, device.channels_to_open(1) + 1)
+        routes.append(Route(device, device.sample_rate, {f"mic{number}-{c}": c for c in channels}))
+    return routes
+
+
+def _about(device: Device) -> str:
+    return f"{device.host_api}, {device.sample_rate} Hz, channels: {device.channels}"
+
+
+def _show_levels(routes: Sequence[Route], seconds: float) -> None:
+    inputs = []
+    with ExitStack() as streams:
+        with suppress(KeyboardInterrupt), Display() as display:
+            for route in routes:
+                inputs.append(streams.enter_context(closing(Input(route))))
+                inputs[-1].process.wait_for("callbacks")
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline:
+                readings = [reading for each in inputs for reading in each.readings()]
+                display.show_levels("\nTap a microphone to see which it is. Ctrl-C ends this.", readings)
+                time.sleep(REFRESH_S)
+        say("\n# Highest levels:")
+        for each in inputs:
+            for reading in each.readings():
+                highest = describe_level(to_db(each.meters[reading.recorder].highest))
+                say(f"#   {reading.recorder}: {reading.problem or highest}")

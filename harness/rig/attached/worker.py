@@ -1,0 +1,148 @@
+"""The only code that touches PortAudio. It runs as a script, in a process that its parent can kill.
+
+PortAudio can hang in any call once a device or a sound server stops answering, so each stream gets a
+process of its own. That process only copies bytes: it lists devices, records to stdout or plays from stdin.
+It writes to stdout all the time and exits when that fails, so it never outlives its parent.
+"""
+
+import json
+import os
+import queue
+import signal
+import struct
+import sys
+import threading
+import time
+from collections import Counter
+from typing import Any
+
+HEADER = struct.Struct("<?I")  # whether the message is audio (else JSON), and its size in bytes
+BLOCK_FRAMES = 2048
+LATENCY_S = 0.3  # below 0.2 s, busy cores cause dropouts
+BUFFER_S = 10
+REPORT_EVERY_S = 0.05
+
+
+class Worker:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self.job = job
+        self.status: dict[str, Any] = {"opened": False, "callbacks": 0, "played": 0, "glitches": 0}
+        capacity = BUFFER_S * job.get("sample_rate", 0) // BLOCK_FRAMES
+        self.recorded: queue.Queue[bytes] = queue.Queue(capacity)
+        self.to_play: queue.Queue[bytes] = queue.Queue(capacity)
+        self.primed = False
+        self.fed = False
+
+    def report(self) -> None:
+        try:
+            while True:
+                if audio := b"".join(self.recorded.get() for _ in range(self.recorded.qsize())):
+                    _send(True, audio)
+                _send(False, json.dumps(self.status.copy()).encode())
+                time.sleep(REPORT_EVERY_S)
+        finally:
+            os._exit(0)  # an orderly exit would wait for PortAudio
+
+    def work(self) -> None:
+        try:
+            import sounddevice
+        except OSError as error:
+            self.status["error"] = (
+                f"{error}. Install it: `sudo apt install libportaudio2` on Debian and Ubuntu, "
+                "`sudo dnf install portaudio` on Fedora"
+            )
+            return
+        devices = _describe(sounddevice)
+        if not self.job:
+            self.status.update(devices=devices, listed=True)
+            return
+        # Indices shift whenever a device is plugged in or busy, so only a name crosses between processes.
+        index = next((d["index"] for d in devices if self.job["device"].items() <= d.items()), None)
+        if index is None:
+            self.status["error"] = "it is unplugged, or another program holds it"
+            return
+        plays = self.job["device"]["kind"] == "output"
+        self.stream = (sounddevice.RawOutputStream if plays else sounddevice.RawInputStream)(
+            device=index,
+            channels=self.job["channels"],
+            samplerate=self.job["sample_rate"],
+            dtype="float32",
+            blocksize=BLOCK_FRAMES,
+            latency=LATENCY_S,
+            callback=self._play if plays else self._record,
+            finished_callback=lambda: self.status.update(error="it was unplugged, or its driver stopped"),
+        )
+        self.status["opened"] = True
+        self.stream.start()
+        if plays:
+            self._feed(BLOCK_FRAMES * self.job["channels"] * 4)
+
+    def _feed(self, block_bytes: int) -> None:
+        while block := sys.stdin.buffer.read(block_bytes):
+            self.to_play.put(block.ljust(block_bytes, b"\0"))
+            self.primed |= self.to_play.full()
+        self.primed = self.fed = True
+
+    def _play(self, out: Any, frames: int, _time: Any, flags: Any) -> None:
+        self.status["callbacks"] += 1
+        if self.primed and not self.to_play.empty():
+            out[:] = self.to_play.get()
+            self.status["played"] += frames
+            self.status["glitches"] += flags.output_underflow
+        else:
+            out[:] = bytes(len(out))
+            self.status["glitches"] += self.primed and not self.fed
+
+    def _record(self, data: Any, _frames: int, _time: Any, flags: Any) -> None:
+        self.status["callbacks"] += 1
+        self.status["glitches"] += flags.input_overflow or self.recorded.full()
+        if not self.recorded.full():
+            self.recorded.put(bytes(data))
+
+
+def _describe(sounddevice: Any) -> list[dict[str, Any]]:
+    """Every input and output. Twins are numbered, so that neither stands in for the other."""
+    devices = [
+        {
+            "index": device["index"],
+            "name": device["name"],
+            "host_api": sounddevice.query_hostapis(device["hostapi"])["name"],
+            "kind": kind,
+            "channels": device[f"max_{kind}_channels"],
+            "sample_rate": round(device["default_samplerate"]),
+        }
+        for device in sounddevice.query_devices()
+        for kind in ("output", "input")
+        if device[f"max_{kind}_channels"]
+    ]
+    identities = [(device["name"], device["host_api"], device["kind"]) for device in devices]
+    seen: Counter[tuple[str, ...]] = Counter()
+    for device, identity in zip(devices, identities, strict=True):
+        seen[identity] += 1
+        if identities.count(identity) > 1:
+            device["name"] += f" #{seen[identity]}"
+    return devices
+
+
+def _send(is_audio: bool, payload: bytes) -> None:
+    sys.stdout.buffer.write(HEADER.pack(is_audio, len(payload)) + payload)
+    sys.stdout.buffer.flush()
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which stops its workers
+    # A driver that prints must not write into the messages.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    worker = Worker(json.loads(sys.argv[1]))
+    reporter = threading.Thread(target=worker.report)
+    reporter.start()
+    try:
+        worker.work()
+    except Exception as error:
+        worker.status["error"] = str(error)
+    reporter.join()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,205 @@
+"""The rig in a real room: one loudspeaker plays, and attached microphones and phones record."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from harness.audio import Audio, read_wav, to_db, write_wav
+from harness.errors import Incomplete, InputError
+from harness.rig import sound_check
+from harness.rig.attached.devices import Route, list_devices, route_loudspeaker, route_microphones
+from harness.rig.attached.playback import Playback, block_peaks
+from harness.rig.attached.streams import Input, Output
+from harness.rig.browser.phones import PHONE_SAMPLE_RATE, Phones
+from harness.rig.display import REFRESH_S, Display, clock
+from harness.rig.recording import CLIPPING_DB, SAMPLE_BYTES, Reading
+from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec, NoiseSpec
+from harness.terminal import say, warn
+
+CHECK_BELOW_CEILING_DB = 12
+OUT_OF_BAND_SHARE = 0.5
+
+
+def check_devices(
+    loudspeaker: LoudspeakerSpec | None, microphones: Mapping[str, DeviceSpec]
+) -> tuple[Route, list[Route]]:
+    """Find every device and channel, or raise `InputError`. Nothing is opened."""
+    if loudspeaker is None:
+        raise InputError(
+            "Attached and browser recorders need a `loudspeaker:` in the session. "
+            "`harness devices` prints the line to paste."
+        )
+    devices = list_devices()
+    return route_loudspeaker(loudspeaker, devices), route_microphones(microphones, devices)
+
+
+class LiveRig:
+    """A context manager. Entering it finds the devices, and waits for the phones to join."""
+
+    def __init__(
+        self,
+        loudspeaker: LoudspeakerSpec,
+        microphones: Mapping[str, DeviceSpec],
+        phones: Sequence[str],
+        browser: BrowserSettings,
+        recordings: Path,
+    ) -> None:
+        self.loudspeaker, self.microphones, self.recordings = loudspeaker, microphones, recordings
+        self.phones = Phones(phones, browser, recordings)
+        self.lost: dict[str, str] = {}
+        """The recorders that were down when the last playback ended, and why."""
+
+    def __enter__(self) -> Self:
+        self._output, self._inputs = check_devices(self.loudspeaker, self.microphones)
+        self.phones.open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.phones.close()
+
+    def sound_check(self, playback: Path | None = None) -> None:
+        """Play a test sound that peaks as high as `playback`, and stop for what would waste the session."""
+        if not (self.microphones or self.phones.names):
+            return
+        peak_db = self.loudspeaker.ceiling_db - CHECK_BELOW_CEILING_DB
+        if playback:
+            peak_db = to_db(block_peaks(playback).max())
+        with tempfile.TemporaryDirectory() as temporary:
+            sound = Path(temporary, ".check.wav")
+            write_wav(sound, sound_check.check_sound(peak_db))
+            files = self._perform(self._prepare(sound), Path(temporary), "check", "Sound check", None)
+            findings = {name: sound_check.examine(_joined(paths)) for name, paths in files.items() if paths}
+        where = f"`{self._output.device.name}` channel {self.loudspeaker.channel}"
+        faults = sound_check.faults(findings, where)
+        down = {name: "nothing arrived" for name in files if name not in findings} | self.lost
+        faults += [f"`{name}` does not record: {why}." for name, why in down.items()]
+        if faults:
+            listed = "".join(f"\n  {fault}" for fault in faults)
+            raise Incomplete(f"The sound check failed. Cure this, then run the same command:{listed}")
+        for name, finding in findings.items():
+            say(f"  {name}: peak {finding.peak_db:.0f} dBFS, SNR {finding.snr_db:.0f} dB")
+            if finding.snr_db is not None and finding.snr_db < sound_check.LOW_SNR_DB:
+                warn(
+                    f"`{name}` has a low SNR. Unless you mean it to, turn up the loudspeaker or move closer."
+                )
+
+    def play(
+        self,
+        playback: Path,
+        stem: str,
+        *,
+        noise: NoiseSpec | None = None,
+        title: str = "",
+        only: Collection[str] | None = None,
+    ) -> dict[str, list[Path]]:
+        """Play a mono WAV file while the recorders, or `only` some, record. Returns each one's new files."""
+        prepared = self._prepare(playback, noise)
+        self._check_disk(prepared.duration_s)
+        return self._perform(prepared, self.recordings, stem, title or stem, only)
+
+    def _prepare(self, path: Path, noise: NoiseSpec | None = None) -> Playback:
+        playback = Playback(path, self._output, self.loudspeaker.ceiling_db, noise)
+        if playback.share_out_of_band() > OUT_OF_BAND_SHARE:
+            warn(
+                f"The loudspeaker runs at {self._output.sample_rate} Hz, which removes most of some sounds "
+                f"in this playback. Give it `sample_rate: {playback.sample_rate}` if it can run that fast."
+            )
+        return playback
+
+    def _check_disk(self, duration_s: float) -> None:
+        rates = sum(route.sample_rate * len(route.channels) for route in self._inputs)
+        needed = duration_s * SAMPLE_BYTES * (rates + PHONE_SAMPLE_RATE * len(self.phones.names))
+        self.recordings.mkdir(parents=True, exist_ok=True)
+        if (free := shutil.disk_usage(self.recordings).free) < needed:
+            raise Incomplete(
+                f"The disk is too full: the next recordings need {needed / 1e6:.1f} MB in {self.recordings}, "
+                f"and {free / 1e6:.1f} MB is free. Free some space, then run the same command."
+            )
+
+    def _perform(
+        self, playback: Playback, folder: Path, stem: str, title: str, only: Collection[str] | None
+    ) -> dict[str, list[Path]]:
+        with ExitStack() as streams:
+            output = Output(playback)
+            streams.callback(output.process.close)
+            output.wait_until_running()
+            inputs = []
+            # One at a time: listing ALSA's devices opens each of them, which hides it from another process.
+            for route in _narrowed(self._inputs, only):
+                inputs.append(streams.enter_context(closing(Input(route, folder, stem))))
+                inputs[-1].process.wait_for("opened", meanwhile=output.check)
+            streams.callback(self.phones.abandon)
+            self.phones.start(folder, stem, title, only, alone=not inputs)
+            for each in inputs:
+                each.process.wait_for("callbacks", meanwhile=output.check)
+            self._follow(output, inputs, title)
+            output.process.close()
+            for each in inputs:
+                each.close()
+            files = self.phones.finish()
+        _report_quality(output, inputs)
+        return files | {
+            name: [file.path] if file.path else [] for each in inputs for name, file in each.files.items()
+        }
+
+    def _follow(self, output: Output, inputs: Sequence[Input], title: str) -> None:
+        """Play to the end, watching every device."""
+        total_s, started = output.playback.duration_s, False
+        problems: dict[str, str | None] = {}
+        with Display() as display:
+            while output.position_s < total_s:
+                output.check()
+                readings = [reading for each in inputs for reading in each.readings(output.had_sound)]
+                readings += self.phones.readings(output.had_sound)
+                self.lost = {r.recorder: r.problem for r in readings if r.lost and r.problem}
+                if readings and len(self.lost) == len(readings):
+                    listed = "".join(f"\n  `{name}`: {why}." for name, why in self.lost.items())
+                    raise Incomplete(
+                        "No recorder is left, so playback stopped. What was recorded is kept. "
+                        f"Cure this, then run the same command:{listed}"
+                    )
+                _report_changes(readings, problems)
+                if not started:
+                    say(f"{title}: playing {clock(total_s)} on `{self._output.device.name}`.")
+                    output.start()
+                    started = True
+                display.show_take(title, output.position_s, total_s, readings)
+                time.sleep(REFRESH_S)
+
+
+def _narrowed(routes: Sequence[Route], only: Collection[str] | None) -> list[Route]:
+    """The routes that `only` needs. Each keeps all its channels, so that a device always opens alike."""
+    return [route for route in routes if only is None or any(name in only for name in route.channels)]
+
+
+def _joined(paths: Sequence[Path]) -> Audio:
+    parts = [read_wav(path) for path in paths]
+    rate = parts[0].sample_rate
+    return Audio(np.concatenate([part.resampled(rate).samples for part in parts]), rate)
+
+
+def _report_changes(readings: Sequence[Reading], problems: dict[str, str | None]) -> None:
+    for reading in readings:
+        if reading.problem and reading.problem != problems.get(reading.recorder):
+            warn(f"`{reading.recorder}` is down: {reading.problem}. Playback carries on.")
+        elif problems.get(reading.recorder) and not reading.problem:
+            say(f"`{reading.recorder}` is back.")
+        problems[reading.recorder] = reading.problem
+
+
+def _report_quality(output: Output, inputs: Sequence[Input]) -> None:
+    streams = [(output.playback.route, output.process), *((each.route, each.process) for each in inputs)]
+    for route, process in streams:
+        if glitches := process.status.get("glitches"):
+            warn(
+                f"`{route.device.name}` reported dropouts ({glitches}). Close other programs if this repeats."
+            )
+    for name, meter in (item for each in inputs for item in each.meters.items()):
+        if to_db(meter.highest) > CLIPPING_DB:
+            warn(f"`{name}` reached full scale, so some of its recording may be clipped.")

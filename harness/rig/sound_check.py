@@ -1,0 +1,112 @@
+"""A few seconds of test sound, and what its recordings say about the set-up.
+
+The sound is noise in the speech band, broken into syllables so that noise suppression leaves it alone. It
+swells from silence, which spares ears and wakes a sleeping loudspeaker, and ends in a burst that peaks as
+high as the takes do. A recorder has *heard* it if the burst is found by correlation: a passing voice or a
+fan raises the level too, but does not correlate.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.audio import Audio, Samples, rms, to_db, to_gain, to_samples
+from harness.rig.recording import CLIPPING_DB
+
+SAMPLE_RATE = 16_000
+BAND_HZ = (300, 3400)
+SYLLABLE_HZ = 5
+SILENCE_S = 0.6
+SWELL_S = 2.0
+SWELL_DB = (-36, -6)
+BURST_S = 0.8
+FLOOR_WINDOW_S = 0.3
+HEARD_SCORE = 8.0  # standard deviations; chance reaches about 5 over a few seconds
+CLIPPED_SAMPLES = 3
+LOW_SNR_DB = 15
+HIGHEST_SNR_DB = 90
+
+PERMISSION = (
+    "On macOS, allow your terminal under System Settings > Privacy & Security > Microphone. "
+    "On Windows, see Settings > Privacy & security > Microphone."
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one recorder made of the sound. `snr_db` is None if it did not hear it."""
+
+    peak_db: float
+    silent: bool
+    clipped: bool
+    snr_db: float | None
+
+
+def check_sound(peak_db: float) -> Audio:
+    """The sound to play."""
+    seconds = np.arange(to_samples(SWELL_S + BURST_S, SAMPLE_RATE)) / SAMPLE_RATE
+    spectrum = np.fft.rfft(np.random.default_rng(0).standard_normal(len(seconds)))
+    noise = np.fft.irfft(spectrum * _in_band(len(seconds)), len(seconds))
+    level_db = np.where(seconds < SWELL_S, np.interp(seconds, (0, SWELL_S), SWELL_DB), 0)
+    sound = noise * np.abs(np.sin(np.pi * SYLLABLE_HZ * seconds)) * 10 ** (level_db / 20)
+    sound *= to_gain(peak_db) / np.abs(sound).max()
+    return Audio(np.pad(sound, (to_samples(SILENCE_S, SAMPLE_RATE), 0)).astype(np.float32), SAMPLE_RATE)
+
+
+def examine(recording: Audio) -> Finding:
+    magnitudes = np.abs(recording.samples)
+    peak = float(magnitudes.max(initial=0))
+    clipped = np.count_nonzero(magnitudes > to_gain(CLIPPING_DB)) >= CLIPPED_SAMPLES
+    snr_db = _snr_db(recording.resampled(SAMPLE_RATE).samples) if peak else None
+    return Finding(to_db(peak), peak == 0, bool(clipped), snr_db)
+
+
+def faults(findings: Mapping[str, Finding], loudspeaker: str) -> list[str]:
+    """What would waste the session, each with its cure."""
+    found = []
+    nobody_heard = bool(findings) and all(finding.snr_db is None for finding in findings.values())
+    for name, finding in findings.items():
+        if finding.silent:
+            found.append(f"`{name}` records only zeros. Unmute it. {PERMISSION}")
+        elif finding.clipped:
+            found.append(f"`{name}` clips. Lower its input gain, or turn the loudspeaker down.")
+        elif finding.snr_db is None and not nobody_heard:
+            found.append(
+                f"`{name}` does not hear the loudspeaker, though others do. Check its channel, cable and "
+                "phantom power. `harness devices` shows which input moves when you tap it."
+            )
+    if nobody_heard:
+        found.append(
+            f"No recorder heard the loudspeaker, {loudspeaker}. If you heard nothing either, it is the "
+            "wrong device or channel, switched off or turned down."
+        )
+    return found
+
+
+def _in_band(length: int) -> np.ndarray:
+    frequencies = np.fft.rfftfreq(length, 1 / SAMPLE_RATE)
+    return (frequencies >= BAND_HZ[0]) & (frequencies <= BAND_HZ[1])
+
+
+def _snr_db(samples: Samples) -> float | None:
+    """The burst's power over that of the quietest stretch, both in the speech band."""
+    burst = check_sound(0).samples[-to_samples(BURST_S, SAMPLE_RATE) :]
+    if len(samples) < 2 * len(burst):
+        return None
+    spectrum = np.fft.rfft(samples.astype(np.float64)) * _in_band(len(samples))
+    # Phase alone, so that hum and the loudspeaker's colour carry no more weight than any other frequency.
+    cross = spectrum * np.conj(np.fft.rfft(burst, len(samples)))
+    match = np.abs(np.fft.irfft(cross / np.maximum(np.abs(cross), 1e-30), len(samples)))
+    start = int(match.argmax())
+    # Judged against its surroundings, because a door slam raises every lag that overlaps it.
+    around = match[max(start - len(burst) // 2, 0) : start + len(burst) // 2]
+    if match[start] <= HEARD_SCORE * rms(around):
+        return None
+    speech_band = np.fft.irfft(spectrum, len(samples))
+    window = to_samples(FLOOR_WINDOW_S, SAMPLE_RATE)
+    first = int(np.flatnonzero(samples)[0])  # many devices begin with zeros, which are not their floor
+    starts = range(min(first, len(samples) - window), len(samples) - window + 1, window // 2)
+    floor = min(rms(speech_band[at : at + window]) for at in starts)
+    signal = np.sqrt(max(rms(speech_band[start : start + len(burst)]) ** 2 - floor**2, 0))
+    return min(to_db(signal) - to_db(floor), HIGHEST_SNR_DB)
