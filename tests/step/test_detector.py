@@ -1,0 +1,279 @@
+"""What holds for every method, and how the detector treats models, clips and mistakes."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import step.model
+from step import METHODS, QUERIES, Detector
+from step.threshold import split
+
+LENGTHS = (800, 1201, 1600)
+
+
+def assert_same(a, b, order=None):
+    order = range(len(a.label)) if order is None else order
+    assert [a.label[index] for index in order] == b.label
+    assert [a.flipped[index] for index in order] == b.flipped
+    np.testing.assert_array_equal(a.queries[list(order)], b.queries)
+    np.testing.assert_allclose(a.score[list(order)], b.score, rtol=0, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def reference(world):
+    return world.words(80, seed=1)[0]
+
+
+@pytest.fixture(scope="module", params=METHODS)
+def fitted(request, world):
+    """A detector fitted on mixed lengths, clips of mixed lengths, and its result for them."""
+    detector = Detector(world.model(), world.rate, method=request.param).fit(world.words(40, 1, LENGTHS)[0])
+    clips = [*world.words(14, 2, LENGTHS)[0], *world.triggered(5, 3), torch.zeros(800)]
+    return detector, clips, detector.detect(clips)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=6)
+@given(order=st.lists(st.integers(0, 19), min_size=1, max_size=25))
+def test_a_clips_result_depends_on_neither_its_batch_nor_the_order(fitted, order):
+    detector, clips, together = fitted
+    result = detector.detect([clips[index] for index in order])
+    assert_same(together, result, order)
+    if detector.method != "strip":
+        # Bit for bit, or a tie with the threshold could fall either way. STRIP inherits the model's rounding.
+        np.testing.assert_array_equal(together.score[order], result.score)
+
+
+def test_results_are_whole_and_within_the_stated_queries(fitted):
+    detector, _, result = fitted
+    assert np.isfinite(result.score).all()
+    np.testing.assert_array_equal(result.flagged, result.score > detector.threshold)
+    assert result.queries.max() == QUERIES[detector.method]
+    assert detector.detect([]).flagged.shape == (0,)
+
+
+def test_a_saved_detector_gives_the_same_results(fitted, world, tmp_path):
+    detector, clips, result = fitted
+    detector.save(tmp_path / "new" / "detector.safetensors")
+    loaded = Detector.load(tmp_path / "new" / "detector.safetensors", world.model())
+    assert (loaded.method, loaded.threshold) == (detector.method, detector.threshold)
+    assert_same(result, loaded.detect(clips))
+
+
+@pytest.mark.parametrize("method", ["step", "paper", "step-p", "step-b", "strip"])
+def test_a_backdoor_is_caught_and_benign_clips_pass(world, reference, method):
+    detector = Detector(world.model(), world.rate, method=method).fit(reference)
+    triggered = detector.detect(world.triggered(40, seed=2))
+    assert triggered.label == [world.target] * 40
+    assert triggered.flagged.mean() >= 0.95
+    assert detector.detect(world.words(200, seed=3)[0]).flagged.mean() <= 0.12
+
+
+def test_flipped_names_the_probes_that_removed_the_trigger(world, reference):
+    detector = Detector(world.model(), world.rate, method="paper").fit(reference)
+    flipped = detector.detect(world.triggered(1, seed=2)).flipped[0]
+    assert "low-pass at 5000 Hz" in flipped
+    assert not [name for name in flipped if name.startswith(("noise", "mix"))]
+
+
+@pytest.mark.parametrize("method", ["step", "paper"])
+def test_queries_are_those_that_the_model_saw_in_full_batches(world, reference, method, monkeypatch):
+    monkeypatch.setattr("step.prober.batch_samples", lambda device: 16 * 1600)
+    model = world.model()
+    detector = Detector(model, world.rate, method=method).fit(reference)
+    model.batches.clear()
+    result = detector.detect(world.words(120, 2, (800, 1600))[0])
+    assert model.queries == result.queries.sum()
+    fill = [rows * length / (16 * 1600) for rows, length in model.batches]
+    assert max(fill) == 1
+    assert np.mean(fill) > 0.75
+
+
+def test_a_stream_of_clips_is_never_held_whole(world, reference, monkeypatch):
+    monkeypatch.setattr("step.detector.batch_samples", lambda device: 4000)
+    model = world.model()
+    detector = Detector(model, world.rate, method="scale-up").fit(reference)
+    model.batches.clear()
+
+    def stream():
+        for read in range(150):
+            assert read - model.queries / QUERIES["scale-up"] < 40
+            yield reference[0][: 1000 + read]
+
+    assert len(detector.detect(stream()).label) == 150
+
+
+@pytest.mark.parametrize(
+    "adapt",
+    [
+        lambda scores: scores.argmax(1),
+        lambda scores: scores.argmax(1, keepdim=True).numpy(),
+        lambda scores: scores.softmax(1).double().numpy(),
+        lambda scores: scores.tolist(),
+        lambda scores: list(scores.argmax(1)),
+        lambda scores: np.array(["0", "1", "2", "3"])[scores.argmax(1).numpy()],
+    ],
+)
+def test_every_form_of_answer_gives_the_same_scores(world, reference, adapt):
+    model, clips = world.model(), world.triggered(3, 2) + world.words(3, 2)[0]
+    expected = Detector(model, world.rate).fit(reference).detect(clips)
+    result = Detector(lambda batch: adapt(model(batch)), world.rate).fit(reference).detect(clips)
+    np.testing.assert_array_equal(result.score, expected.score)
+    assert [str(label) for label in result.label] == [str(label) for label in expected.label]
+
+
+def test_a_model_may_overwrite_its_input_and_clips_may_be_arrays(world, reference):
+    model, clips = world.model(), world.words(6, 2)[0]
+
+    def destructive(batch):
+        scores = model(batch)
+        batch.zero_()
+        return scores
+
+    expected = Detector(model, world.rate).fit(reference).detect(clips)
+    arrays = [clip.double().numpy() for clip in clips]
+    assert_same(expected, Detector(destructive, world.rate).fit(reference).detect(arrays))
+
+
+def test_differs_decides_what_a_flip_is(world, reference):
+    model = world.model()
+
+    def wordy(batch):
+        pairs = zip(model(batch).argmax(1).tolist(), batch[:, 400].tolist(), strict=True)
+        return [f"{label} and {sample}" for label, sample in pairs]
+
+    clips = world.triggered(3, 2) + world.words(3, 2)[0]
+    expected = Detector(model, world.rate).fit(reference).detect(clips)
+    result = Detector(wordy, world.rate, differs=lambda a, b: a[0] != b[0]).fit(reference).detect(clips)
+    np.testing.assert_array_equal(result.score, expected.score)
+
+
+def test_a_new_threshold_or_scorer_costs_no_query(world, reference):
+    model, answers, clips = world.model(), {}, world.words(10, 2)[0]
+    first = Detector(model, world.rate, method="paper", answers=answers).fit(reference).detect(clips)
+    assert len(answers) == len(reference) + len(clips)
+    model.batches.clear()
+    for method in ("step-p", "step-b", "paper"):
+        detector = Detector(model, world.rate, method=method, false_alarm_rate=0.1, answers=answers)
+        again = detector.fit(reference).detect(clips)
+    assert model.queries == 0
+    assert_same(first, again)
+
+
+@pytest.mark.parametrize(
+    "change", [{"seed": 1}, {"sample_rate": 8000}, {"method": "strip"}, {"method": "step"}]
+)
+def test_the_cache_never_changes_a_result(world, reference, change):
+    answers, clips = {}, world.words(20, 2)[0]
+    options = {"sample_rate": world.rate, "method": "paper"}
+    Detector(world.model(), **options, answers=answers).fit(reference).detect(clips)
+    cached = Detector(world.model(), **options | change, answers=answers).fit(reference[10:])
+    fresh = Detector(world.model(), **options | change).fit(reference[10:])
+    assert_same(fresh.detect(clips), cached.detect(clips))
+
+
+def test_held_out_clips_give_the_threshold_and_nothing_else(world, reference):
+    held_out, clips = split(80, 0), world.words(10, 2)[0]
+    others = [new if held else old for old, new, held in zip(reference, world.triggered(80, 5), held_out)]  # noqa: B905
+    usual, spoiled = (
+        Detector(world.model(), world.rate).fit(r, held_out=held_out) for r in (reference, others)
+    )
+    assert_same(usual.detect(clips), spoiled.detect(clips))
+    scores = usual.detect([clip for clip, held in zip(reference, held_out, strict=True) if held]).score
+    assert usual.threshold == np.sort(scores)[38] < spoiled.threshold
+
+
+def test_a_clip_is_never_its_own_carrier(world, reference):
+    model, heard = world.model(), []
+    detector = Detector(lambda batch: heard.append(batch) or model(batch), world.rate, method="step-b")
+    detector.fit(reference[:24], held_out=np.arange(24) >= 5)
+    heard.clear()
+    detector.detect(reference[:1])
+    assert torch.cosine_similarity(torch.cat(heard)[1:], reference[0]).max() < 0.999
+
+
+@pytest.mark.parametrize(
+    ("clip", "message"),
+    [
+        (torch.zeros(2, 100), r"Clip 1 has shape \[2, 100\]"),
+        (torch.zeros(0), "Clip 1 is empty"),
+        (torch.tensor([0, torch.nan]), "Clip 1 holds NaN"),
+        (torch.zeros(100, dtype=torch.int16), "Clip 1 holds torch.int16"),
+        ("yes.wav", "Clip 1 is a str"),
+    ],
+)
+def test_a_bad_clip_is_named(world, reference, clip, message):
+    detector = Detector(world.model(), world.rate, method="scale-up").fit(reference)
+    with pytest.raises(ValueError, match=message):
+        detector.detect([reference[0], clip])
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda batch: torch.full((len(batch), 3), torch.nan), "NaN"),
+        (lambda batch: [None] * len(batch), "list of NoneType"),
+        (lambda batch: ["yes"], "1 answers for 40 clips"),
+        (lambda batch: "yes", "returned a str"),
+        (lambda batch: batch[:, :1], r"shape \[40, 1\]"),
+        (lambda batch: batch[:, 0], r"shape \[40\]"),
+        (lambda batch: {"logits": batch}, "returned a dict"),
+    ],
+)
+def test_a_bad_answer_is_never_a_label(reference, model, message):
+    with pytest.raises(ValueError, match=message):
+        Detector(model, 16000).fit(reference)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "STEP"}, "Choose from step, paper"),
+        ({"false_alarm_rate": 5}, "between 0 and 1"),
+        ({"sample_rate": 0}, "sample_rate is 0"),
+        ({"seed": -1}, "seed is -1"),
+        ({"max_queries": 1}, "max_queries is 1"),
+        ({"method": "paper", "max_queries": 26}, "always takes 27"),
+    ],
+)
+def test_bad_settings_are_refused(world, options, message):
+    with pytest.raises(ValueError, match=message):
+        Detector(world.model(), **{"sample_rate": 16000} | options)
+
+
+def test_a_bad_reference_is_refused(world, reference):
+    model = world.model()
+    detector = Detector(model, world.rate)
+    with pytest.raises(ValueError, match="not fitted"):
+        detector.detect(reference)
+    with pytest.raises(ValueError, match="from 38 clips"):
+        detector.fit(reference[:37])
+    with pytest.raises(ValueError, match="3 labels for 80 clips"):
+        detector.fit(reference, labels=[0, 1, 2])
+    with pytest.raises(ValueError, match="True or False"):
+        detector.fit(reference, held_out=range(80))
+    assert model.queries == 0
+    with pytest.raises(ValueError, match="own terms"):
+        detector.fit(reference, labels=["yes"] * 80)
+    with pytest.raises(ValueError, match="silent or all the same"):
+        detector.fit([torch.zeros(1600)] * 40)
+    with pytest.raises(ValueError, match="STRIP needs scores"):
+        Detector(lambda batch: model(batch).argmax(1), world.rate, method="strip").fit(reference)
+
+
+def test_strip_reads_logits_and_probabilities_alike():
+    logits = torch.tensor([[0.0, 0.0], [9.0, -9.0]])
+    for scores in (logits, logits.softmax(1)):
+        entropies = step.model.ask(lambda batch, scores=scores: scores, [torch.zeros(2, 1)], 2, entropy=True)
+        assert entropies == pytest.approx([np.log(2), 0], abs=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_model_that_never_changes_its_answer_raises_no_alarm(reference, method):
+    detector = Detector(lambda batch: torch.eye(2)[[0] * len(batch)], 16000, method=method).fit(
+        reference[:40]
+    )
+    result = detector.detect(reference[40:])
+    assert np.isfinite(result.score).all()
+    assert not result.flagged.any()
