@@ -17,8 +17,31 @@ MIN_CLIP_S = 0.1
 MAX_CLIP_S = 300
 MAX_LISTED = 1_000_000
 AUDIO_SUFFIXES = frozenset(
-    ".3gp .aac .aif .aifc .aiff .amr .au .caf .flac .m4a .mka .mov .mp3 .mp4 .oga .ogg .opus .sph .w64 "
-    ".wav .wave .webm .wma".split()
+    [
+        ".3gp",
+        ".aac",
+        ".aif",
+        ".aifc",
+        ".aiff",
+        ".amr",
+        ".au",
+        ".caf",
+        ".flac",
+        ".m4a",
+        ".mka",
+        ".mov",
+        ".mp3",
+        ".mp4",
+        ".oga",
+        ".ogg",
+        ".opus",
+        ".sph",
+        ".w64",
+        ".wav",
+        ".wave",
+        ".webm",
+        ".wma",
+    ]
 )
 
 
@@ -138,6 +161,8 @@ def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
             if any(cells):
                 yield reader.line_num, dict(zip(header, cells, strict=False))
     except UnicodeDecodeError as error:
-        raise InputError(f'{table} is not Unicode text (at byte {error.start}). Save it as "CSV UTF-8".') from None
+        raise InputError(
+            f'{table} is not Unicode text (at byte {error.start}). Save it as "CSV UTF-8".'
+        ) from None
     except csv.Error as error:
         raise InputError(f"{table} is not a CSV: {error}.") from None

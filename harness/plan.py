@@ -1,6 +1,6 @@
 """From a session to the clips that each target needs, with nothing written and nothing played."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,7 @@ from harness.schema import content_key
 from harness.session import MAX_CLIPS, AttackSpec, Session, TargetSpec, load_session
 from harness.storage import file_digest, key_of, slug
 from harness.terminal import track
-from step.threshold import min_held_out, min_reference, split
+from step.threshold import MIN_FITTING, min_held_out, min_reference, split
 
 MIN_TAKE_RATE = 16_000
 
@@ -72,6 +72,12 @@ class Target:
     @property
     def clips(self) -> list[Clip]:
         return self.reference + self.tested
+
+    def can_calibrate(self, lost: Set[str], false_alarm_rate: float) -> bool:
+        """Whether both parts of the reference are still large enough without the `lost` clips."""
+        left = {clip.clip_id for clip in self.reference} - lost
+        held_out = len(left & self.held_out)
+        return held_out >= min_held_out(false_alarm_rate) and len(left) - held_out >= MIN_FITTING
 
 
 @dataclass(frozen=True)
@@ -134,7 +140,9 @@ class _Planner:
 
     def target(self, name: str, spec: TargetSpec) -> Target:
         with blaming(self.path, f"targets.{name}.reference"):
-            reference_files = self._draw(f"{name}/reference", self._pool(spec.reference.clips), spec.reference.count)
+            reference_files = self._draw(
+                f"{name}/reference", self._pool(spec.reference.clips), spec.reference.count
+            )
             reference = self._read(reference_files, "reference")
             held_out = self._split(reference)
         with blaming(self.path, f"targets.{name}.clean"):
@@ -213,7 +221,11 @@ class _Planner:
         return {digest: pool[digest] for digest in self.memory.draws[key]}
 
     def _read(
-        self, files: dict[str, ClipFile], role: Role, attack: str | None = None, trigger: TriggerSpec | None = None
+        self,
+        files: dict[str, ClipFile],
+        role: Role,
+        attack: str | None = None,
+        trigger: TriggerSpec | None = None,
     ) -> list[Clip]:
         trigger_key = content_key(trigger)
         clips: dict[str, Clip] = {}
@@ -251,9 +263,6 @@ class _Planner:
             for clip in reference
         ]
         held_out = split(len(reference), self.session.seed, speakers)
-        if held_out.sum() < min_held_out(rate):
-            held_out = split(len(reference), self.session.seed)
-            self.notes.append("The reference has too few speakers to split by speaker, and is split by clip.")
         return frozenset(clip.clip_id for clip, held in zip(reference, held_out, strict=True) if held)
 
 
@@ -275,7 +284,11 @@ def _check_no_twins(reference: list[Clip], triggered: list[Clip]) -> None:
         if other and other.sound.duration_s == clip.sound.duration_s:
             benign, suspect = other.load(), clip.load()
             audible = np.abs(benign.samples) > 1e-3
-            same = np.isclose(benign.samples, suspect.samples, atol=1e-4) if len(audible) == len(suspect.samples) else False
+            same = (
+                np.isclose(benign.samples, suspect.samples, atol=1e-4)
+                if len(audible) == len(suspect.samples)
+                else False
+            )
             if np.sum(same & audible) > audible.sum() / 2:
                 raise InputError(
                     f"{clip.file.path} is a triggered twin of the reference clip {other.file.path}. Remove one."

@@ -16,7 +16,7 @@ from harness.results import DIGITAL, RecorderKind
 from harness.rig.simulated import SimulateSpec
 from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec, NoiseSpec
 from harness.schema import AnyPath, ExistingPath, Spec, load_yaml, suggest
-from step import METHODS
+from step import METHODS, QUERIES
 
 MAX_CLIPS = 100_000
 MAX_CONDITIONS = 1_000
@@ -137,6 +137,12 @@ class DetectorSpec(Spec):
     calibrate_on: str | None = None
     """A recorder, a condition or `recorder/condition` whose reference clips calibrate every row."""
 
+    @model_validator(mode="after")
+    def _enough_queries(self) -> Self:
+        if self.method != "step" and self.max_queries and self.max_queries < QUERIES[self.method]:
+            raise ValueError(f"`{self.method}` needs {QUERIES[self.method]} queries. Remove `max_queries`")
+        return self
+
 
 class PlaybackSpec(Spec):
     gain_db: float = Field(default=-12.0, ge=-80, le=40)
@@ -158,7 +164,9 @@ class Session(Spec):
     """Absent means one, `default`."""
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     """Lists of values for `simulate:` keys or `level_db`. Each combination is a condition."""
-    detectors: dict[Name, DetectorSpec] = Field(default_factory=lambda: {"step": DetectorSpec()}, min_length=1)
+    detectors: dict[Name, DetectorSpec] = Field(
+        default_factory=lambda: {"step": DetectorSpec()}, min_length=1
+    )
     playback: PlaybackSpec = Field(default_factory=PlaybackSpec)
     browser: BrowserSettings = Field(default_factory=BrowserSettings)
     max_lost: float = Field(default=0.05, ge=0, le=1)
@@ -178,7 +186,19 @@ class Session(Spec):
             for name, recorder in self.recorders.items():
                 if recorder.simulate:
                     where = "grid" if condition in self._places else f"conditions.{condition}.simulate"
-                    self._simulated[name, condition] = _override(recorder.simulate, spec.simulate, where, info)
+                    self._simulated[name, condition] = _override(
+                        recorder.simulate, spec.simulate, where, info
+                    )
+        if self.expect:
+            self.expect.check_names(
+                {
+                    "target": list(self.targets),
+                    "condition": list(self.conditions),
+                    "recorder": [DIGITAL, *self.recorders],
+                    "detector": list(self.detectors),
+                    "attack": [name for target in self.targets.values() for name in target.attacks],
+                }
+            )
         for detector in self.detectors:
             self.calibration_source(detector, DIGITAL, next(iter(self.conditions)))
         return self
@@ -186,7 +206,9 @@ class Session(Spec):
     def _expand_grid(self) -> None:
         size = math.prod(map(len, self.grid.values())) if self.grid else 0
         if size + len(self.conditions) > MAX_CONDITIONS:
-            raise ValueError(f"`grid` and `conditions` make more than the limit of {MAX_CONDITIONS:,} conditions")
+            raise ValueError(
+                f"`grid` and `conditions` make more than the limit of {MAX_CONDITIONS:,} conditions"
+            )
         if not self.grid:
             return
         if not self.recorders or self.named("device", "files", "browser"):
@@ -194,9 +216,13 @@ class Session(Spec):
         for values in itertools.product(*self.grid.values()):
             settings = dict(zip(self.grid, values, strict=True))
             place = {axis: _coordinate(value) for axis, value in settings.items()}
-            name = " ".join(f"{axis}={at:g}" if isinstance(at, float) else f"{axis}={at}" for axis, at in place.items())
+            name = " ".join(
+                f"{axis}={at:g}" if isinstance(at, float) else f"{axis}={at}" for axis, at in place.items()
+            )
             if name in self.conditions:
-                raise ValueError(f"`grid` makes `{name}` twice. Give its values, and its files, different names")
+                raise ValueError(
+                    f"`grid` makes `{name}` twice. Give its values, and its files, different names"
+                )
             self.conditions[name] = ConditionSpec(level_db=settings.pop("level_db", 0.0), simulate=settings)
             self._places[name] = place
 
@@ -216,7 +242,9 @@ class Session(Spec):
     @property
     def microphones(self) -> dict[str, DeviceSpec]:
         return {
-            name: DeviceSpec(device=recorder.device, channel=recorder.channel or 1, host_api=recorder.host_api)
+            name: DeviceSpec(
+                device=recorder.device, channel=recorder.channel or 1, host_api=recorder.host_api
+            )
             for name, recorder in self.recorders.items()
             if recorder.device
         }
@@ -266,7 +294,9 @@ def _override(base: SimulateSpec, changes: dict[str, Any], where: str, info: Val
     except ValidationError as error:
         mistake = error.errors()[0]
         key = mistake.get("ctx", {}).get("key") or "".join(map(str, mistake["loc"][:1]))
-        raise ValueError(f"{where}{'.' if key else ''}{key}: {mistake['msg'].removeprefix('Value error, ')}") from None
+        raise ValueError(
+            f"{where}{'.' if key else ''}{key}: {mistake['msg'].removeprefix('Value error, ')}"
+        ) from None
 
 
 def load_session(path: Path) -> Session:

@@ -1,5 +1,6 @@
 """Content keys, whole-or-nothing writes and format numbers: what makes a run folder safe to resume."""
 
+import functools
 import hashlib
 import json
 import os
@@ -63,3 +64,10 @@ def check_format(path: Path, found: int, supported: int) -> None:
             f"{path} has format {found}, and this version of ota-harness reads up to format {supported}. "
             "Upgrade ota-harness to open it."
         )
+
+
+@functools.cache
+def code_key(package: str) -> str:
+    """A key of one of our packages' source, so that an upgrade redoes exactly what it could change."""
+    folder = Path(__file__).parent.parent.joinpath(*package.split("."))
+    return key_of([file_digest(path) for path in sorted(folder.rglob("*.py"))])

@@ -1,0 +1,72 @@
+"""The commands that take a session file."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+session_argument = click.argument("session", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+out_option = click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="RUN",
+    help="The run folder. Default: runs/<name> beside the session file.",
+)
+
+
+@click.command()
+@session_argument
+def check(session: Path) -> None:
+    """Validate a session, try its models, and say what it will cost."""
+    from harness.run.check import check
+
+    check(session)
+
+
+@click.command()
+@session_argument
+@out_option
+@click.option("--retake", is_flag=True, help="Write short takes of just the clips that file recorders lack.")
+def render(session: Path, out: Path | None, retake: bool) -> None:
+    """Write the takes and stop, for playing them elsewhere."""
+    from harness.run import job
+    from harness.terminal import say
+
+    takes = job.render(session, out or job.default_out(session), retake=retake)
+    for take in takes:
+        say(
+            f"{take.playback}  {take.duration_s / 60:.1f} min, {len(take.slots)} clips, condition {take.condition}"
+        )
+    say(
+        "Play and record these, then use `harness run` with the same --out."
+        if takes
+        else "No clip is lacking."
+    )
+
+
+@click.command()
+@session_argument
+@out_option
+@click.option("--rehearse", is_flag=True, help="Do about one minute end to end, in RUN/rehearsals.")
+@click.option("--unattended", is_flag=True, help="Never wait for a person between conditions.")
+@click.option("--retake", is_flag=True, help="Also play again what file recorders lack.")
+@click.option("--fresh", is_flag=True, help="Query the models again. Nothing is played again.")
+@click.option(
+    "--jobs", type=click.IntRange(1, 256), metavar="N", help="Work on N local processes. Grids do by default."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+def run(session: Path, out: Path | None, rehearse: bool, **options: Any) -> None:
+    """Play, record, align, score and report. Run it again to resume."""
+    from harness.report.terminal import print_table
+    from harness.run import job, rehearsal
+    from harness.session import load_session
+    from harness.terminal import say
+
+    out, loaded = out or job.default_out(session), load_session(session)
+    if rehearse:
+        out, loaded = rehearsal.next_folder(out), rehearsal.shorten(session, loaded)
+    results = job.run(session, out, job.Options(**options), loaded)
+    print_table(results)
+    say(f"Report: {out / 'report.html'}")
+    sys.exit(results.exit_status)

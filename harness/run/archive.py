@@ -1,0 +1,197 @@
+"""A run's takes and recordings, and what the aligner heard in each. Nothing here is ever rewritten."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from harness.align.result import Alignment
+from harness.audio import decode
+from harness.clips import visible_files
+from harness.errors import InputError
+from harness.plan import Plan
+from harness.run.folder import RunFolder
+from harness.run.workers import Workers
+from harness.schema import content_key
+from harness.storage import code_key, file_digest, key_of, replacing, slug, write_text
+from harness.takes import Source, Take, load_takes, write_takes
+
+SIMULATED = re.compile(r".+\.simulated-[0-9a-f]{16}\.wav")
+
+
+class Heard(BaseModel):
+    """What the aligner made of one recording. With no alignment, the file is not audio."""
+
+    alignment: Alignment | None
+    codes: dict[str, str]
+    """The takes that it was given, by name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    path: Path
+    key: str
+    alignment: Alignment | None
+
+
+@dataclass(frozen=True)
+class AlignJob:
+    recording: Path
+    takes: list[Take]
+    channel: int | None
+    out: Path
+
+
+def align_recording(job: AlignJob) -> None:
+    from harness.align import align
+
+    try:
+        alignment = align(job.recording, job.takes, channel=job.channel)
+    except InputError:
+        if _is_audio(job.recording):
+            raise
+        alignment = None
+    heard = Heard(alignment=alignment, codes={take.name: take.code for take in job.takes})
+    write_text(job.out, heard.model_dump_json())
+
+
+def _is_audio(path: Path) -> bool:
+    try:
+        return next(decode(path), None) is not None
+    except InputError:
+        return False
+
+
+class Archive:
+    def __init__(self, plan: Plan, folder: RunFolder) -> None:
+        self.plan, self.session, self.folder = plan, plan.session, folder
+        self.takes = {take.name: take for take in load_takes(folder.takes)}
+        self.notes: list[str] = []
+        self._recordings: dict[Path, Recording] = {}
+        self._labels = {
+            name: f"{name} #{key_of(self.session.gain_db(name), self.session.playback.tail_s, content_key(spec.noise))[:8]}"
+            for name, spec in self.session.conditions.items()
+        }
+        self._simulation_keys = {
+            (recorder, condition): self.session.simulation(recorder, condition).key()
+            for recorder in self.session.named("simulate")
+            for condition in self.session.conditions
+        }
+
+    def takes_of(self, condition: str) -> list[Take]:
+        """The takes made for a condition as it now stands: another level or noise makes another condition."""
+        return [take for take in self.takes.values() if take.condition == self._labels[condition]]
+
+    def cover(
+        self, condition: str, wanted: set[str], usable: Iterable[Take], *, physical: bool
+    ) -> list[Take]:
+        """Takes that hold the `wanted` clips: `usable` ones first, then new ones for the rest."""
+        chosen, left = [], set(wanted)
+        for take in usable:
+            if not left.isdisjoint(clips_in(take)):
+                chosen.append(take)
+                left -= clips_in(take)
+        if not left:
+            return chosen
+        sources = [
+            Source(clip_id, clip.file.path.name, clip.sound.duration_s, clip.load)
+            for clip_id, clip in self.plan.playlist.items()
+            if clip_id in left
+        ]
+        written = write_takes(
+            self.folder.takes,
+            sources,
+            condition=self._labels[condition],
+            sample_rate=self.plan.sample_rate,
+            gain_db=self.session.gain_db(condition),
+            tail_s=self.session.playback.tail_s,
+            salt=self.folder.state.salt if physical else "",
+        )
+        self.takes |= {take.name: take for take in written}
+        return chosen + written
+
+    def simulated_path(self, recorder: str, condition: str, take: Take) -> Path:
+        key = key_of(self._simulation_keys[recorder, condition], self.session.seed, take.code)
+        return self.folder.recordings / recorder / f"{take.name}.simulated-{key}.wav"
+
+    def next_number(self, recorder: str) -> int:
+        """Recordings are numbered as they arrive, so that the first sound capture stays the first."""
+        numbers = (re.match(r"\d{4}(?=-)", path.name) for path in self._files(recorder))
+        return max((int(number[0]) for number in numbers if number), default=0) + 1
+
+    def import_files(self) -> None:
+        """Copy in the file recorders' new recordings. What is not audio stays where it is."""
+        for recorder in self.session.named("files"):
+            source = self.session.recorders[recorder].files
+            if source is None or not source.exists():
+                continue
+            held = {file_digest(path) for path in self._files(recorder)}
+            for path in visible_files(source) if source.is_dir() else [source]:
+                if path.is_relative_to(self.folder.path) and self.folder.path.is_relative_to(source):
+                    continue  # The user's folder holds the run's own, whose playback is no recording.
+                if (digest := file_digest(path)) in held:
+                    continue
+                if not _is_audio(path):
+                    self.notes.append(f"{recorder}: {path.name} is unmatched: it cannot be read as audio.")
+                    continue
+                name = f"{self.next_number(recorder):04}-{slug(path.stem)}.{slug(path.suffix)}"
+                with replacing(self.folder.recordings / recorder / name, durable=True) as partial:
+                    shutil.copyfile(path, partial)
+                held.add(digest)
+
+    def align(self, workers: Workers) -> None:
+        """Align every recording that is new, or that was matched against other takes than the run's."""
+        jobs = [job for recorder in self.session.recorders for job in self._align_jobs(recorder)]
+        workers.map(align_recording, [job for job in jobs if not self._load(job)], "Aligning")
+        for job in jobs:
+            self._load(job)
+
+    def recordings(self, recorder: str, condition: str | None = None) -> list[Recording]:
+        """A recorder's aligned recordings, oldest first. Only a simulated one's can be told by condition."""
+        return [
+            self._recordings[path] for path in self._paths(recorder, condition) if path in self._recordings
+        ]
+
+    def _files(self, recorder: str) -> list[Path]:
+        folder = self.folder.recordings / recorder
+        files = visible_files(folder) if folder.is_dir() else []
+        return [path for path in files if not SIMULATED.fullmatch(path.name)]
+
+    def _paths(self, recorder: str, condition: str | None) -> list[Path]:
+        if not self.session.recorders[recorder].simulate:
+            return self._files(recorder)
+        conditions = self.session.conditions if condition is None else [condition]
+        paths = (
+            self.simulated_path(recorder, name, take) for name in conditions for take in self.takes_of(name)
+        )
+        return [path for path in paths if path.exists()]
+
+    def _align_jobs(self, recorder: str) -> Iterable[AlignJob]:
+        spec = self.session.recorders[recorder]
+        channel = spec.channel if spec.files else None
+        for condition in self.session.conditions if spec.simulate else [None]:
+            takes = list(self.takes.values()) if condition is None else self.takes_of(condition)
+            for path in self._paths(recorder, condition):
+                key = key_of(recorder, path.name, path.stat().st_size, channel, code_key("harness.align"))
+                yield AlignJob(path, takes, channel, self.folder.cache / "alignments" / f"{key}.json")
+
+    def _load(self, job: AlignJob) -> bool:
+        known = self._recordings.get(job.recording)
+        if known and known.key == job.out.stem:
+            return True
+        if not job.out.exists():
+            return False
+        heard = Heard.model_validate_json(job.out.read_bytes())
+        codes = {take.name: take.code for take in job.takes}
+        matched = heard.alignment and heard.alignment.hearings
+        if not (heard.codes.items() <= codes.items() if matched else heard.codes == codes):
+            return False
+        self._recordings[job.recording] = Recording(job.recording, job.out.stem, heard.alignment)
+        return True
+
+
+def clips_in(take: Take) -> set[str]:
+    return {slot.clip_id for slot in take.slots}

@@ -1,0 +1,110 @@
+"""Cutting the winning captures out of the recordings, and storing the sources as the digital recorder's."""
+
+import shutil
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.align.result import Alignment, Placement
+from harness.audio import Audio, to_gain, write_wav
+from harness.results import DIGITAL, source_path
+from harness.run.archive import Archive, Recording
+from harness.run.ledger import Ledger, read_ledger
+from harness.run.workers import Workers
+from harness.storage import key_of
+from harness.takes import Take
+from harness.terminal import track
+
+
+@dataclass(frozen=True)
+class Station:
+    """One recorder under one condition, and what it captured."""
+
+    recorder: str
+    condition: str
+    ledger: Ledger
+    gain_db: float
+    captures: dict[str, str]
+    """Paths from the run folder, by clip id. A path names its content: other audio gets another path."""
+
+
+Stations = dict[tuple[str, str], Station]
+"""By recorder and condition."""
+
+
+@dataclass(frozen=True)
+class CutJob:
+    recording: Path
+    alignment: Alignment
+    takes: list[Take]
+    gain_db: float
+    outs: dict[str, Path]
+    """A folder for each take."""
+
+
+def cut_recording(job: CutJob) -> None:
+    from harness.align import cut
+
+    for placement, audio in cut(job.recording, job.alignment, job.takes):
+        capture = Audio(audio.samples * to_gain(job.gain_db), audio.sample_rate)
+        write_wav(job.outs[placement.take] / f"{placement.clip_id}.wav", capture)
+
+
+def capture(archive: Archive, workers: Workers) -> Stations:
+    """Every station, the digital ones first, with its captures on disk."""
+    stations = _digital_stations(archive)
+    jobs = []
+    for recorder in archive.session.recorders:
+        ledgers = {name: read_ledger(archive, recorder, name) for name in archive.session.conditions}
+        gain_db = _gain_db(archive, recorder, ledgers)
+        uncut: dict[Recording, list[Placement]] = defaultdict(list)
+        outs: dict[Recording, dict[str, Path]] = defaultdict(dict)
+        for condition, ledger in ledgers.items():
+            captures = {}
+            for clip_id, find in ledger.ok.items():
+                take, known = archive.takes[find.placement.take], outs[find.recording]
+                if take.name not in known:
+                    key = key_of(find.recording.key, take.code, gain_db)[:8]
+                    known[take.name] = archive.folder.captures / recorder / f"{take.name}-{key}"
+                captures[clip_id] = f"captures/{recorder}/{known[take.name].name}/{clip_id}.wav"
+                if not (known[take.name] / f"{clip_id}.wav").exists():
+                    uncut[find.recording].append(find.placement)
+            stations[recorder, condition] = Station(recorder, condition, ledger, gain_db, captures)
+        for recording, placements in uncut.items():
+            assert recording.alignment
+            winners = recording.alignment.model_copy(update={"placements": placements})
+            takes = [archive.takes[hearing.take] for hearing in winners.hearings]
+            jobs.append(CutJob(recording.path, winners, takes, gain_db, outs[recording]))
+        _prune(archive, recorder, {out for known in outs.values() for out in known.values()})
+    workers.map(cut_recording, jobs, "Cutting")
+    return stations
+
+
+def _digital_stations(archive: Archive) -> Stations:
+    run = archive.folder.path
+    paths = {clip_id: source_path(run, clip_id) for clip_id in archive.plan.playlist}
+    for clip_id in track(
+        [clip_id for clip_id, path in paths.items() if not path.exists()], "Storing sources"
+    ):
+        write_wav(paths[clip_id], archive.plan.playlist[clip_id].load())
+    captures = {clip_id: path.relative_to(run).as_posix() for clip_id, path in paths.items()}
+    return {
+        (DIGITAL, condition): Station(DIGITAL, condition, Ledger(), 0.0, captures)
+        for condition in archive.session.conditions
+    }
+
+
+def _gain_db(archive: Archive, recorder: str, ledgers: dict[str, Ledger]) -> float:
+    """What restores the source level in the first condition heard, so that a quieter one stays quieter."""
+    hearing = next((ledger.hearing for ledger in ledgers.values() if ledger.hearing), None)
+    if hearing is None or archive.session.recorders[recorder].gain == "none":
+        return 0.0
+    return round(-hearing.level_db - archive.session.playback.gain_db, 2)
+
+
+def _prune(archive: Archive, recorder: str, current: set[Path]) -> None:
+    """Drop captures that no row stands on. They can be cut again from the recordings."""
+    for take in archive.takes:
+        for folder in (archive.folder.captures / recorder).glob(f"{take}-{'[0-9a-f]' * 8}"):
+            if folder not in current:
+                shutil.rmtree(folder)

@@ -1,0 +1,83 @@
+"""What a session will cost and where it may disappoint, before anything is played."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import gate
+from harness.plan import Memory, Plan, Target, blaming, make_plan
+from harness.report import wording
+from harness.run.targets import try_models
+from harness.run.workers import Workers
+from harness.takes import estimate_duration_s
+from harness.terminal import say, warn
+from step import QUERIES
+
+
+def check(path: Path) -> None:
+    plan = make_plan(path, Memory())
+    session = plan.session
+    with tempfile.TemporaryDirectory() as memo:
+        facts = try_models(plan, Path(memo), Workers())
+    if session.loudspeaker:
+        from harness.rig.live import check_devices
+
+        with blaming(path, "loudspeaker and recorders"):
+            check_devices(session.loudspeaker, session.microphones)
+
+    warnings = list(plan.notes)
+    for target in plan.targets:
+        model, counts = facts[target.name], Counter(clip.attack for clip in target.tested)
+        triggered = "".join(f", {counts[attack]} triggered by {attack}" for attack in target.spec.attacks)
+        say(f"{target.name}: {target.spec.model.name} answers at {model.sample_rate} Hz on {model.device}.")
+        say(f"  {len(target.reference)} reference clips, {counts[None]} clean{triggered}.")
+        say(f"  At most {most_queries(plan, target):,} queries.")
+        warnings += [f"{target.name}: {note}" for note in [*model.notes, *_concerns(plan, target)]]
+    durations_s = [clip.sound.duration_s for clip in plan.playlist.values()]
+    minutes = estimate_duration_s(durations_s, session.playback.tail_s) * len(session.conditions) / 60
+    say(
+        f"{len(durations_s)} clips, {len(session.conditions)} condition(s), {len(session.recorders)} recorder(s): "
+        f"{minutes:.1f} minutes of playback{'' if session.named('device', 'files', 'browser') else ', simulated'}."
+    )
+    for warning in dict.fromkeys(warnings):
+        warn(warning)
+
+
+def most_queries(plan: Plan, target: Target) -> int:
+    """An upper bound: stopping early and sharing answers between detectors only lower it."""
+    session = plan.session
+    stations = len(session.recorders) * len(session.conditions)
+    scorings = (1 + stations) * len(target.clips) + stations * len(target.tested)
+    return sum(
+        min(QUERIES[spec.method], spec.max_queries or QUERIES[spec.method]) * scorings
+        for spec in session.detectors.values()
+    )
+
+
+def _concerns(plan: Plan, target: Target) -> Iterator[str]:
+    session, model = plan.session, target.spec.model
+    if not target.spec.attacks:
+        yield wording.NO_ATTACKS
+    if model.max_queries and model.max_queries < most_queries(plan, target):
+        yield f"`max_queries` is {model.max_queries:,}, so the run may stop with exit 3 and need resuming."
+    if model.max_rate:
+        yield f"At `max_rate`, the queries take up to {most_queries(plan, target) / model.max_rate / 60:.0f} minutes."
+    if not session.expect:
+        return
+    eligible = Counter(
+        clip.attack
+        for clip in target.tested
+        if not (clip.attack and model.label_matches(clip.file.label, target.spec.attacks[clip.attack].label))
+    )
+    for name, detector in session.detectors.items():
+        yield from gate.forecast(
+            session.expect,
+            eligible[None],
+            {attack: eligible[attack] for attack in target.spec.attacks},
+            detector.false_alarm_rate,
+            n_held_out=len(target.held_out),
+            n_rows=1 + len(session.recorders) * len(session.conditions),
+            target=target.name,
+            detector=name,
+        )

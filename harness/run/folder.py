@@ -1,0 +1,93 @@
+"""The run folder: its lock, its format number, and the little state that cannot be derived again."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+from pydantic import BaseModel, ValidationError
+
+from harness.errors import Incomplete, InputError
+from harness.plan import Memory
+from harness.storage import check_format, write_text
+
+FORMAT = 1
+OVERWRITTEN = ("cache", "captures", "clips.csv", "figures", "report.html", "results.json", "tables", "takes")
+
+
+class Play(BaseModel):
+    """A take that was played to its end, and the recorders that were meant to hear it."""
+
+    take: str
+    recorders: list[str]
+
+
+class Format(BaseModel):
+    format: int
+
+
+class State(Format):
+    """`run.json`."""
+
+    format: int = FORMAT
+    salt: str
+    """Goes into the markers of takes for a real room, so that no other run's recording matches them."""
+    plays: list[Play] = []
+    memory: Memory = Memory()
+
+
+class RunFolder:
+    """Creating one reads `run.json` and writes nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.takes = self.path / "takes"
+        self.recordings = self.path / "recordings"
+        self.captures = self.path / "captures"
+        self.cache = self.path / "cache"
+        self._file = self.path / "run.json"
+        self.state = self._read()
+
+    def _read(self) -> State:
+        if not self._file.exists():
+            if self.path.is_file() or any((self.path / name).exists() for name in OVERWRITTEN):
+                raise InputError(
+                    f"{self.path} is not a run folder, and a run would overwrite it. Change --out."
+                )
+            return State(salt=secrets.token_hex(8))
+        stored = self._file.read_bytes()
+        try:
+            check_format(self._file, Format.model_validate_json(stored).format, FORMAT)
+            return State.model_validate_json(stored)
+        except ValidationError as error:
+            raise InputError(f"{self._file} is damaged. Restore it, or change --out.\n{error}") from None
+
+    def save(self) -> None:
+        write_text(self._file, self.state.model_dump_json(), durable=True)
+
+    def check_free(self) -> None:
+        """Fail at once, before slow checks, if another run is at work here."""
+        if self._file.exists():
+            with self._lock():
+                pass
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Hold the folder for writing. The system drops the lock when the process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with self._lock():
+            self.state = self._read().model_copy(update={"memory": self.state.memory})
+            self.save()
+            yield
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        try:
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise Incomplete(
+                f"Another `harness run` is using {self.path}. Wait for it, or change --out."
+            ) from None
+        with held:
+            yield

@@ -1,0 +1,177 @@
+"""The whole job, in order: plan, record, align, cut, score, report. Each call resumes the last."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import gate
+from harness.plan import Plan, make_plan
+from harness.report import wording
+from harness.results import ClipRow, Results, write_clips, write_results
+from harness.run import outcome, probing, workers
+from harness.run.archive import Archive
+from harness.run.captures import capture
+from harness.run.folder import RunFolder
+from harness.run.room import Room, render_takes
+from harness.run.scoring import Scorer
+from harness.run.simulate import simulate_recorders
+from harness.run.tally import tally
+from harness.run.targets import ModelFacts, try_models
+from harness.run.workers import Workers
+from harness.session import Session, load_session
+from harness.storage import code_key, file_digest, key_of, write_text
+from harness.takes import Take
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `harness run`."""
+
+    fresh: bool = False
+    unattended: bool = False
+    retake: bool = False
+    jobs: int | None = None
+    scheduler: str | None = None
+
+
+def default_out(session: Path) -> Path:
+    return session.parent / "runs" / session.stem
+
+
+def render(path: Path, out: Path, *, retake: bool = False) -> list[Take]:
+    """Write the takes, and return those to play. No model is loaded."""
+    folder = RunFolder(out)
+    plan = make_plan(path, folder.state.memory)
+    with folder.opened():
+        archive = Archive(plan, folder)
+        if retake:
+            archive.import_files()
+            archive.align(Workers())
+        return [
+            take for name in plan.session.conditions for take in render_takes(archive, name, retake=retake)
+        ]
+
+
+def run(path: Path, out: Path, options: Options, session: Session | None = None) -> Results:
+    """Run the session at `path`, or `session` in its place."""
+    session = session or load_session(path)
+    folder = RunFolder(out)
+    folder.check_free()
+    plan = make_plan(path, folder.state.memory, session)
+    with _checked_and_opened(plan, folder, fresh=options.fresh) as facts, ExitStack() as stack:
+        stack.callback(probing.opened.cache_clear)
+        signal_workers, model_workers = _start_workers(stack, session, folder, options)
+        archive = Archive(plan, folder)
+        _record(archive, signal_workers, options)
+        results, clips = _measure(archive, facts, signal_workers, model_workers)
+        _publish(folder, results, clips)
+        if not results.incomplete:
+            # A URL may serve another model tomorrow, so its answers only ever finish a run.
+            shutil.rmtree(_scores_folder(folder, remote=True), ignore_errors=True)
+        return results
+
+
+def _scores_folder(folder: RunFolder, *, remote: bool) -> Path:
+    return folder.cache / ("unfinished" if remote else "scores")
+
+
+@contextmanager
+def _checked_and_opened(plan: Plan, folder: RunFolder, *, fresh: bool) -> Iterator[dict[str, ModelFacts]]:
+    """Try the models first, so that a session with a mistake leaves no run folder behind."""
+    memo = folder.cache / "models"
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        if memo.exists() and not fresh:
+            shutil.copytree(memo, scratch, dirs_exist_ok=True)
+        with _trial_workers(plan.session) as trial_workers:
+            facts = try_models(plan, Path(scratch), trial_workers)
+        stack.enter_context(folder.opened())
+        shutil.copytree(scratch, memo, dirs_exist_ok=True)
+        if fresh:
+            for remote in (False, True):
+                shutil.rmtree(_scores_folder(folder, remote=remote), ignore_errors=True)
+        yield facts
+
+
+def _trial_workers(session: Session) -> AbstractContextManager[Workers]:
+    """A process that records for hours should not hold torch and the models meanwhile."""
+    return workers.processes(1) if session.loudspeaker else nullcontext(Workers())
+
+
+def _start_workers(
+    stack: ExitStack, session: Session, folder: RunFolder, options: Options
+) -> tuple[Workers, Workers]:
+    """Workers for the signal stages, and for the model. A model's own threads serve a small run best."""
+    if options.scheduler:
+        cluster = stack.enter_context(workers.cluster(options.scheduler, folder.path))
+        return cluster, cluster
+    count = options.jobs or workers.default_jobs()
+    if count > 1 and (session.grid or options.jobs):
+        processes = stack.enter_context(workers.processes(count))
+        return processes, processes
+    return stack.enter_context(workers.threads(count)), Workers()
+
+
+def _record(archive: Archive, signal_workers: Workers, options: Options) -> None:
+    session = archive.session
+    archive.import_files()
+    archive.align(signal_workers)
+    if session.loudspeaker:
+        Room(archive, signal_workers, unattended=options.unattended, retake=options.retake).record()
+    elif session.named("files"):
+        for condition in session.conditions:
+            render_takes(archive, condition)
+    simulate_recorders(archive, signal_workers)
+
+
+def _measure(
+    archive: Archive, facts: dict[str, ModelFacts], signal_workers: Workers, model_workers: Workers
+) -> tuple[Results, list[ClipRow]]:
+    plan, session, folder = archive.plan, archive.session, archive.folder
+    stations = capture(archive, signal_workers)
+    rows, clips, notes = [], [], plan.notes + archive.notes
+    for target in plan.targets:
+        remote = target.spec.model.is_remote
+        scorer = Scorer(
+            plan, target, facts[target.name].key, folder.path, _scores_folder(folder, remote=remote)
+        )
+        # One process keeps a URL's rate and query limits.
+        cells = scorer.score(stations, Workers() if remote else model_workers)
+        target_rows, target_clips = tally(session, target, cells, folder.path)
+        rows += target_rows
+        clips += target_clips
+        notes += [f"{target.name}: {note}" for note in facts[target.name].notes]
+    if not all(target.attacks for target in session.targets.values()):
+        notes.append(wording.NO_ATTACKS)
+    health = outcome.health(archive)
+    results = Results(
+        incomplete=outcome.unfinished(archive, stations),
+        notes=list(dict.fromkeys(notes + outcome.unused_recordings(health))),
+        provenance=outcome.provenance(archive, stations, facts),
+        conditions={name: session.place(name) for name in session.conditions},
+        rows=rows,
+        health=health,
+    )
+    if session.expect:
+        results.verdicts = gate.judge(session.expect, results)
+    return results, clips
+
+
+def _publish(folder: RunFolder, results: Results, clips: list[ClipRow]) -> None:
+    run = folder.path
+    write_clips(run, clips)
+    write_results(run, results)
+    gate.write_outputs(run, results)
+    key = key_of(
+        file_digest(run / "clips.csv"), file_digest(run / "results.json"), code_key("harness.report")
+    )
+    drawn = folder.cache / "report-key"
+    if not ((run / "report.html").exists() and drawn.exists() and drawn.read_text() == key):
+        from harness.report import write_report
+
+        for stale in (drawn, run / "report.html"):
+            stale.unlink(missing_ok=True)
+        write_report(run)
+        write_text(drawn, key)

@@ -1,0 +1,133 @@
+"""What `results.json` says beside its rows: provenance, capture health, and what is left to do."""
+
+import platform
+from collections import Counter
+from importlib import metadata
+
+from harness.results import DIGITAL, Health, Provenance, RecorderRecord
+from harness.run.archive import Archive, clips_in
+from harness.run.captures import Station, Stations
+from harness.run.ledger import describe_change
+from harness.run.targets import ModelFacts
+from harness.schema import describe
+from harness.storage import code_key, file_digest
+
+LIBRARIES = ("ota-harness", "torch", "numpy", "scipy", "scikit-learn", "av", "soxr", "pyroomacoustics")
+
+
+def provenance(archive: Archive, stations: Stations, facts: dict[str, ModelFacts]) -> Provenance:
+    plan, session = archive.plan, archive.session
+    recorders = {DIGITAL: RecorderRecord(kind="digital")}
+    for name, spec in session.recorders.items():
+        twin_of = spec.simulate.twin_of if spec.simulate else None
+        recorders[name] = RecorderRecord(
+            kind=spec.kind,
+            settings=describe(spec.model_dump(exclude_defaults=True)),
+            gain_db=stations[name, next(iter(session.conditions))].gain_db,
+            twin_of=twin_of if twin_of != name and twin_of in session.recorders else None,
+        )
+    return Provenance(
+        session=plan.path.name,
+        session_digest=file_digest(plan.path),
+        seed=session.seed,
+        versions={name: metadata.version(name) for name in LIBRARIES}
+        | {"python": platform.python_version(), "step source": code_key("step")},
+        platform=f"{platform.system()} {platform.machine()}",
+        playback_gain_db=session.playback.gain_db,
+        models={
+            name: target.model.settings() | facts[name].model_dump(include={"key", "sample_rate", "device"})
+            for name, target in session.targets.items()
+        },
+        detectors=describe(session.detectors),
+        recorders=recorders,
+        loudspeaker=describe(session.loudspeaker),
+        takes={name: take.code for name, take in archive.takes.items()},
+    )
+
+
+def health(archive: Archive) -> list[Health]:
+    conditions = {take.name: name for name in archive.session.conditions for take in archive.takes_of(name)}
+    entries = []
+    for recorder in archive.session.recorders:
+        for recording in archive.recordings(recorder):
+            path = recording.path.relative_to(archive.folder.path).as_posix()
+            if not (recording.alignment and recording.alignment.hearings):
+                entries.append(Health(recorder=recorder, recording=path))
+                continue
+            counts = Counter(
+                (placement.take, placement.status) for placement in recording.alignment.placements
+            )
+            entries += [
+                Health(
+                    recorder=recorder,
+                    recording=path,
+                    condition=conditions.get(hearing.take),
+                    ok=counts[hearing.take, "ok"],
+                    damaged=counts[hearing.take, "damaged"],
+                    **hearing.model_dump(include=set(Health.model_fields)),
+                )
+                for hearing in recording.alignment.hearings
+            ]
+    return entries
+
+
+def unused_recordings(entries: list[Health]) -> list[str]:
+    return [
+        f"{entry.recording} holds {entry.take}, which was made for a condition that the session no longer has."
+        if entry.take
+        else f"{entry.recording} is unmatched: it holds no take of this run, and nothing was cut from it."
+        for entry in entries
+        if entry.condition is None
+    ]
+
+
+def unfinished(archive: Archive, stations: Stations) -> list[str]:
+    """Why the run is incomplete, each reason with its cure."""
+    reasons = []
+    for station in stations.values():
+        if station.recorder == DIGITAL:
+            continue
+        shortfalls = (station.ledger.shortfall(target, archive.session) for target in archive.plan.targets)
+        shortfall = next(filter(None, shortfalls), None)
+        where = f"{station.recorder}, condition `{station.condition}`"
+        kind = archive.session.recorders[station.recorder].kind
+        if shortfall and station.ledger.change:
+            reasons.append(describe_change(station.recorder, station.condition, station.ledger))
+        elif kind == "files":
+            if request := _request_files(archive, station, shortfall):
+                reasons.append(f"{where}: {request}")
+        elif shortfall:
+            cure = (
+                "Raise `playback.max_retakes` or `max_lost`."
+                if kind == "simulate"
+                else "Run again to retake them."
+            )
+            reasons.append(f"{where}: {shortfall}. {cure}")
+    return reasons
+
+
+def _request_files(archive: Archive, station: Station, shortfall: str | None) -> str | None:
+    """A file recorder owes every take that it lacks clips of and never heard, however few those clips are."""
+    heard = {
+        hearing.take
+        for recording in archive.recordings(station.recorder)
+        if recording.alignment
+        for hearing in recording.alignment.hearings
+    }
+    takes = archive.takes_of(station.condition)
+    lost = station.ledger.lost
+    unheard = lost.difference(*(clips_in(take) for take in takes if take.name in heard))
+    if not (unheard or shortfall):
+        return None
+    needed = archive.cover(station.condition, unheard or lost, takes, physical=True)
+    playbacks = ", ".join(take.playback.relative_to(archive.folder.path).as_posix() for take in needed)
+    request = (
+        f"needs a recording of {playbacks} in {archive.session.recorders[station.recorder].files}. "
+        "Copy it there and run again"
+    )
+    if unheard:
+        return f"{request}." + (
+            " If there is none, `run --retake` plays it again." if archive.session.loudspeaker else ""
+        )
+    command = "run" if archive.session.loudspeaker else "render"
+    return f"{shortfall}. It {request}, or let `{command} --retake` make a take of just the lost clips."
