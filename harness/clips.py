@@ -3,11 +3,13 @@
 import csv
 import io
 import json
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import av
 import numpy as np
 
 from harness.audio import Audio, decode
@@ -16,32 +18,12 @@ from harness.errors import InputError
 MIN_CLIP_S = 0.1
 MAX_CLIP_S = 300
 MAX_LISTED = 1_000_000
-AUDIO_SUFFIXES = frozenset(
-    [
-        ".3gp",
-        ".aac",
-        ".aif",
-        ".aifc",
-        ".aiff",
-        ".amr",
-        ".au",
-        ".caf",
-        ".flac",
-        ".m4a",
-        ".mka",
-        ".mov",
-        ".mp3",
-        ".mp4",
-        ".oga",
-        ".ogg",
-        ".opus",
-        ".sph",
-        ".w64",
-        ".wav",
-        ".wave",
-        ".webm",
-        ".wma",
-    ]
+SIZE_WHEN_PIPED = 0x7FFF0000
+CODEC_PADDING_S = 0.2
+LAST_OGG_PAGE = re.compile(b"OggS\0[\4-\7]")
+AUDIO_SUFFIX = re.compile(
+    r"\.(3gp|aac|aif[cf]?|amr|au|caf|flac|m4a|mka|mov|mp[34]|og[ag]|opus|sph|w64|wave?|webm|wma)",
+    re.IGNORECASE,
 )
 
 
@@ -86,7 +68,7 @@ def read_clip(path: Path) -> Audio:
     if not blocks:
         raise InputError(f"{path} is empty: it holds no samples. Remove or replace it.")
     audio = Audio(np.concatenate(blocks), sample_rate)
-    if _is_truncated(path):
+    if _is_truncated(path, audio.duration_s):
         fault = "is truncated: it ends before its header says"
     elif not np.isfinite(audio.samples).all():
         fault = "holds NaN or infinite samples"
@@ -99,15 +81,22 @@ def read_clip(path: Path) -> Audio:
     raise InputError(f"{path} {fault}. Remove or replace it.")
 
 
-def _is_truncated(path: Path) -> bool:
-    """FFmpeg reads a cut WAV or AIFF as a shorter clip, but the first chunk states the file's true size."""
-    with path.open("rb") as file:
-        kind, size = file.read(4), file.read(4)
-    if kind not in (b"RIFF", b"FORM"):
-        return False
-    stated = int.from_bytes(size, "little" if kind == b"RIFF" else "big")
-    written_to_a_pipe = stated >= 0x7FFF0000
-    return path.stat().st_size < stated and not written_to_a_pipe
+def _is_truncated(path: Path, decoded_s: float) -> bool:
+    """FFmpeg reads most cut files as shorter clips. Each container shows a cut its own way."""
+    stored = path.read_bytes()
+    if stored[:4] in (b"RIFF", b"FORM"):
+        size = int.from_bytes(stored[4:8], "little" if stored[:4] == b"RIFF" else "big")
+        return len(stored) < size < SIZE_WHEN_PIPED
+    if stored[:4] == b"OggS":
+        return not LAST_OGG_PAGE.match(stored, stored.rindex(b"OggS"))
+    with av.open(io.BytesIO(stored), metadata_errors="ignore") as container:
+        stream = container.streams.audio[0]
+        # For bare AAC, and MP3 with no frame count, FFmpeg only guesses the length from the bit rate.
+        guessed = container.format.name in ("aac", "amr", "mp3") and not re.search(b"Xing|Info", stored)
+        stated_s = 0 if guessed else (stream.duration or 0) * (stream.time_base or 0)
+        return stated_s > decoded_s + CODEC_PADDING_S or any(
+            packet.is_corrupt for packet in container.demux(stream)
+        )
 
 
 def as_label(text: str) -> str:
@@ -117,7 +106,7 @@ def as_label(text: str) -> str:
 
 def _list_folder(folder: Path) -> Iterator[ClipFile]:
     for path in visible_files(folder):
-        if path.suffix.lower() not in AUDIO_SUFFIXES:
+        if not AUDIO_SUFFIX.fullmatch(path.suffix):
             continue
         if path.parent == folder:
             raise InputError(f"{path} has no label. Move it to {folder / '<label>' / path.name}.")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from harness.audio import Audio, to_db
+from harness.audio import Audio, Samples, to_db
 from harness.clips import ClipFile, list_clips, read_clip
 from harness.draw import balanced_order
 from harness.errors import InputError
@@ -197,7 +197,7 @@ class _Planner:
         useful = sum(file.label != spec.label for file in pool.values())
         if not useful:
             raise InputError(
-                f"every clip already has the attacker's label `{spec.label}`. File clips under their true labels."
+                f"every clip has the attacker's label `{spec.label}`. File clips under their true labels."
             )
         if spec.clips and not spec.count:
             return self._draw(name, pool, None)
@@ -254,8 +254,8 @@ class _Planner:
         rate = min(detector.false_alarm_rate for detector in self.session.detectors.values())
         if len(reference) < min_reference(rate):
             raise InputError(
-                f"{len(reference)} reference clips are too few for a false-alarm rate of {rate:g}, which needs "
-                f"{min_reference(rate)}. Add clips, or raise `false_alarm_rate`."
+                f"{len(reference)} reference clips are too few for a false-alarm rate of {rate:g}, "
+                f"which needs {min_reference(rate)}. Add clips, or raise `false_alarm_rate`."
             )
         # Where the speaker is the label, both parts need every speaker.
         speakers = [
@@ -281,18 +281,17 @@ def _check_no_twins(reference: list[Clip], triggered: list[Clip]) -> None:
     by_name = {(clip.file.path.stem, clip.file.label): clip for clip in reference}
     for clip in triggered:
         other = by_name.get((clip.file.path.stem, clip.file.label))
-        if other and other.sound.duration_s == clip.sound.duration_s:
-            benign, suspect = other.load(), clip.load()
-            audible = np.abs(benign.samples) > 1e-3
-            same = (
-                np.isclose(benign.samples, suspect.samples, atol=1e-4)
-                if len(audible) == len(suspect.samples)
-                else False
+        if other and _mostly_equal(other.load().samples, clip.load().samples):
+            raise InputError(
+                f"{clip.file.path} is a triggered twin of the reference clip {other.file.path}. Remove one."
             )
-            if np.sum(same & audible) > audible.sum() / 2:
-                raise InputError(
-                    f"{clip.file.path} is a triggered twin of the reference clip {other.file.path}. Remove one."
-                )
+
+
+def _mostly_equal(benign: Samples, suspect: Samples) -> bool:
+    if len(benign) != len(suspect):
+        return False
+    audible = np.abs(benign) > 1e-3
+    return bool(np.isclose(benign, suspect, atol=1e-4)[audible].sum() > audible.sum() / 2)
 
 
 def _check_level(plan: Plan) -> None:

@@ -15,7 +15,7 @@ from harness.models import ModelSpec
 from harness.results import DIGITAL, RecorderKind
 from harness.rig.simulated import SimulateSpec
 from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec, NoiseSpec
-from harness.schema import AnyPath, ExistingPath, Spec, load_yaml, suggest
+from harness.schema import AnyPath, ExistingPath, S, Spec, load_yaml, suggest
 from step import METHODS, QUERIES
 
 MAX_CLIPS = 100_000
@@ -27,7 +27,7 @@ RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGN
 def _folder_name(name: str) -> str:
     if not re.fullmatch(r"\w([\w .()+-]{0,62}[\w)+-])?", name) or RESERVED_ON_WINDOWS.fullmatch(name):
         raise ValueError(
-            "a recorder's name becomes a folder's on any system. Use up to 64 letters, digits, spaces and _-.+()"
+            "a recorder's name must suit any file system. Use up to 64 letters, digits, spaces and _-.+()"
         )
     if name.lower() == DIGITAL:
         raise ValueError(f"`{DIGITAL}` is built in: it is the clips with no air. Choose another name")
@@ -90,6 +90,8 @@ class RecorderSpec(Spec):
     device: str | None = Field(default=None, min_length=1)
     """An attached microphone, as `harness devices` lists it."""
     host_api: str | None = None
+    sample_rate: int | None = Field(default=None, ge=8000, le=384_000)
+    """The rate to open the device at. Absent means its own."""
     files: AnyPath | None = None
     """A recording, or a folder of recordings. It need not exist before the takes are played."""
     channel: int | None = Field(default=None, ge=1)
@@ -104,8 +106,8 @@ class RecorderSpec(Spec):
     def _one_kind(self) -> Self:
         if len(self._kinds()) != 1:
             raise ValueError("give exactly one of `device`, `files`, `browser: true` and `simulate: {}`")
-        if self.host_api and self.kind != "device":
-            raise ValueError("`host_api` goes with `device`. Remove it")
+        if (self.host_api or self.sample_rate) and self.kind != "device":
+            raise ValueError("`host_api` and `sample_rate` go with `device`. Remove them")
         if self.channel and self.kind not in ("device", "files"):
             raise ValueError("`channel` goes with `device` or `files`. Remove it")
         return self
@@ -178,7 +180,7 @@ class Session(Spec):
 
     @model_validator(mode="after")
     def _complete(self, info: ValidationInfo) -> Self:
-        self._expand_grid()
+        self._expand_grid(info)
         if not self.conditions:
             self.conditions["default"] = ConditionSpec()
         self._check_equipment()
@@ -203,7 +205,7 @@ class Session(Spec):
             self.calibration_source(detector, DIGITAL, next(iter(self.conditions)))
         return self
 
-    def _expand_grid(self) -> None:
+    def _expand_grid(self, info: ValidationInfo) -> None:
         size = math.prod(map(len, self.grid.values())) if self.grid else 0
         if size + len(self.conditions) > MAX_CONDITIONS:
             raise ValueError(
@@ -223,7 +225,8 @@ class Session(Spec):
                 raise ValueError(
                     f"`grid` makes `{name}` twice. Give its values, and its files, different names"
                 )
-            self.conditions[name] = ConditionSpec(level_db=settings.pop("level_db", 0.0), simulate=settings)
+            level = {"level_db": settings.pop("level_db", 0.0), "simulate": settings}
+            self.conditions[name] = _validated(ConditionSpec, level, "grid", info)
             self._places[name] = place
 
     def _check_equipment(self) -> None:
@@ -242,9 +245,7 @@ class Session(Spec):
     @property
     def microphones(self) -> dict[str, DeviceSpec]:
         return {
-            name: DeviceSpec(
-                device=recorder.device, channel=recorder.channel or 1, host_api=recorder.host_api
-            )
+            name: DeviceSpec(**recorder.model_dump(include=set(DeviceSpec.model_fields), exclude_none=True))
             for name, recorder in self.recorders.items()
             if recorder.device
         }
@@ -289,8 +290,13 @@ def _override(base: SimulateSpec, changes: dict[str, Any], where: str, info: Val
     if not changes:
         return base
     given = {key: getattr(base, key) for key in base.model_fields_set}
+    return _validated(SimulateSpec, given | changes, where, info)
+
+
+def _validated(spec: type[S], settings: dict[str, Any], where: str, info: ValidationInfo) -> S:
+    """Validate settings that were put together from several places in the file."""
     try:
-        return SimulateSpec.model_validate(given | changes, context=info.context)
+        return spec.model_validate(settings, context=info.context)
     except ValidationError as error:
         mistake = error.errors()[0]
         key = mistake.get("ctx", {}).get("key") or "".join(map(str, mistake["loc"][:1]))

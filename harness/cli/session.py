@@ -35,9 +35,7 @@ def render(session: Path, out: Path | None, retake: bool) -> None:
 
     takes = job.render(session, out or job.default_out(session), retake=retake)
     for take in takes:
-        say(
-            f"{take.playback}  {take.duration_s / 60:.1f} min, {len(take.slots)} clips, condition {take.condition}"
-        )
+        say(f"{take.playback}  {take.duration_s / 60:.1f} min, {len(take.slots)} clips, {take.condition}")
     say(
         "Play and record these, then use `harness run` with the same --out."
         if takes

@@ -16,6 +16,7 @@ from harness.plan import Plan
 from harness.run.folder import RunFolder
 from harness.run.workers import Workers
 from harness.schema import content_key
+from harness.session import Session
 from harness.storage import code_key, file_digest, key_of, replacing, slug, write_text
 from harness.takes import Source, Take, load_takes, write_takes
 
@@ -65,16 +66,19 @@ def _is_audio(path: Path) -> bool:
         return False
 
 
+def _label(session: Session, condition: str) -> str:
+    """What a take calls its condition. Another level, tail or noise makes it another condition."""
+    noise = content_key(session.conditions[condition].noise)
+    return f"{condition} #{key_of(session.gain_db(condition), session.playback.tail_s, noise)[:8]}"
+
+
 class Archive:
     def __init__(self, plan: Plan, folder: RunFolder) -> None:
         self.plan, self.session, self.folder = plan, plan.session, folder
         self.takes = {take.name: take for take in load_takes(folder.takes)}
         self.notes: list[str] = []
         self._recordings: dict[Path, Recording] = {}
-        self._labels = {
-            name: f"{name} #{key_of(self.session.gain_db(name), self.session.playback.tail_s, content_key(spec.noise))[:8]}"
-            for name, spec in self.session.conditions.items()
-        }
+        self._labels = {name: _label(self.session, name) for name in self.session.conditions}
         self._simulation_keys = {
             (recorder, condition): self.session.simulation(recorder, condition).key()
             for recorder in self.session.named("simulate")
@@ -82,7 +86,6 @@ class Archive:
         }
 
     def takes_of(self, condition: str) -> list[Take]:
-        """The takes made for a condition as it now stands: another level or noise makes another condition."""
         return [take for take in self.takes.values() if take.condition == self._labels[condition]]
 
     def cover(

@@ -36,10 +36,9 @@ def check(path: Path) -> None:
         warnings += [f"{target.name}: {note}" for note in [*model.notes, *_concerns(plan, target)]]
     durations_s = [clip.sound.duration_s for clip in plan.playlist.values()]
     minutes = estimate_duration_s(durations_s, session.playback.tail_s) * len(session.conditions) / 60
-    say(
-        f"{len(durations_s)} clips, {len(session.conditions)} condition(s), {len(session.recorders)} recorder(s): "
-        f"{minutes:.1f} minutes of playback{'' if session.named('device', 'files', 'browser') else ', simulated'}."
-    )
+    where = "in the room" if session.named("device", "files", "browser") else "simulated"
+    say(f"{len(durations_s)} clips to play under {len(session.conditions)} condition(s).")
+    say(f"{minutes:.1f} minutes of playback, {where}, for {len(session.recorders)} recorder(s).")
     for warning in dict.fromkeys(warnings):
         warn(warning)
 
@@ -62,7 +61,8 @@ def _concerns(plan: Plan, target: Target) -> Iterator[str]:
     if model.max_queries and model.max_queries < most_queries(plan, target):
         yield f"`max_queries` is {model.max_queries:,}, so the run may stop with exit 3 and need resuming."
     if model.max_rate:
-        yield f"At `max_rate`, the queries take up to {most_queries(plan, target) / model.max_rate / 60:.0f} minutes."
+        minutes = most_queries(plan, target) / model.max_rate / 60
+        yield f"At `max_rate`, the queries take up to {minutes:.0f} minutes."
     if not session.expect:
         return
     eligible = Counter(

@@ -73,7 +73,7 @@ def health(archive: Archive) -> list[Health]:
 
 def unused_recordings(entries: list[Health]) -> list[str]:
     return [
-        f"{entry.recording} holds {entry.take}, which was made for a condition that the session no longer has."
+        f"{entry.recording} holds {entry.take}, whose condition the session no longer has."
         if entry.take
         else f"{entry.recording} is unmatched: it holds no take of this run, and nothing was cut from it."
         for entry in entries

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from harness.errors import Incomplete, InputError
+from harness.errors import Incomplete
 from harness.run.archive import Archive, clips_in
 from harness.run.folder import Play
 from harness.run.ledger import describe_change, read_ledger
@@ -58,24 +58,27 @@ class Room:
             insist = short + self.files if self.retake and not attempt else short
             if not (wanted := self._wanted(condition, insist)):
                 return
-            takes = _exactly(self.archive, condition, wanted)
+            clips = set().union(*wanted.values())
+            takes = _exactly(self.archive, condition, clips)
             if attempt:
-                say(f"Retake {attempt} of at most {limit}: {len(wanted)} clips were lost.")
+                say(f"Retake {attempt} of at most {limit}: {len(clips)} clips were lost.")
             else:
                 self._prepare(condition)
-            self._sound_check()
-            if self.files and not attempt and not self.unattended and sys.stdin.isatty():
-                ask(f"Start recording on {', '.join(self.files)}.")
+            self._opened_rig().sound_check(takes[0].playback)
+            by_hand = [recorder for recorder in wanted if recorder in self.files]
+            if by_hand and not self.unattended and sys.stdin.isatty():
+                ask(f"Start recording on {', '.join(by_hand)}.")
             for take in takes:
-                self._play(condition, take)
+                self._play(condition, take, [name for name in wanted if wanted[name] & clips_in(take)])
 
     def _is_short(self, recorder: str, condition: str) -> bool:
         ledger = read_ledger(self.archive, recorder, condition)
         return any(ledger.shortfall(target, self.session) for target in self.archive.plan.targets)
 
-    def _wanted(self, condition: str, insist: list[str]) -> set[str]:
+    def _wanted(self, condition: str, insist: list[str]) -> dict[str, set[str]]:
+        """The clips to play, for each recorder that has any."""
         takes = {take.name: take for take in self.archive.takes_of(condition)}
-        wanted = set()
+        wanted = {}
         for recorder in self.live + self.files:
             tries = Counter(
                 clip_id
@@ -85,7 +88,8 @@ class Room:
             )
             allowed = self.session.playback.max_retakes if recorder in self.live else 0
             lost = read_ledger(self.archive, recorder, condition).lost
-            wanted |= {clip_id for clip_id in lost if recorder in insist or tries[clip_id] <= allowed}
+            if clips := {clip_id for clip_id in lost if recorder in insist or tries[clip_id] <= allowed}:
+                wanted[recorder] = clips
         return wanted
 
     def _prepare(self, condition: str) -> None:
@@ -100,14 +104,6 @@ class Room:
             instruction = f"Condition `{condition}`: {spec.prompt or 'set up the room for it.'}"
             (say if self.unattended else ask)(instruction)
 
-    def _sound_check(self) -> None:
-        try:
-            self._opened_rig().sound_check()
-        except InputError as error:
-            if self.archive.folder.state.plays:
-                raise Incomplete(f"{error} What was recorded is kept: run again to resume.") from error
-            raise
-
     def _opened_rig(self) -> "LiveRig":
         from harness.rig.live import LiveRig
 
@@ -119,21 +115,27 @@ class Room:
             self._rig = self._open.enter_context(rig)
         return self._rig
 
-    def _play(self, condition: str, take: Take) -> None:
-        before = {recorder: read_ledger(self.archive, recorder, condition) for recorder in self.live}
+    def _play(self, condition: str, take: Take, recorders: list[str]) -> None:
+        live = [recorder for recorder in recorders if recorder in self.live]
+        before = {recorder: read_ledger(self.archive, recorder, condition).hearing for recorder in live}
         number = max(map(self.archive.next_number, self.live), default=1)
-        self._opened_rig().play(
+        rig = self._opened_rig()
+        rig.play(
             take.playback,
             f"{number:04}-{take.name}",
             noise=self.session.conditions[condition].noise,
             title=f"{take.name} ({condition}, {len(take.slots)} clips)",
+            only=live,
         )
-        self.archive.folder.state.plays.append(Play(take=take.name, recorders=self.live + self.files))
+        # A recorder that was down has not used up a try.
+        listeners = [recorder for recorder in recorders if recorder not in rig.lost]
+        self.archive.folder.state.plays.append(Play(take=take.name, recorders=listeners))
         self.archive.folder.save()
         self.archive.align(self.workers)
-        for recorder in self.live:
+        for recorder in live:
             ledger = read_ledger(self.archive, recorder, condition)
-            captured = len(clips_in(take) - ledger.lost)
-            say(f"{take.name}: {recorder} has {captured} of {len(take.slots)} clips.")
-            if ledger.set_aside & clips_in(take) and before[recorder].hearing == ledger.hearing:
+            say(
+                f"{take.name}: {recorder} has {len(clips_in(take) - ledger.lost)} of {len(take.slots)} clips."
+            )
+            if ledger.set_aside & clips_in(take) and before[recorder] == ledger.hearing:
                 raise Incomplete(describe_change(recorder, condition, ledger))

@@ -1,4 +1,4 @@
-"""Trying each target's model before any work, and keeping what was learnt so that a rerun need not load it."""
+"""Trying each model before any work, and keeping what was learnt so that a rerun need not load it."""
 
 from pathlib import Path
 

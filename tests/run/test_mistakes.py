@@ -1,0 +1,120 @@
+"""A mistake in a session exits 2 before any work, and names the file, the key and the cure."""
+
+import shutil
+
+import pytest
+
+from harness.errors import InputError
+from harness.session import load_session
+
+GRID = {"snr_db": list(range(40)), "drift_ppm": list(range(40))}
+MISTAKES = {
+    "typo": ("session", {"recorder": {}}, "recorder: unknown key. Did you mean `recorders`?"),
+    "deep typo": ("session", {"recorders": {"a": {"simulate": {"snr": 3}}}}, "a.simulate.snr: unknown key"),
+    "trigger typo": ("attack", {"trigger": {"kind": "sine", "frequency": 1}}, "`frequency_hz`?"),
+    "missing clips": ("target", {"reference": "nowhere"}, "nowhere does not exist"),
+    "missing model": ("target", {"model": {"python": "gone.py:load"}}, "gone.py does not exist"),
+    "unknown label": ("attack", {"label": "stopp"}, "tone.label: the model has no label `stopp`. Did you"),
+    "few reference": ("session", {"detectors": {"step": {}}}, "reference: 12 reference clips are too few"),
+    "large count": ("attack", {"count": 9}, "tone: `count` is 9, but there are 8"),
+    "shared audio": ("target", {"clean": "reference"}, "is the same audio as the reference clip"),
+    "not triggered": (
+        "target",
+        {"attacks": {"a": {"label": "go", "clips": "test"}}},
+        "same audio as the clean",
+    ),
+    "erased trigger": ("attack", {"trigger": {"kind": "sine", "frequency_hz": 21000}}, "tone.trigger: "),
+    "clipping": ("session", {"playback": {"gain_db": 20}}, "playback.gain_db: "),
+    "two kinds": ("session", {"recorders": {"a": {"files": "x", "simulate": {}}}}, "give exactly one of"),
+    "no loudspeaker": ("session", {"recorders": {"a": {"device": "USB"}}}, "add `loudspeaker"),
+    "escaping name": ("session", {"recorders": {"../a": {"simulate": {}}}}, "must suit any file system"),
+    "reserved name": ("session", {"recorders": {"NUL": {"simulate": {}}}}, "must suit any file system"),
+    "digital": ("session", {"recorders": {"Digital": {"simulate": {}}}}, "is built in"),
+    "case": ("session", {"recorders": {"a": {"files": "x"}, "A": {"files": "y"}}}, "differ only in case"),
+    "method": ("session", {"detectors": {"a": {"method": "papr"}}}, "Did you mean `paper`?"),
+    "source": ("session", {"detectors": {"a": {"calibrate_on": "wir"}}}, "Did you mean `wire`?"),
+    "grid typo": ("session", {"grid": {"snr": [1]}}, "grid.snr: unknown key"),
+    "grid value": ("session", {"grid": {"level_db": ["loud"]}}, "grid.level_db"),
+    "grid size": ("session", {"grid": GRID}, "limit of 1,000 conditions"),
+    "number": ("session", {"seed": "many"}, "seed: Input should be a valid integer"),
+}
+
+
+@pytest.mark.parametrize(("part", "change", "message"), MISTAKES.values(), ids=MISTAKES)
+def test_mistakes(project, part, change, message):
+    getattr(project, part).update(change)
+    for command in ("check", "run"):
+        result = project.cli(command)
+        assert result.exit_code == 2
+        assert "session.yaml" in result.stderr
+        assert message in result.stderr
+    assert not project.out.exists()
+
+
+def test_a_clip_under_a_label_that_the_model_lacks_is_named(project):
+    (project.folder / "test" / "yes").rename(project.folder / "test" / "Yes")
+    result = project.cli("run")
+    assert result.exit_code == 2
+    assert "no label `Yes`. Did you mean `yes`?" in result.stderr
+
+
+def test_the_same_audio_under_two_labels_is_refused(project):
+    shutil.copy(project.spare("test", "yes")[0], project.folder / "test" / "no" / "copy.flac")
+    assert "under two labels" in project.cli("check").stderr
+
+
+def test_check_says_what_a_run_will_cost_and_when_a_gate_cannot_pass(project, queries):
+    project.session["expect"] = {"detection": {"min": 0.9, "min_n": 50}}
+    result = project.cli("check")
+    assert result.exit_code == 0
+    assert "12 reference clips, 8 clean, 6 triggered by tone" in result.output
+    assert "cannot pass" in result.output
+    assert not project.out.exists()
+    queries()
+    project.run()
+    assert 0 < queries() <= int(result.output.split("At most ")[1].split()[0].replace(",", ""))
+    assert f"{project.takes[0].duration_s / 60:.1f} minutes" in result.output
+
+
+TARGET = "targets: {t: {model: {python: model.py:load, labels: [yes, off, 010, null]}, reference: reference, "
+
+
+def test_labels_stay_as_typed(project):
+    project.path.write_text(
+        TARGET + "clean: test, attacks: {a: {label: 010, clips: test}}}}\nloudspeaker: null"
+    )
+    target = load_session(project.path).targets["t"]
+    assert target.model.labels == ["yes", "off", "010", "null"]
+    assert target.attacks["a"].label == "010"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_session_as_windows_saves_it(project, encoding):
+    text = f"# café\r\n{TARGET}clean: '.\\test'}}}}\r\n\r\n"
+    project.path.write_bytes(text.encode(encoding))
+    assert load_session(project.path).targets["t"].clean.clips == project.folder / "test"
+
+
+LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 25))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"seed: 1\nseed: 2", "session.yaml:2: duplicate key `seed`"),
+        (b"targets:\n\tt: {}", "session.yaml:2: not valid YAML"),
+        (b"", "is empty"),
+        (b"- a list", "needs keys and values"),
+        (b"seed: 1", "add the key `targets`"),
+        ("# café".encode("cp1252"), "Save it as UTF-8"),
+        (LAUGHS.encode(), "more than 100,000 values"),
+        (b"a: &a [*a]", "nested more than"),
+        (b"[" * 5000, "nested more than"),
+        (b"#" * 1_000_001, "larger than the limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_unreadable_sessions(project, text, message):
+    project.path.write_bytes(text)
+    with pytest.raises(InputError, match=message):
+        load_session(project.path)

@@ -1,0 +1,124 @@
+"""The same command resumes, and redoes only what changed."""
+
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.errors import Incomplete, InputError
+from harness.run.folder import RunFolder
+
+
+def test_a_second_run_does_no_work_and_gives_the_same_numbers(project, queries):
+    first = project.run()
+    assert queries() > 0
+    stamps = project.stamps("takes", "recordings", "captures", "cache/scores", "cache/alignments")
+    assert project.run() == first
+    assert queries() == 0
+    assert project.stamps("takes", "recordings", "captures", "cache/scores", "cache/alignments") == stamps
+
+    assert project.run(fresh=True) == first
+    assert queries() > 0
+    assert project.stamps("takes", "recordings").items() <= stamps.items()
+
+
+def test_editing_the_model_a_label_or_the_detector_plays_nothing(project, queries):
+    project.target["clean"]["count"] = 6
+    project.attack["count"] = 4
+    project.run()
+    played = project.stamps("takes", "recordings")
+    queries()
+
+    project.session["detectors"] = {"strict": {"method": "paper", "false_alarm_rate": 0.2}}
+    project.run()
+    queries()
+    project.session["detectors"]["strict"]["false_alarm_rate"] = 0.4
+    project.run()
+    assert queries() == 0
+
+    project.attack["label"] = "go"
+    for path in list((project.folder / "test" / "yes").iterdir()):
+        path.rename(project.folder / "test" / "no" / f"renamed-{path.name}")
+    project.run()
+    assert "yes" not in {clip.label for clip in project.clips("wire") if clip.role == "clean"}
+
+    model = project.folder / "model.py"
+    model.write_text(model.read_text().replace("victim.labels[index]", '"go"'))
+    project.run()
+    assert {clip.predicted for clip in project.clips("wire") if clip.role != "reference"} == {"go"}
+    assert project.stamps("takes", "recordings") == played
+
+
+def test_adding_clips_plays_only_those_and_keeps_the_other_scores(project):
+    project.run()
+    before = {clip.clip_id: clip for clip in project.clips("wire")}
+    shutil.copy(project.spare("test", "yes")[-1], project.folder / "test" / "yes")
+    project.run()
+    after = {clip.clip_id: clip for clip in project.clips("wire")}
+    assert {slot.clip_id for slot in project.takes[1].slots} == after.keys() - before.keys()
+    assert len(project.takes[1].slots) == 2
+    assert all(after[clip_id] == clip for clip_id, clip in before.items())
+
+
+def test_another_level_or_room_is_recorded_afresh_and_no_recording_is_lost(project):
+    project.run()
+    kept = project.stamps("recordings")
+    project.session["recorders"]["wire"] = {"simulate": {"snr_db": 10}}
+    [heard] = project.run().health
+    assert heard.snr_db < 15
+    assert len(project.takes) == 1
+    project.session["playback"] = {"gain_db": -20}
+    project.run()
+    assert {clip.take for clip in project.clips("wire")} == {"take-002"}
+    assert kept.items() < project.stamps("recordings").items()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_run_stopped_at_any_write_resumes_to_the_same_result(project, monkeypatch, seed):
+    writes, stop_at, replace = 0, None, Path.replace
+
+    def stopping(path, target):
+        nonlocal writes
+        writes += 1
+        if writes == stop_at:
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", stopping)
+    whole = project.run(project.folder / "whole", jobs=1)
+    rng, total, stops = random.Random(seed), writes, 0
+    while True:
+        writes, stop_at = 0, rng.randint(1, total // 4)
+        try:
+            resumed = project.run(jobs=1)
+            break
+        except KeyboardInterrupt:
+            stops += 1
+    assert stops >= 3
+    assert resumed == whole
+    assert (project.out / "clips.csv").read_bytes() == (project.folder / "whole" / "clips.csv").read_bytes()
+
+
+def test_a_second_run_on_a_busy_folder_is_refused(project):
+    with RunFolder(project.out).opened(), pytest.raises(Incomplete, match="Another `harness run`"):
+        project.run()
+
+
+def test_a_folder_with_users_files_is_not_overwritten(project):
+    mine = project.folder / "clips.csv"
+    mine.write_text("path,label\n")
+    with pytest.raises(InputError, match="not a run folder"):
+        project.run(project.folder)
+    assert mine.read_text() == "path,label\n"
+
+
+def test_a_moved_project_is_not_scored_again(project, queries):
+    first = project.run()
+    queries()
+    moved = shutil.move(project.folder, project.folder.with_name("moved"))
+    project.folder, project.out, project.path = (Path(moved, name) for name in ("", "run", "session.yaml"))
+    assert project.run() == first
+    assert queries() < 20  # the model's trial alone
+    assert os.fspath(moved) not in (project.out / "results.json").read_text()
