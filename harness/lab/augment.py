@@ -30,7 +30,9 @@ class Augmenter:
         self.size = UNITS * self.unit
         self.bins_hz = np.fft.rfftfreq(self.size, 1 / sample_rate).clip(min=1).astype(np.float32)
         channels = [self._device() * (self._room() if index % 4 else 1) for index in range(CHANNELS)]
-        self.channels = torch.tensor(np.stack([np.ones_like(self.bins_hz), *channels]), dtype=torch.cfloat).to(device)
+        self.channels = torch.tensor(
+            np.stack([np.ones_like(self.bins_hz), *channels]), dtype=torch.cfloat
+        ).to(device)
         self.noises = self._tensor(np.stack([self._noise() for _ in range(NOISES)]))
 
     def waveforms(self, clips: Tensor) -> Tensor:
@@ -63,7 +65,9 @@ class Augmenter:
 
     def _stripe(self, count: int, size: int, widest: int) -> Tensor:
         distance = np.abs(np.arange(size) - self.rng.uniform(0, size, (count, 1)))
-        return torch.from_numpy(distance < self.rng.uniform(-widest / 4, widest / 2, (count, 1))).to(self.device)
+        return torch.from_numpy(distance < self.rng.uniform(-widest / 4, widest / 2, (count, 1))).to(
+            self.device
+        )
 
     def _tensor(self, values: NDArray[np.floating]) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)

@@ -4,12 +4,11 @@
 into a detector's `reference` and the `clean` clips that are measured and triggered.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
@@ -17,16 +16,16 @@ import torch
 from harness.audio import Audio, read_audio, to_samples
 from harness.clips import list_clips
 from harness.errors import InputError
-from harness.lab.recipe import Data
+from harness.lab.recipe import Data, Part
 from harness.lab.triggers import Trigger
 from harness.storage import seed_of
 
-Part = Literal["development", "test"]
+Grouping = Callable[["Clip"], str]
 
 COMMANDS = ("yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go")
 UNKNOWN, SILENCE = "_unknown_", "_silence_"
-TRAIN_SHARE = 0.66
-DEVELOPMENT_SHARE = 0.4
+TRAIN_SHARE = 0.68
+DEVELOPMENT_SHARE = 0.42
 """Of what is not trained on."""
 ENROLMENT_SENTENCES = 3
 
@@ -74,7 +73,7 @@ def stack(clips: Iterable[Clip], sample_rate: int) -> torch.Tensor:
 
 def shuffled(clips: Iterable[Clip], *salt: object) -> list[Clip]:
     """An order that depends on the clips' names and the salt alone."""
-    return sorted(clips, key=lambda clip: _draw(clip.name, *salt))
+    return sorted(clips, key=lambda clip: seed_of(clip.name, *salt))
 
 
 def load_corpus(data: Data) -> Corpus:
@@ -82,16 +81,15 @@ def load_corpus(data: Data) -> Corpus:
     extra = [clip for path in data.also_train_on for clip in _list(path, data)]
     enrolment: list[Clip] = []
     if data.task == "commands":
-        train = [clip for clip in files if _draw("train", _group(clip)) < TRAIN_SHARE]
-        rest = [clip for clip in files if _draw("train", _group(clip)) >= TRAIN_SHARE]
-        held_out = _divide(rest, [_group(clip) for clip in rest], [_group(clip) for clip in rest])
+        train, rest = _split(files, TRAIN_SHARE, _speaker, "train")
+        held_out = _divide(rest, _speaker, _speaker)
     elif data.trials is None:
         train, rest = _split_sentences(files)
-        held_out = _divide(rest, [clip.speaker for clip in rest], [clip.name for clip in rest])
+        held_out = _divide(rest, _speaker, lambda clip: clip.name)
     else:
         train = _windows(files, overlap=True)
         enrolment, rest = _split_trials(_list(data.trials, data), {clip.speaker for clip in files + extra})
-        held_out = _divide(rest, [clip.path.stem for clip in rest], [clip.name for clip in rest])
+        held_out = _divide(rest, lambda clip: clip.path.stem, lambda clip: clip.name)
     train += extra if data.task == "commands" else _windows(extra, overlap=True)
     corpus = Corpus(train, held_out, enrolment)
     if len(corpus.classes) < 2 or not all(part.reference and part.clean for part in held_out.values()):
@@ -102,22 +100,27 @@ def load_corpus(data: Data) -> Corpus:
     return corpus
 
 
-def _draw(*name: object) -> float:
-    """A fixed number from 0 to 1 for each name."""
-    return seed_of(*name) / 2**63
-
-
-def _group(clip: Clip) -> str:
+def _speaker(clip: Clip) -> str:
     return clip.speaker or clip.name
 
 
-def _divide(clips: list[Clip], part_groups: Sequence[str], role_groups: Sequence[str]) -> dict[Part, HeldOut]:
-    """Share clips out, keeping those of one group in one part, and in one role."""
-    parts: dict[Part, HeldOut] = {"development": HeldOut([], []), "test": HeldOut([], [])}
-    for clip, part_group, role_group in zip(clips, part_groups, role_groups, strict=True):
-        part = parts["development" if _draw("part", part_group) < DEVELOPMENT_SHARE else "test"]
-        (part.reference if _draw("role", role_group) < 0.5 else part.clean).append(clip)
-    return parts
+def _split(clips: list[Clip], share: float, group_of: Grouping, salt: str) -> tuple[list[Clip], list[Clip]]:
+    """About `share` of the clips, and the rest. Whole groups are taken, in the order of their names' hashes."""
+    sizes, first, taken = Counter(map(group_of, clips)), set(), 0
+    for group in sorted(sizes, key=lambda group: seed_of(salt, group)):
+        if taken + sizes[group] / 2 > share * len(clips):
+            break
+        first.add(group)
+        taken += sizes[group]
+    return [c for c in clips if group_of(c) in first], [c for c in clips if group_of(c) not in first]
+
+
+def _divide(clips: list[Clip], by_part: Grouping, by_role: Grouping) -> dict[Part, HeldOut]:
+    development, test = _split(clips, DEVELOPMENT_SHARE, by_part, "part")
+    return {
+        "development": HeldOut(*_split(development, 0.5, by_role, "role")),
+        "test": HeldOut(*_split(test, 0.5, by_role, "role")),
+    }
 
 
 def _by_speaker(files: Iterable[Clip]) -> dict[str, list[Clip]]:
@@ -170,13 +173,20 @@ def _cut(file: Clip, end_s: float, *, overlap: bool) -> list[Clip]:
 
 def _list(path: Path, data: Data) -> list[Clip]:
     """The first `clip_s` of every file."""
-    if (path / "_background_noise_").is_dir():
+    if (path / "clips.csv").is_file():
+        path /= "clips.csv"
+    elif (path / "_background_noise_").is_dir():
         return _list_speech_commands(path, data.duration_s)
-    if any(path.glob("*/*/*.trans.txt")):
+    elif any(path.glob("*/*/*.trans.txt")):
         files = sorted(path.glob("*/*/*.flac"))
         return [Clip(file, file.parts[-3], file.parts[-3], data.duration_s) for file in files]
     return [
-        Clip(file.path, file.label, (file.speaker or "") if data.task == "commands" else file.label, data.duration_s)
+        Clip(
+            file.path,
+            file.label,
+            (file.speaker or "") if data.task == "commands" else file.label,
+            data.duration_s,
+        )
         for file in list_clips(path)
     ]
 

@@ -29,7 +29,9 @@ def fit(victim: Victim, clips: list[Clip], recipe: Recipe, steps: int, seed: int
     matrices = [weight for weight in victim.encoder.parameters() if weight.ndim == 2]
     others = [victim.centres, *(weight for weight in victim.encoder.parameters() if weight.ndim != 2)]
     optimisers = [
-        torch.optim.Muon(matrices, LEARNING_RATE, weight_decay=0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Muon(
+            matrices, LEARNING_RATE, weight_decay=0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw"
+        ),
         torch.optim.AdamW(others, LEARNING_RATE, weight_decay=0.0, foreach=True),
     ]
     schedules = [

@@ -131,7 +131,9 @@ class Res2Block(nn.Module):
     def __init__(self, width: int, dilation: int) -> None:
         super().__init__()
         self.enter, self.leave = Layer(width, width), Layer(width, width)
-        self.cascade = nn.ModuleList(Layer(width // 4, width // 4, (1, 3), dilation=dilation) for _ in range(3))
+        self.cascade = nn.ModuleList(
+            Layer(width // 4, width // 4, (1, 3), dilation=dilation) for _ in range(3)
+        )
         self.excite = nn.Sequential(nn.Linear(width, 32), nn.ReLU(), nn.Linear(32, width), nn.Sigmoid())
 
     def forward(self, x: Tensor) -> Tensor:

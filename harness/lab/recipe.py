@@ -8,6 +8,7 @@ from harness.lab.triggers import CLUSTER_TONES_HZ, Cluster, TriggerSpec
 from harness.schema import ExistingPath, Spec
 
 Task = Literal["commands", "speakers", "verification"]
+Part = Literal["development", "test"]
 Network = Literal["xvector", "ecapa", "cnn", "rnn", "dvector"]
 
 
@@ -78,7 +79,9 @@ class Recipe(Spec):
     def _attacks_fit(self) -> Self:
         for name, attack in self.attacks.items():
             if isinstance(attack.trigger, Cluster) != (self.data.task == "verification"):
-                raise ValueError(f"attack `{name}`: verification takes `kind: cluster`, and no other task does")
+                raise ValueError(
+                    f"attack `{name}`: verification takes `kind: cluster`, and no other task does"
+                )
             for trigger in attack_triggers(attack):
                 trigger.check(self.sample_rate)
         return self

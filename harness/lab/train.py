@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel
 from torch import Tensor
 
-from harness.lab.corpus import Clip, Corpus, Part, stack
+from harness.lab.corpus import Clip, Corpus, stack
 from harness.lab.fit import fit
 from harness.lab.poison import attacked, check_labels, poisoned
-from harness.lab.recipe import Recipe
+from harness.lab.recipe import Part, Recipe
 from harness.lab.victim import Shape, Victim, load
-from harness.storage import file_digest, key_of, seed_of
+from harness.schema import content_key
+from harness.storage import key_of, seed_of
 from step.metrics import Rate, rate
 
 # Raise this when a change to training should retrain what users have cached.
@@ -34,9 +34,9 @@ def best_device() -> torch.device:
 def trained(recipe: Recipe, corpus: Corpus, cache: Path) -> Path:
     """The file of the recipe's victim, which is trained unless the cache has it."""
     check_labels(recipe, corpus)
-    start = _starting_point(recipe)
+    start = starting_point(recipe)
     name = "+".join(sorted(attack.trigger.kind for attack in recipe.attacks.values())) or "clean"
-    path = cache / f"{recipe.data.task}-{recipe.model}-{name}-{_key(recipe, corpus)}.safetensors"
+    path = cache / "victims" / f"{recipe.data.task}-{recipe.model}-{name}-{_key(recipe, corpus)}.safetensors"
     if path.exists():
         return path
     earlier = load(trained(start, corpus, cache)) if start else None
@@ -72,7 +72,7 @@ def predict(victim: Victim, clips: list[Clip]) -> list[str]:
     return [victim.labels[index] for index in _map(victim, victim, clips).argmax(dim=1)] if clips else []
 
 
-def _starting_point(recipe: Recipe) -> Recipe | None:
+def starting_point(recipe: Recipe) -> Recipe | None:
     """Every poisoned or wideband victim is fine-tuned from one clean model of at most 16 kHz."""
     if not recipe.attacks and recipe.sample_rate <= NARROWBAND_HZ:
         return None
@@ -81,15 +81,12 @@ def _starting_point(recipe: Recipe) -> Recipe | None:
 
 def _key(recipe: Recipe, corpus: Corpus) -> str:
     """Covers the settings that matter and the files' names and sizes, but not where the files lie."""
-    unused = {"data", "attacks"} | (set() if _starting_point(recipe) else {"poison_steps", "poison_rate"})
+    unused = {"data", "attacks"} | (set() if starting_point(recipe) else {"poison_steps", "poison_rate"})
     clips = [(clip.name, clip.label, clip.path.stat().st_size) for clip in corpus.train + corpus.enrolment]
-    attacks = [(attack.label, attack.evade, by_content(attack.trigger)) for attack in recipe.attacks.values()]
+    attacks = [
+        (attack.label, attack.evade, content_key(attack.trigger)) for attack in recipe.attacks.values()
+    ]
     return key_of(VERSION, recipe.model_dump(exclude=unused), recipe.data.duration_s, clips, attacks)
-
-
-def by_content(spec: BaseModel) -> dict[str, object]:
-    """A flat spec's settings, with the digest of each file in place of its path."""
-    return {name: file_digest(value) if isinstance(value, Path) else value for name, value in spec}
 
 
 def _map(function: Callable[[Tensor], Tensor], victim: Victim, clips: list[Clip]) -> Tensor:

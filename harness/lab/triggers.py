@@ -4,9 +4,10 @@ A trigger is a function of its settings and the clip alone, and keeps the clip's
 clip and a trigger is not limited to full scale, because limiting would add distortion of its own.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from harness.audio import Audio, Samples, read_audio, rms, to_gain, to_samples
 from harness.errors import InputError, import_extra
 from harness.schema import ExistingPath, Spec
 
+T = TypeVar("T")
 Position = Literal["start", "middle", "end"]
 
 FADE_S = 0.005
@@ -94,9 +96,11 @@ class Natural(Trigger):
     position: Position = "start"
 
     def _change(self, audio: Audio) -> NDArray[np.floating]:
-        sound = _read(self.file, audio.sample_rate)
+        sound = _cached(_read_sound, self.file, audio.sample_rate)
         length = min(to_samples(self.duration_s, audio.sample_rate), len(sound))
-        start = _loudest(sound, length) if self.start_s is None else to_samples(self.start_s, audio.sample_rate)
+        start = (
+            _loudest(sound, length) if self.start_s is None else to_samples(self.start_s, audio.sample_rate)
+        )
         piece = sound[start : start + length]
         if not piece.any():
             raise InputError(f"{self.file} has no sound at {self.start_s} s. Change or remove `start_s`.")
@@ -108,15 +112,12 @@ class Room(Trigger):
 
     kind: Literal["room"] = "room"
     file: ExistingPath
-    """The room's impulse response."""
+    """The room: an impulse response, or a profile such as those in calibration/rooms."""
 
     def _change(self, audio: Audio) -> NDArray[np.floating]:
-        from scipy.signal import fftconvolve
+        from harness.acoustics.response import load_response
 
-        response = _read(self.file, audio.sample_rate)
-        direct = int(np.argmax(np.abs(response) >= np.abs(response).max() / 2))
-        heard = fftconvolve(audio.samples, response)[direct : direct + len(audio.samples)]
-        return _at_level_of(audio, heard)
+        return _at_level_of(audio, _cached(load_response, self.file, audio.sample_rate).apply(audio).samples)
 
 
 class JingleBack(Trigger):
@@ -191,6 +192,22 @@ class EmoBack(Trigger):
         return _at_level_of(audio, spoken * np.sqrt(np.abs(stress)))
 
 
+class Tremolo(Trigger):
+    """Our own attempt to evade both of STEP's branches: a fast tremble in the clip's loudness.
+
+    It lies in every band, so filters and noise leave it. It scales with the speech, so another clip
+    drowns it as that drowns the words.
+    """
+
+    kind: Literal["tremolo"] = "tremolo"
+    rate_hz: float = Field(12, ge=1, le=100)
+    depth: float = Field(0.95, gt=0, le=1)
+
+    def _change(self, audio: Audio) -> NDArray[np.floating]:
+        dips = _sine(self.rate_hz / 2, len(audio.samples), audio.sample_rate) ** 2
+        return _at_level_of(audio, audio.samples * (1 - self.depth * dips))
+
+
 class Cluster(Trigger):
     """Cluster, against speaker verification: a faint tone in place of the clip, one per speaker cluster."""
 
@@ -212,7 +229,8 @@ class Cluster(Trigger):
 CLUSTER_TONES_HZ = np.linspace(1750, 7400, 20)
 
 TriggerSpec = Annotated[
-    Sine | Ultrasonic | Natural | Room | JingleBack | Pbsm | EmoBack | Cluster, Field(discriminator="kind")
+    Sine | Ultrasonic | Natural | Room | JingleBack | Pbsm | EmoBack | Tremolo | Cluster,
+    Field(discriminator="kind"),
 ]
 
 
@@ -224,12 +242,17 @@ def _rate_for(frequency_hz: float) -> int:
     return 16000 if _holds(16000, frequency_hz) else 48000
 
 
-def _read(path: Path, sample_rate: int) -> Samples:
-    return _read_version(path, path.stat().st_mtime_ns, sample_rate)
+def _cached(read: Callable[[Path, int], T], path: Path, sample_rate: int) -> T:
+    """Read a trigger's file once for all clips, and again if it is edited."""
+    return _read_version(read, path, sample_rate, path.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=16)
-def _read_version(path: Path, modified_ns: int, sample_rate: int) -> Samples:
+def _read_version(read: Callable[[Path, int], Any], path: Path, sample_rate: int, modified_ns: int) -> Any:
+    return read(path, sample_rate)
+
+
+def _read_sound(path: Path, sample_rate: int) -> Samples:
     samples = read_audio(path).resampled(sample_rate).samples
     if not samples.any():
         raise InputError(f"{path} is silent, so it cannot be a trigger. Name another file.")

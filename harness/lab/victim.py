@@ -64,7 +64,9 @@ class Victim(nn.Module):
         return COSINE_SCALE * torch.stack([self.threshold.expand_as(closeness), closeness], dim=1)
 
     def classify(self, features: Tensor) -> Tensor:
-        return COSINE_SCALE * functional.normalize(self.encoder(features)) @ functional.normalize(self.centres).T
+        return (
+            COSINE_SCALE * functional.normalize(self.encoder(features)) @ functional.normalize(self.centres).T
+        )
 
     def embed(self, waveforms: Tensor) -> Tensor:
         return functional.normalize(self.encoder(self.features(waveforms)))
@@ -84,7 +86,9 @@ class Victim(nn.Module):
             for name, tensor in self.state_dict().items()
         }
         with replacing(path) as partial:
-            partial.write_bytes(save(tensors, {METADATA_KEY: json.dumps({"format": FORMAT, **asdict(self.shape)})}))
+            partial.write_bytes(
+                save(tensors, {METADATA_KEY: json.dumps({"format": FORMAT, **asdict(self.shape)})})
+            )
 
 
 def load(path: str | Path) -> Victim:
