@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=session.schema.json
 # The demo: synthetic speech, a small model with two backdoors, and three simulated recorders.
 # It needs no network and no sound card.   harness run sessions/demo.yaml
 seed: 0

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=session.schema.json
 # At what distance and noise level does the attack stop working? Twelve simulated conditions.
 #   harness run sessions/grid.yaml [--jobs N | --scheduler tcp://HOST:8786]
 targets:
