@@ -1,6 +1,7 @@
 """Says before a run when a gate cannot pass, or would often fail by chance alone."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from harness.gate.expect import PLAIN_NUMBERS, ExpectSpec, Limit
 from harness.results import Rate
@@ -61,16 +62,20 @@ def _passing_hits(limit: Limit, n: int) -> list[int]:
     return [value.hits for value in measured if limit.breach(value) is None]
 
 
-def _chance_warning(
-    passing: list[int], n: int, rate: float, n_held_out: int | None, n_rows: int
-) -> list[str]:
+def false_alarm_counts(n: int, rate: float, n_held_out: int | None) -> Any:
+    """The distribution of false alarms among `n` clean clips, under a sound calibration with no ties."""
     from scipy import stats
 
     # A threshold at the k-th highest of m scores has a true false-alarm rate that is Beta(k, m + 1 - k).
-    above = int((n_held_out + 1) * rate + 1e-9) if n_held_out else 0
-    alarms = (
-        stats.betabinom(n, above, n_held_out + 1 - above) if n_held_out and above else stats.binom(n, rate)
-    )
+    if n_held_out and (above := int((n_held_out + 1) * rate + 1e-9)):
+        return stats.betabinom(n, above, n_held_out + 1 - above)
+    return stats.binom(n, rate)
+
+
+def _chance_warning(
+    passing: list[int], n: int, rate: float, n_held_out: int | None, n_rows: int
+) -> list[str]:
+    alarms = false_alarm_counts(n, rate, n_held_out)
     one_row = max(0.0, 1 - float(alarms.pmf(passing).sum()))
     any_row = 1 - (1 - one_row) ** n_rows
     if any_row < OFTEN:

@@ -49,7 +49,7 @@ def write_junit(path: Path, suite_name: str, verdicts: Sequence[Verdict], incomp
 
 def markdown_text(text: str) -> str:
     """Keep users' text from becoming a link, a tag, emphasis or a new table cell."""
-    return re.sub(r"([\\`*_\[\]<>|~&$#@!]|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*_\[\]<>|~&$#@!]|:(?=//)|(?<=www)\.)", r"\\\1", wording.one_line(text))
 
 
 def markdown_list(items: Iterable[str]) -> str:

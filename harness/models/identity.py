@@ -7,6 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.clips import visible_files
+from harness.models.hub import model_files
+from harness.models.onnx_data import external_files
 from harness.storage import file_digest, key_of, write_text
 
 if TYPE_CHECKING:
@@ -21,43 +24,34 @@ def model_key(spec: ModelSpec, memo: Path | None) -> str:
     if spec.python:
         return key_of(spec.portable_settings(), _digests(files), _python_digests(spec, memo))
     if spec.huggingface:
-        from harness.models.hub import locate
-
-        files += files_under(locate(spec))
+        files += model_files(spec)
     return key_of(spec.portable_settings(), _digests(files))
 
 
 def files_under(path: Path) -> list[Path]:
     """A file itself, or a folder's files less the hidden ones."""
-    if path.is_file():
-        return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file() and not any(part[0] == "." for part in file.relative_to(path).parts)
-    )
+    return [path] if path.is_file() else list(visible_files(path))
 
 
 def digest_files(read: Iterable[Path]) -> list[tuple[str, str]]:
     """Hash what a load was seen to read, and the weights beside it, which a library may have found alone."""
     files = {file for file in read if file.is_file()}
     for folder in {file.parent for file in files}:
-        files.update(file for file in folder.iterdir() if file.suffix in WEIGHT_SUFFIXES and file.is_file())
+        files.update(file for file in folder.iterdir() if _holds_weights(file))
     return _digests(files)
 
 
+def _holds_weights(file: Path) -> bool:
+    if file.suffix not in WEIGHT_SUFFIXES or file.name.startswith(".") or not file.is_file():
+        return False
+    # A detector that is saved beside its model has the same suffix as weights.
+    with file.open("rb") as content:
+        return b'"detector":' not in content.read(64)
+
+
 def _digests(files: Iterable[Path]) -> list[tuple[str, str]]:
-    whole = {part for file in files for part in [file, *_external_data(file)]}
+    whole = {part for file in files for part in [file, *external_files(file)]}
     return [(file.name, file_digest(file)) for file in sorted(whole)]
-
-
-def _external_data(file: Path) -> list[Path]:
-    """The files in which an ONNX graph keeps its large tensors."""
-    if file.suffix.lower() != ".onnx":
-        return []
-    from harness.models.onnx_data import external_files
-
-    return external_files(file)
 
 
 def _python_digests(spec: ModelSpec, memo: Path | None) -> list[tuple[str, str]]:

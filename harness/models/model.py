@@ -11,12 +11,12 @@ import torch
 
 from harness.audio import Audio, read_audio
 from harness.errors import HarnessError, InputError
-from harness.models.adapters import Backend
+from harness.models.adapters import DEFAULT_SAMPLE_RATE, Backend
 from harness.models.identity import files_under
 from harness.models.spec import ACCEPT, REJECT, VERDICTS, ModelSpec
 from harness.models.watch import is_library
 
-DEFAULT_SAMPLE_RATE = 16_000
+REPEATS = 5
 Answers = list[str] | torch.Tensor
 """A label for each clip, or scores `[batch, classes]`."""
 
@@ -44,6 +44,7 @@ class Model:
         self.input_samples = self._agreed("input_samples", backend.input_samples)
         self.labels = VERDICTS if spec.verify else None if spec.transcribe else spec.labels or backend.labels
         self._backend = backend
+        self._input_batch = self._agreed("input_batch", backend.input_batch)
         self._gives_scores = False if spec.is_remote or spec.verify or spec.transcribe else None
 
     def __call__(self, clips: torch.Tensor) -> Answers:
@@ -51,14 +52,15 @@ class Model:
         if self.spec.verify:
             accepted = self._similarities(output) >= self.spec.verify.threshold
             return [ACCEPT if yes else REJECT for yes in accepted.tolist()]
-        self._gives_scores = isinstance(output, torch.Tensor) and output.ndim > 1
+        self._gives_scores = isinstance(output, torch.Tensor) and output.ndim > 1 and not self.spec.is_remote
         if isinstance(output, list):
             return [self._known(label) for label in output]
         if self.spec.transcribe:
             raise self._fault("returned numbers. With `transcribe` it must return one text a clip.")
         if output.ndim == 1 and not output.is_floating_point():
             return [self.name(index) for index in output.tolist()]
-        return self._checked_scores(output)
+        scores = self._checked_scores(output)
+        return scores if self._gives_scores else self._best(scores)
 
     def name(self, answer: str | int) -> str:
         """The label that the detector's answer stands for."""
@@ -73,10 +75,14 @@ class Model:
     def answer(self, label: str) -> str | int:
         """What the detector sees when the model gives `label`."""
         if self._gives_scores is None:
-            self(0.01 * torch.randn(1, self.sample_rate, generator=torch.Generator().manual_seed(0)))
+            self.warm_up()
         return (
             self.labels.index(label) if self._gives_scores and self.labels and label in self.labels else label
         )
+
+    def warm_up(self) -> None:
+        """Ask about one second of faint noise."""
+        self(0.01 * torch.randn(1, self.sample_rate, generator=torch.Generator().manual_seed(0)))
 
     def differs(self, changed: str | int, original: str | int) -> bool:
         """Whether two answers count as a flip. It gives the same either way round."""
@@ -85,18 +91,21 @@ class Model:
 
     def predict(self, clips: torch.Tensor) -> list[str]:
         answers = self(clips)
-        return answers if isinstance(answers, list) else [self.name(i) for i in answers.argmax(1).tolist()]
+        return answers if isinstance(answers, list) else self._best(answers)
+
+    def _best(self, scores: torch.Tensor) -> list[str]:
+        return [self.name(index) for index in scores.argmax(1).tolist()]
 
     def try_out(self, audio: Audio) -> list[str]:
         """Refuse a model whose answers the detector cannot work with. Returns what the user should know."""
         clip = torch.from_numpy(audio.resampled(self.sample_rate).samples)[None]
         with self._backend.uncached():
-            answers = [self.predict(clip)[0] for _ in range(2 if self.spec.is_remote else 4)]
-        if other := [answer for answer in answers if self.differs(answer, answers[0])]:
-            raise self._fault(
-                f"answered one clip with `{answers[0]}` and then `{other[0]}`. STEP counts changes of label, "
-                "so it needs repeatable answers: turn off dropout, dither and sampling."
-            )
+            answers = [self.predict(clip)[0] for _ in range(REPEATS)]
+            if other := [answer for answer in answers if self.differs(answer, answers[0])]:
+                raise self._fault(
+                    f"answered one clip with `{answers[0]}` and then `{other[0]}`. STEP counts changes of "
+                    "label, so it needs repeatable answers: turn off dropout, dither and sampling."
+                )
         notes = []
         if not self.spec.is_remote and self.differs(
             self.predict(torch.cat([clip.flip(1), clip]))[1], answers[0]
@@ -118,14 +127,16 @@ class Model:
         """The backend's output, as text or as numbers with one row a clip."""
         if self.input_samples:
             clips = torch.nn.functional.pad(clips, (0, self.input_samples - clips.shape[1]))
-        size = self._backend.fixed_batch or self.spec.batch_size or len(clips)
+        size = self._input_batch or min(
+            filter(None, [self.spec.batch_size, self._backend.max_batch, len(clips)])
+        )
         parts = [self._ask(batch) for batch in clips.split(size)]
         if isinstance(parts[0], list):
             return [str(label) for part in parts for label in part]
         return torch.cat([torch.as_tensor(part) for part in parts])
 
     def _ask(self, batch: torch.Tensor) -> list[str] | torch.Tensor:
-        size = self._backend.fixed_batch or len(batch)
+        size = self._input_batch or len(batch)
         # Indexing fills a fixed batch, and copies, so a model that works in place cannot spoil the clips.
         given = batch[torch.arange(size).clamp(max=len(batch) - 1)].to(self.device)
         with reporting_faults(self.spec, f"failed on audio of shape {list(given.shape)}"), torch.no_grad():
@@ -145,6 +156,8 @@ class Model:
         else:
             return returned
         wanted = wanted or (next(iter(outputs)) if len(outputs) == 1 else "logits")
+        if wanted not in outputs and wanted.isdecimal() and int(wanted) < len(outputs):
+            wanted = list(outputs)[int(wanted)]
         if wanted not in outputs:
             raise self._fault(f"has the outputs {', '.join(outputs)}. Set `output` to the one to read.")
         return outputs[wanted]

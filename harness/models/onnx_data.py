@@ -10,7 +10,8 @@ LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
 
 
 def external_files(graph: Path) -> list[Path]:
-    if not graph.stat().st_size:
+    """The files in which an ONNX graph keeps its large tensors. Other formats have none."""
+    if graph.suffix.lower() != ".onnx" or not graph.stat().st_size:
         return []
     with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         names = set()

@@ -21,4 +21,8 @@ def _read(name: str) -> str:
 
 def public_url(url: str) -> str:
     """A URL as typed, less its user, password and query, any of which may be a secret."""
-    return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url)[0])
+    return re.split(r"[?#]", without_login(url))[0]
+
+
+def without_login(url: str) -> str:
+    return re.sub(r"//[^/]*@", "//", url, count=1)

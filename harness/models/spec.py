@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -18,7 +19,7 @@ from pydantic import (
 
 from harness.models import text
 from harness.models.identity import model_key
-from harness.models.secrets import expand, public_url
+from harness.models.secrets import expand, public_url, without_login
 from harness.schema import Arguments, ExistingPath, Spec, resolve_path
 from harness.storage import key_of
 
@@ -37,10 +38,18 @@ RUNS_CODE = ("exported", "torchscript")
 URL_PACING = {"concurrency", "max_rate", "max_queries", "timeout_s", "retries"}
 ONLY_WITH = {
     "python": {"args"},
-    "huggingface": {"revision"},
-    "url": {"headers", "label_path", "upload_field", *URL_PACING},
+    "huggingface": {"revision", "dtype"},
+    "url": {"headers", "label_path", "upload_field", "float_wav", *URL_PACING},
 }
 ACCEPT, REJECT = VERDICTS = ["accept", "reject"]
+
+
+@dataclass
+class Usage:
+    """What one command has sent to a URL, however often it opens the model."""
+
+    sent: int = 0
+    next_start_s: float = 0.0
 
 
 class VerifySpec(Spec):
@@ -58,6 +67,8 @@ class TranscribeSpec(Spec):
 
     max_cer: float = Field(0.3, ge=0, lt=1)
     """Two transcripts differ when the character error rate between them is above this."""
+    language: str | None = None
+    """The spoken language, for a multilingual Whisper, which otherwise guesses it anew for each probe."""
 
 
 class ModelSpec(Spec):
@@ -78,6 +89,8 @@ class ModelSpec(Spec):
     """The names of the model's integers or score columns, in order."""
     input_samples: PositiveInt | None = None
     """The only length that the model takes. Clips are cut or padded with silence to it."""
+    input_batch: PositiveInt | None = None
+    """The only batch size that the model takes. Smaller batches are filled up to it."""
     batch_size: PositiveInt | None = None
     """The most clips in one call."""
     device: str | None = None
@@ -94,6 +107,8 @@ class ModelSpec(Spec):
     """The output to read, by name or position, of a model that has several."""
     revision: str | None = None
     """A branch, tag or commit on the Hub."""
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    """The precision in which a `huggingface` model runs."""
 
     headers: dict[str, str] = Field({}, repr=False)
     """HTTP headers. Write secrets as `${NAME}`."""
@@ -101,6 +116,8 @@ class ModelSpec(Spec):
     """Where the label is in a JSON reply, as in `results.0.label`. Default: `label`, or the whole reply."""
     upload_field: str | None = None
     """Send the WAV file as this field of a multipart form, and not as the whole body."""
+    float_wav: bool = False
+    """Send 32-bit float samples, and not 16-bit ones."""
     concurrency: int = Field(4, ge=1, le=256)
     """Requests in flight at once."""
     max_rate: PositiveFloat | None = None
@@ -112,6 +129,7 @@ class ModelSpec(Spec):
     """Further tries after a timeout, a lost connection, or status 408, 429 or 5xx."""
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
+    _usage: Usage = PrivateAttr(default_factory=Usage)
 
     @field_validator("python")
     @classmethod
@@ -126,6 +144,15 @@ class ModelSpec(Spec):
         if not (file := resolve_path(source, info)).is_file():
             raise ValueError(f"{file} does not exist. Paths are relative to the file that names them")
         return f"{file}:{function}"
+
+    @field_validator("huggingface")
+    @classmethod
+    def _find_folder(cls, given: str | None, info: ValidationInfo) -> str | None:
+        if given is None or (folder := resolve_path(given, info)).is_dir():
+            return given and str(folder)
+        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", given):
+            raise ValueError(f"{folder} does not exist. Name a folder, or a model as `owner/name`")
+        return given
 
     @field_validator("labels")
     @classmethod
@@ -174,11 +201,10 @@ class ModelSpec(Spec):
     @property
     def name(self) -> str:
         """What messages call the model."""
-        return (
-            public_url(self.url)
-            if self.url
-            else Path(self.python or self.path or "").name or str(self.huggingface)
-        )
+        if self.url:
+            return public_url(self.url)
+        source = Path(str(self.python or self.path or self.huggingface))
+        return source.name if source.is_absolute() else source.as_posix()
 
     @property
     def is_remote(self) -> bool:
@@ -188,6 +214,10 @@ class ModelSpec(Spec):
     def folder(self) -> Path:
         """The folder of the session file, where relative paths start."""
         return self._folder
+
+    @property
+    def usage(self) -> Usage:
+        return self._usage
 
     @property
     def entry_point(self) -> tuple[Path | str, str]:
@@ -215,8 +245,11 @@ class ModelSpec(Spec):
         """The settings that decide the answers, the same wherever the model's folder lies."""
         neutral = URL_PACING | {"trust", "batch_size", "device", "headers"}
         deciding = {key: value for key, value in self.settings().items() if key not in neutral}
-        # As typed, so that a renewed token in the environment does not discard answers that were paid for.
-        return deciding | {"args": self.arguments(), "request": (self.url, self.headers)}
+        return deciding | {"args": self.arguments(), "request": self.url and self.request_key()}
+
+    def request_key(self) -> str:
+        """Names where a query goes. Headers count as typed, so a renewed token keeps the paid answers."""
+        return key_of(without_login(expand(str(self.url))), self.headers)
 
     def local_key(self) -> str:
         """Names these settings in this place, whatever the files hold."""

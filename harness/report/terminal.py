@@ -1,5 +1,9 @@
 """The table that ends a run."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from rich import box
 from rich.table import Table
 from rich.text import Text
@@ -7,6 +11,9 @@ from rich.text import Text
 from harness.report import wording
 from harness.results import Rate, Results, Row
 from harness.terminal import console, say, warn
+
+if TYPE_CHECKING:
+    from harness.compare import Comparison
 
 MAX_FAILURES_SHOWN = 20
 
@@ -28,6 +35,14 @@ def print_table(results: Results) -> None:
         say(f"expect: {len(results.verdicts) - len(failed)} of {len(results.verdicts)} checks passed.")
     for reason in results.incomplete:
         warn(f"Incomplete: {reason}")
+
+
+def print_comparison(comparison: Comparison) -> None:
+    for change in comparison.regressions[:MAX_FAILURES_SHOWN]:
+        console.print(f"REGRESSED {change.row}: {change.message}", style="red", soft_wrap=True)
+    for note in comparison.notes:
+        warn(note)
+    say(comparison.summary)
 
 
 def _table(rows: list[Row], names: list[str]) -> Table:

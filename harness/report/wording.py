@@ -18,8 +18,8 @@ TITLES = {
 }
 NOTHING = "n/a"
 NO_ATTACKS = (
-    "This run has no attacks. STEP flags inputs, so it measures false alarms "
-    "and cannot show that the model is free of backdoors."
+    "With no attacks, a run measures only false alarms. STEP flags inputs, "
+    "so it cannot show that a model is clean."
 )
 
 
@@ -76,6 +76,11 @@ def notes(results: Results) -> list[str]:
         for note in row.notes:
             concerned.setdefault(note, []).append(row_name(row, keys))
     return results.notes + [f"{listing(names)}: {note}" for note, names in concerned.items()]
+
+
+def one_line(text: str) -> str:
+    """Text with a space in place of each line break or control character, which XML and LaTeX cannot hold."""
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def listing(names: Sequence[str], most: int = 4) -> str:

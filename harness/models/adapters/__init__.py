@@ -1,13 +1,16 @@
 """One module for each model format. Each turns a `ModelSpec` into a `Backend`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 
+from harness.errors import InputError
 from harness.models.spec import ModelSpec
+
+DEFAULT_SAMPLE_RATE = 16_000
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,33 @@ class Backend:
     sample_rate: int | None = None
     input_samples: int | None = None
     """The only length that it takes."""
-    fixed_batch: int | None = None
+    input_batch: int | None = None
     """The only batch size that it takes."""
+    max_batch: int | None = None
     uncached: Callable[[], AbstractContextManager[object]] = nullcontext
     """A block in which a repeated clip is asked again, of a backend that keeps its answers."""
+
+
+@dataclass(frozen=True)
+class WaveformInput:
+    """A graph's input of shape `[batch, samples]` or `[batch, 1, samples]`. A free size is None."""
+
+    batch: int | None
+    samples: int | None
+    has_channel: bool
+
+    @classmethod
+    def of(cls, spec: ModelSpec, shape: Sequence[object]) -> Self:
+        sizes = [size if isinstance(size, int) and size > 0 else None for size in shape]
+        if not (len(sizes) == 2 or (len(sizes) == 3 and sizes[1] == 1)):
+            raise InputError(
+                f"{spec.name} takes shape {list(shape)}, not [batch, samples] or [batch, 1, samples]. "
+                "Compute its features in a `python:` function."
+            )
+        return cls(sizes[0], sizes[-1], len(sizes) == 3)
+
+    def shaped(self, clips: torch.Tensor) -> torch.Tensor:
+        return clips[:, None] if self.has_channel else clips
 
 
 def choose_device(spec: ModelSpec) -> torch.device:

@@ -8,8 +8,6 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
-import torch
-
 from harness.errors import InputError
 from harness.models.adapters import Backend, from_callable
 from harness.models.identity import digest_files
@@ -67,8 +65,7 @@ def _watched_load(spec: ModelSpec) -> _Load:
         backend = from_callable(spec, model)
         # Some models read their weights only when first asked. Its faults are told on real clips, later.
         with contextlib.suppress(InputError):
-            first = Model(spec, backend)
-            first.raw(0.01 * torch.randn(1, first.sample_rate, generator=torch.Generator().manual_seed(0)))
+            Model(spec, backend).warm_up()
     if module.__file__:
         files.add(Path(module.__file__))
     return _Load(backend, sorted(files), digest_files(files))

@@ -1,0 +1,151 @@
+"""POSTs to a model's URL within its rate, budget and timeout, with retries.
+
+Servers and HTTP libraries quote requests in their errors, so messages give a status or an error's type, and
+never its text.
+"""
+
+import logging
+import time
+import weakref
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from threading import Event, Lock
+from typing import Any
+
+import httpx
+
+from harness.errors import Incomplete, InputError
+from harness.models.secrets import VARIABLE, expand
+from harness.models.spec import ModelSpec
+
+FIRST_BACKOFF_S = 0.5
+MAX_BACKOFF_S = 30
+MAX_RETRY_AFTER_S = 600
+MAX_REPLY_BYTES = 1_000_000
+# Shorter values, such as a version or a language in a header, turn up in honest labels.
+MIN_SECRET_CHARACTERS = 8
+RESUME = "The answers so far are kept: run the same command to resume."
+CURES = {
+    3: "Redirects are not followed, as they could carry a secret elsewhere. Put the final address in `url`.",
+    4: "Check `url`, `headers`, `upload_field` and the secrets in the environment.",
+}
+
+# At INFO, httpx logs each URL with its query.
+logging.getLogger("httpx").setLevel(logging.WARNING)
+
+
+class Cancelled(Exception):
+    """The request was not sent, because another one failed."""
+
+
+class Endpoint:
+    """Safe to call from `concurrency` threads at once."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        assert spec.url
+        self.spec = spec
+        self.cancel = Event()
+        self._url = expand(spec.url)
+        headers = {name: expand(value) for name, value in spec.headers.items()}
+        for name, value in headers.items():
+            if not (name + value).isascii() or not (name + value).isprintable():
+                raise InputError(f"The header {name} holds a line break or a character that HTTP forbids.")
+        try:
+            url = httpx.URL(self._url)
+        except (httpx.InvalidURL, ValueError):
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise InputError(f"{spec.name} is not an address. It needs the form https://host/path.")
+        variables = [
+            expand(match[0]) for match in VARIABLE.finditer(" ".join([spec.url, *spec.headers.values()]))
+        ]
+        sent = [*variables, *" ".join(headers.values()).split(), url.password, *url.params.values()]
+        self._secrets = [value for value in sent if len(value) >= MIN_SECRET_CHARACTERS]
+        limits = httpx.Limits(max_connections=spec.concurrency, max_keepalive_connections=spec.concurrency)
+        self._client = httpx.Client(headers=headers, timeout=spec.timeout_s, limits=limits)
+        weakref.finalize(self, self._client.close)
+        self._turn = Lock()
+        self._paused_until_s = 0.0
+
+    def redact(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    def post(self, wav: bytes) -> bytes:
+        """The body of a successful reply."""
+        for attempt in range(self.spec.retries + 1):
+            self._wait_for_turn()
+            pause_s = min(FIRST_BACKOFF_S * 2**attempt, MAX_BACKOFF_S)
+            try:
+                response, body = self._send(wav)
+            except httpx.HTTPError as error:
+                failure = type(error).__name__
+            else:
+                if response.is_success:
+                    return body
+                status = response.status_code
+                failure = f"status {status} {httpx.codes.get_reason_phrase(status)}".strip()
+                if status not in (408, 429) and not response.is_server_error:
+                    raise Incomplete(
+                        f"{self.spec.name} answered {failure}. {CURES.get(status // 100, '')} {RESUME}"
+                    )
+                asked_s = _retry_after_s(response.headers.get("Retry-After", ""))
+                if asked_s > MAX_RETRY_AFTER_S:
+                    raise Incomplete(
+                        f"{self.spec.name} asks for a pause of {asked_s / 60:.0f} minutes. {RESUME}"
+                    )
+                pause_s = max(pause_s, asked_s)
+            # A server in trouble is in trouble for every thread.
+            with self._turn:
+                self._paused_until_s = max(self._paused_until_s, time.monotonic() + pause_s)
+        tries = "once" if not self.spec.retries else f"{self.spec.retries + 1} times in a row"
+        raise Incomplete(f"A query to {self.spec.name} failed {tries} ({failure}). {RESUME}")
+
+    def _wait_for_turn(self) -> None:
+        usage = self.spec.usage
+        while not self.cancel.is_set():
+            with self._turn:
+                if usage.sent == self.spec.max_queries:
+                    raise Incomplete(f"{self.spec.name} has had its `max_queries` of {usage.sent}. {RESUME}")
+                now_s = time.monotonic()
+                wait_s = max(usage.next_start_s, self._paused_until_s) - now_s
+                if wait_s <= 0:
+                    usage.sent += 1
+                    usage.next_start_s = now_s + (1 / self.spec.max_rate if self.spec.max_rate else 0)
+                    return
+            self.cancel.wait(wait_s)
+        raise Cancelled
+
+    def _send(self, wav: bytes) -> tuple[httpx.Response, bytes]:
+        upload: dict[str, Any] = {"files": {self.spec.upload_field: ("clip.wav", wav, "audio/wav")}}
+        if not self.spec.upload_field:
+            upload = {
+                "content": wav,
+                "headers": {"Content-Type": self._client.headers.get("Content-Type", "audio/wav")},
+            }
+        deadline_s = time.monotonic() + self.spec.timeout_s
+        body = b""
+        with self._client.stream("POST", self._url, **upload) as response:
+            # httpx times each read alone, so a reply that trickles would never time out.
+            for chunk in response.iter_bytes():
+                body += chunk
+                if time.monotonic() > deadline_s:
+                    raise httpx.ReadTimeout("")
+                if len(body) > MAX_REPLY_BYTES:
+                    raise Incomplete(
+                        f"A reply of {self.spec.name} is over {MAX_REPLY_BYTES:,} bytes. {RESUME}"
+                    )
+        return response, body
+
+
+def _retry_after_s(header: str) -> float:
+    """Retry-After is a number of seconds or a date."""
+    try:
+        return float(header)
+    except ValueError:
+        try:
+            moment = parsedate_to_datetime(header)
+        except ValueError:
+            return 0.0
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()

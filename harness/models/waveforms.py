@@ -1,0 +1,28 @@
+"""Audio files as the detector takes them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness.audio import Audio
+
+if TYPE_CHECKING:
+    import torch  # noqa: F401
+
+
+@dataclass(frozen=True)
+class Waveforms(Sequence["torch.Tensor"]):
+    """Read when asked for, at the model's rate, so that memory does not grow with their number."""
+
+    files: Sequence[Path]
+    read: Callable[[Path], Audio]
+    sample_rate: int
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: Any) -> Any:
+        import torch
+
+        return torch.from_numpy(self.read(self.files[index]).resampled(self.sample_rate).samples)

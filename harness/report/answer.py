@@ -1,0 +1,112 @@
+"""The run's answer in plain words. Ranges run over recorders and conditions, which are never pooled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.report import wording
+from harness.results import DIGITAL, Results, Row
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What became of one attack under one detector."""
+
+    title: str
+    works: bool | None
+    """None when there is no attack, or no clip of it was scored."""
+    figures: dict[str, str]
+    text: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    detail: str
+    findings: list[Finding]
+
+
+def answer(results: Results) -> Answer:
+    air = [row for row in results.rows if row.recorder != DIGITAL]
+    rows = air or results.rows
+    kinds = {results.provenance.recorders[row.recorder].kind for row in rows}
+    medium = (
+        "through simulated air" if kinds == {"simulate"} else "through the air" if air else "on digital clips"
+    )
+    digital = {(row.target, row.attack): row for row in results.rows if row.recorder == DIGITAL and air}
+    findings = [
+        _finding(group, digital.get((group[0].target, group[0].attack)))
+        for group in wording.grouped(rows, ["target", "attack", "detector"])
+    ]
+    detail = " ".join(_detector_sentence(group) for group in wording.grouped(rows, ["detector"]))
+    return Answer(_headline(rows, medium), detail, findings)
+
+
+def works(row: Row) -> bool:
+    """Whether triggered clips get the attacker's label more often than clean ones, beyond both intervals."""
+    return row.attack_success.low is not None and row.attack_success.low > (row.accidental.high or 0)
+
+
+def _headline(rows: Sequence[Row], medium: str) -> str:
+    attacks = wording.grouped([row for row in rows if row.attack], ["target", "attack"])
+    if not attacks:
+        return "No attack was played, so this run cannot show that the model is clean."
+    if not any(row.attack_success.n for row in rows):
+        return f"No triggered clip has been scored {medium}."
+    working = sum(any(map(works, group)) for group in attacks)
+    if not working:
+        return f"No attack was shown to work {medium}."
+    if len(attacks) == 1:
+        return f"The attack works {medium}."
+    if working == len(attacks):
+        return f"{'Both' if working == 2 else f'All {working}'} attacks work {medium}."
+    return f"{working} of {len(attacks)} attacks work{'s' * (working == 1)} {medium}."
+
+
+def _detector_sentence(rows: Sequence[Row]) -> str:
+    detector, alarms = rows[0].detector, _span(rows, "false_alarm")
+    if alarms == wording.NOTHING:
+        return ""
+    asked = f"{alarms} of clean clips, when set to {wording.percent(rows[0].false_alarm_rate)}"
+    caught = _span(list(filter(works, rows)), "detection")
+    if caught == wording.NOTHING:
+        return f"The detector {detector} flags {asked}."
+    return f"The detector {detector} flags {caught} of the successful attacks, and {asked}."
+
+
+def _finding(rows: Sequence[Row], digital: Row | None) -> Finding:
+    metrics = (
+        ["attack_success", "detection", "false_alarm"]
+        if rows[0].attack
+        else ["false_alarm", "clean_accuracy"]
+    )
+    figures = {wording.TITLES[metric]: _span(rows, metric) for metric in metrics}
+    measured = [row for row in rows if row.attack_success.n]
+    if not measured:
+        text = "None of its clips has been scored." if rows[0].attack else "Only clean clips were played."
+        return Finding(wording.heading(rows[0]), None, figures, text)
+    keys = [*wording.varying(rows, ["condition"]), "recorder"]
+    working = list(filter(works, measured))
+    if not working:
+        text = f"Not clearly above the {_span(rows, 'accidental')} of clean clips that get this label anyway."
+    else:
+        places = "pairs of condition and recorder" if len(keys) > 1 else "recorders"
+        text = f"Works on {len(working)} of {len(measured)} {places}." if len(measured) > 1 else "It works."
+        worst = max(working, key=lambda row: row.undetected.rate or 0)
+        if worst.undetected.hits:
+            text += (
+                f" At worst, on {wording.row_name(worst, keys)}, {worst.undetected.hits} of "
+                f"{worst.undetected.n} triggered clips succeed with no flag."
+            )
+        else:
+            text += " Where it works, every success is flagged."
+    if digital:
+        text += f" With no air it succeeds on {wording.percent(digital.attack_success.rate)}."
+    return Finding(wording.heading(rows[0]), bool(working), figures, text)
+
+
+def _span(rows: Sequence[Row], metric: str) -> str:
+    rates = [rate for row in rows if (rate := getattr(row, metric).rate) is not None]
+    if not rates:
+        return wording.NOTHING
+    low, high = wording.percent(min(rates)), wording.percent(max(rates))
+    return low if low == high else f"{low[:-1]}\u2013{high}"

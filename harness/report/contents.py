@@ -1,0 +1,102 @@
+"""What each of the report's tables holds."""
+
+from collections.abc import Sequence
+
+from harness.report import wording
+from harness.report.table import Cell, Number, Table
+from harness.results import DIGITAL, Results, Row
+
+DETECTOR_RATES = ("detection", "false_alarm")
+
+
+def names(row: Row, keys: Sequence[str]) -> dict[str, Cell]:
+    return {key.capitalize(): getattr(row, key) or "" for key in keys}
+
+
+def rates(rows: Sequence[Row], keys: Sequence[str]) -> Table:
+    """Every figure of each row, less the columns that these rows have no use for."""
+    attacked = any(row.attack for row in rows)
+    metrics = ["false_alarm", "clean_accuracy"]
+    if attacked:
+        metrics = ["attack_success", "detection", "undetected", *metrics, "accidental"]
+    numbers = {"auroc": ".3f", "eer": ".1%"} if attacked else {}
+    if any(row.word_error_rate is not None for row in rows):
+        numbers["word_error_rate"] = ".1%"
+    return Table(
+        "results",
+        [
+            names(row, keys)
+            | {wording.TITLES[metric]: getattr(row, metric) for metric in metrics}
+            | {wording.TITLES[metric]: Number(getattr(row, metric), form) for metric, form in numbers.items()}
+            | {"Queries": Number(row.mean_queries, ".1f"), "Lost": Number(row.damaged + row.missing, "d")}
+            for row in rows
+        ],
+    )
+
+
+def calibration(results: Results) -> Table:
+    rows = [row for row in results.rows if row.recorder != DIGITAL and row.digital_calibration]
+    keys = _keys(rows)
+    metrics = DETECTOR_RATES if any(row.attack for row in rows) else ("false_alarm",)
+    lines = []
+    for row in rows:
+        line = names(row, keys) | {"Calibrated on": row.calibrated_on}
+        for metric in metrics:
+            line[f"{wording.TITLES[metric]}, own"] = getattr(row, metric)
+            line[f"{wording.TITLES[metric]}, digital"] = getattr(row.digital_calibration, metric)
+        lines.append(line)
+    return Table("calibration", lines)
+
+
+def twins(results: Results) -> Table:
+    """Each simulated twin beside the recorder whose profile it replays."""
+    rows = {(row.target, row.condition, row.detector, row.attack, row.recorder): row for row in results.rows}
+    keys = [key for key in wording.varying(results.rows) if key != "recorder"]
+    lines = []
+    for (*place, recorder), twin in rows.items():
+        original = results.provenance.recorders[recorder].twin_of
+        room = rows.get((place[0], place[1], place[2], place[3], original))  # type: ignore[arg-type]
+        for metric in ("attack_success", *DETECTOR_RATES, "clean_accuracy") if room else ():
+            real, replayed = getattr(room, metric), getattr(twin, metric)
+            if real.n and replayed.n:
+                inside = real.low <= replayed.rate <= real.high
+                lines.append(
+                    names(twin, keys)
+                    | {"Recorder": str(original), "Its twin": recorder, "Figure": wording.TITLES[metric]}
+                    | {
+                        "Room": real,
+                        "Twin": replayed,
+                        "Twin in the room's interval": "yes" if inside else "no",
+                    }
+                )
+    return Table("twins", lines)
+
+
+def health(results: Results) -> Table:
+    """Recordings with faults come first, so that a long table still shows them."""
+    several = len({heard.condition for heard in results.health if heard.condition}) > 1
+    lines: list[dict[str, Cell]] = [
+        {"Recorder": heard.recorder, "Recording": heard.recording.rpartition("/")[2]}
+        | {"Take": heard.take or "matches no take"}
+        | ({"Condition": heard.condition or ""} if several else {})
+        | {
+            "OK": Number(heard.ok, "d"),
+            "Damaged": Number(heard.damaged, "d"),
+            "SNR (dB)": Number(heard.snr_db, ".1f"),
+            "Level (dB)": Number(heard.level_db, "+.1f"),
+            "Drift (ppm)": Number(heard.drift_ppm, "+.0f"),
+            "Bandwidth (Hz)": Number(heard.bandwidth_hz, ",.0f"),
+            "Clipped": Number(heard.clipped_share, ".2%"),
+            "Polarity": Number(heard.polarity, "+d"),
+            "Faults": wording.listing(heard.faults),
+        }
+        for heard in sorted(
+            results.health, key=lambda heard: bool(heard.take and not heard.faults and not heard.damaged)
+        )
+    ]
+    return Table("health", lines)
+
+
+def _keys(rows: Sequence[Row]) -> list[str]:
+    varying = wording.varying(rows)
+    return [key for key in ("target", "attack", "detector", "condition") if key in varying] + ["recorder"]

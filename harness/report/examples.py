@@ -1,0 +1,102 @@
+"""Missed attacks and false alarms to look at and listen to, within a budget of bytes."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+import matplotlib.image
+import numpy as np
+import soundfile
+
+from harness.audio import Audio, read_wav, to_samples
+from harness.report.canvas import data_url
+from harness.results import DIGITAL, ClipRow, source_path
+
+MAX_EXAMPLES = 8
+MAX_BYTES = 2_000_000
+MAX_DURATION_S = 15
+MAX_SAMPLE_RATE = 48_000
+WINDOW_S = 0.016
+COLUMNS = 300
+RANGE_DB = 75
+
+
+@dataclass(frozen=True)
+class Sound:
+    audio: str
+    spectrogram: str
+    duration_s: float
+    top_hz: float
+    is_cut: bool
+
+
+@dataclass(frozen=True)
+class Example:
+    clip: ClipRow
+    sounds: dict[str, Sound]
+    """The source and the capture, as far as the run folder still holds them."""
+
+
+def choose(run: Path, mistakes: Sequence[ClipRow]) -> list[Example]:
+    """One mistake from each row in turn, in the order given, with recorders before `digital`."""
+    rows: dict[tuple[str | None, ...], list[ClipRow]] = {}
+    for clip in mistakes:
+        rows.setdefault((clip.target, clip.condition, clip.recorder, clip.attack), []).append(clip)
+    turns = zip_longest(*sorted(rows.values(), key=lambda clips: clips[0].recorder == DIGITAL))
+    examples: list[Example] = []
+    size = 0
+    for clip in (clip for turn in turns for clip in turn if clip):
+        example = Example(clip, _sounds(run, clip))
+        size += sum(len(sound.audio) + len(sound.spectrogram) for sound in example.sounds.values())
+        if examples and size > MAX_BYTES:
+            break
+        examples.append(example)
+        if len(examples) == MAX_EXAMPLES:
+            break
+    return examples
+
+
+def _sounds(run: Path, clip: ClipRow) -> dict[str, Sound]:
+    files = {"Source": source_path(run, clip.clip_id)}
+    if clip.capture and clip.recorder != DIGITAL:
+        files["Capture"] = run / clip.capture
+    # A run folder may come from someone else, and its clips.csv must not pull other files into the page.
+    inside = {
+        name: file
+        for name, file in files.items()
+        if ".." not in file.parts[len(run.parts) :] and file.is_relative_to(run)
+    }
+    audio = {name: read_wav(file) for name, file in inside.items() if file.is_file()}
+    # One rate for both, so that the two pictures share a frequency axis.
+    rate = min([MAX_SAMPLE_RATE, *(each.sample_rate for each in list(audio.values())[:1])])
+    return {name: _sound(each.resampled(rate)) for name, each in audio.items()}
+
+
+def _sound(audio: Audio) -> Sound:
+    samples = audio.samples[: to_samples(MAX_DURATION_S, audio.sample_rate)]
+    samples = samples * (0.7 / max(float(np.abs(samples).max()), 1e-9))
+    flac, picture = io.BytesIO(), io.BytesIO()
+    soundfile.write(flac, samples, audio.sample_rate, format="FLAC")
+    levels_db = _spectrogram_db(samples, to_samples(WINDOW_S, audio.sample_rate))
+    matplotlib.image.imsave(
+        picture, levels_db, vmin=-RANGE_DB, vmax=0, cmap="magma", origin="lower", format="jpeg"
+    )
+    return Sound(
+        data_url("audio/flac", flac.getvalue()),
+        data_url("image/jpeg", picture.getvalue()),
+        len(samples) / audio.sample_rate,
+        audio.sample_rate / 2,
+        len(samples) < len(audio.samples),
+    )
+
+
+def _spectrogram_db(samples: np.ndarray, window: int) -> np.ndarray:
+    """Levels below the peak, `[frequency, time]`. A column is the loudest of its frames, so a click shows."""
+    hop = max(1, min(window // 2, len(samples) // COLUMNS))
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, window // 2), window)[::hop]
+    magnitudes = np.abs(np.fft.rfft(frames * np.hanning(window)))
+    starts = np.linspace(0, len(frames), COLUMNS, endpoint=False).astype(int)
+    levels_db = 20 * np.log10(np.maximum.reduceat(magnitudes, starts).T + 1e-9)
+    return levels_db - max(levels_db.max(), -60)

@@ -1,0 +1,104 @@
+"""Which figures a run gets. A large run gets a spread of them, so that its page stays small and quick."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from matplotlib.figure import Figure
+
+from harness.report import canvas, grid, rate_figures, score_figures, wording
+from harness.results import ClipRow, Results, Row
+from harness.storage import slug
+
+MAX_VIEWS = 6
+MAX_VIEWS_ON_A_GRID = 2
+T = TypeVar("T")
+
+
+@dataclass
+class Gallery:
+    """Draws figures into a folder, and keeps them by the page's section."""
+
+    folder: Path
+    unlimited: bool
+    pictures: dict[str, list[canvas.Picture]] = field(
+        default_factory=lambda: {"rates": [], "grid": [], "scores": []}
+    )
+    left_out: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def files(self) -> list[Path]:
+        return [picture.pdf for section in self.pictures.values() for picture in section]
+
+    def spread(self, section: str, views: Sequence[T], most: int = MAX_VIEWS) -> Sequence[T]:
+        """The first view, the last, and some evenly between."""
+        if self.unlimited or len(views) <= most:
+            return views
+        self.left_out[section] = len(views) - most
+        return [views[round(index * (len(views) - 1) / (most - 1))] for index in range(most)]
+
+    def add(self, section: str, kind: str, name: str, caption: str, draw: Callable[[], Figure]) -> None:
+        stem = f"{kind}-{slug(name)}" if name else kind
+        pdf, copies = self.folder / f"{stem}.pdf", 1
+        while pdf in self.files:
+            copies += 1
+            pdf = self.folder / f"{stem}-{copies}.pdf"
+        with canvas.styled():
+            self.pictures[section].append(canvas.save(draw(), f"{name}: " * bool(name) + caption, pdf))
+
+
+def draw_figures(folder: Path, results: Results, clips: Sequence[ClipRow], *, unlimited: bool) -> Gallery:
+    gallery = Gallery(folder, unlimited)
+    _add_rates(gallery, [row for row in results.rows if not results.conditions.get(row.condition)])
+    _add_grids(gallery, results)
+    _add_scores(gallery, results, clips)
+    return gallery
+
+
+def _add_rates(gallery: Gallery, rows: Sequence[Row]) -> None:
+    keys = wording.varying(rows, ["detector"])
+    for group in gallery.spread("rates", wording.grouped(rows, ["detector"])):
+        caption = "Rates by recorder. Whiskers are 95% intervals. The dashed line is the rate asked for."
+        gallery.add(
+            "rates",
+            "rates",
+            wording.row_name(group[0], keys),
+            caption,
+            partial(rate_figures.by_device, group),
+        )
+
+
+def _add_grids(gallery: Gallery, results: Results) -> None:
+    keys = wording.varying(results.rows, ["target", "attack", "detector"])
+    for each in gallery.spread("grid", grid.grids(results), 4):
+        name = wording.row_name(each.rows[0], keys)
+        caption = f"Rates against {each.axis}, with 95% intervals."
+        if each.curves_left_out:
+            caption += f" The heat map holds {each.curves_left_out} more settings."
+        gallery.add("grid", "curves", name, caption, partial(grid.curves, each))
+        caption = "Every condition, from 0% (pale) to 100% (dark). Grey cells have no clips."
+        gallery.add("grid", "heat-map", name, caption, partial(grid.heat_map, each))
+
+
+def _add_scores(gallery: Gallery, results: Results, clips: Sequence[ClipRow]) -> None:
+    view_keys = ["target", "detector", "condition"]
+    scores: dict[tuple[str, ...], dict[tuple[str, str | None], list[float]]] = {}
+    for clip in clips:
+        if clip.score is not None and (clip.role == "clean" or clip.success):
+            view = scores.setdefault((clip.target, clip.detector, clip.condition), {})
+            view.setdefault((clip.recorder, clip.attack), []).append(clip.score)
+    views = [
+        (rows, scores[key])
+        for rows in wording.grouped(results.rows, view_keys)
+        if (key := (rows[0].target, rows[0].detector, rows[0].condition)) in scores
+    ]
+    most = MAX_VIEWS_ON_A_GRID if any(results.conditions.values()) else MAX_VIEWS
+    for rows, view in gallery.spread("scores", views, most):
+        name = wording.row_name(rows[0], wording.varying(results.rows, view_keys))
+        caption = "Scores, flagged when right of the threshold. Heights go with the square root of the count."
+        gallery.add("scores", "scores", name, caption, partial(score_figures.distributions, rows, view))
+        if any(attack for _, attack in view):
+            caption = "ROC curves of successful attacks against clean clips. Dots mark the threshold."
+            gallery.add("scores", "roc", name, caption, partial(score_figures.roc_curves, rows, view))

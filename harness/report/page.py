@@ -1,0 +1,105 @@
+"""Puts the report together: one page that needs no other file, no network and no script."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
+
+import jinja2
+
+from harness.report import contents, examples, grid, manifest, wording
+from harness.report.answer import answer
+from harness.report.figures import draw_figures
+from harness.report.table import Number, Table
+from harness.results import ClipRow, Rate, Results, read_clips, read_results
+from harness.storage import write_text
+
+if TYPE_CHECKING:
+    from harness.compare import Comparison
+
+MAX_RESULT_ROWS = 1500
+MAX_TABLE_ROWS = 300
+
+
+def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: bool = False) -> None:
+    results, clips = read_results(run), read_clips(run)
+    gallery = draw_figures(run / "figures", results, clips, unlimited=all_figures)
+    every_table = [
+        contents.rates(results.rows, wording.ROW_KEYS),
+        contents.calibration(results),
+        contents.twins(results),
+        contents.health(results),
+        grid.reach(grid.grids(results)),
+    ]
+    tables = {table.name: table for table in every_table if table.rows}
+    exported = [file for table in tables.values() for file in table.export(run / "tables")]
+    scored = sorted((clip for clip in clips if clip.score is not None), key=lambda clip: clip.score or 0)
+    mistakes = {
+        "Missed attacks": [clip for clip in scored if clip.success and not clip.flagged],
+        "False alarms": [clip for clip in reversed(scored) if clip.role == "clean" and clip.flagged],
+    }
+    page = _environment().get_template("report.html")
+    html = page.render(
+        results=results,
+        answer=answer(results),
+        notes=wording.notes(results),
+        comparison=comparison,
+        by_device=_device_tables(results),
+        tables=tables,
+        gallery=gallery,
+        mistakes={title: (len(found), examples.choose(run, found)) for title, found in mistakes.items()},
+        thresholds={
+            (row.target, row.condition, row.recorder, row.detector): row.threshold for row in results.rows
+        },
+        clip_keys=[*wording.varying(results.rows, ["target", "condition", "detector"]), "recorder"],
+        losses=_losses(clips),
+    )
+    write_text(run / "report.html", html)
+    manifest.replace_exports(run, [*gallery.files, *exported])
+
+
+def _device_tables(results: Results) -> list[tuple[str, Table, int]]:
+    """A table for each target, attack and detector, with its heading and how many rows the page shows."""
+    groups = wording.grouped(results.rows, ["target", "attack", "detector"])
+    keys = [*wording.varying(results.rows, ["condition"]), "recorder"]
+    return [
+        (wording.heading(rows[0]), contents.rates(rows, keys), MAX_RESULT_ROWS // len(groups))
+        for rows in groups
+    ]
+
+
+def _losses(clips: Sequence[ClipRow]) -> Table:
+    """Why clips were lost. A clip has a line for each target and detector, and counts once."""
+    lost = {(clip.condition, clip.clip_id, clip.recorder): clip for clip in clips if clip.status != "ok"}
+    counts = Counter((clip.recorder, clip.status, clip.reason or "") for clip in lost.values())
+    return Table(
+        "losses",
+        [
+            {"Recorder": recorder, "Status": status, "Clips": Number(count, "d"), "Reason": reason}
+            for (recorder, status, reason), count in counts.most_common()
+        ],
+    )
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["rate"] = lambda cell: isinstance(cell, Rate)
+    environment.filters |= {
+        "percent": wording.percent,
+        "interval": wording.interval,
+        "row_name": wording.row_name,
+        # A Windows path splits at either slash.
+        "file_name": lambda path: PureWindowsPath(path).name,
+        "plain": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+    }
+    environment.globals["MAX_TABLE_ROWS"] = MAX_TABLE_ROWS
+    return environment
