@@ -42,7 +42,13 @@ class Excerpt:
 
 def find_sweeps(path: Path, sweeps: Sweeps, channel: int | None = None) -> Excerpt:
     """The last playing of `sweeps` in a file. `channel` counts from 1; without it, the loudest is taken."""
-    arrivals_s = _arrivals_s(_matched_envelope(path, sweeps.sweep, channel), sweeps)
+    try:
+        envelope = _matched_envelope(path, sweeps.sweep, channel)
+    except Unheard:
+        raise
+    except InputError as error:
+        raise Unheard("it cannot be read as audio") from error
+    arrivals_s = _arrivals_s(envelope, sweeps)
     origin_s = arrivals_s[0] - sweeps.starts_s[0]
     start_s = max(origin_s + sweeps.quiet_s[0] - MARGIN_S, 0)
 

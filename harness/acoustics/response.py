@@ -98,7 +98,7 @@ def convolve(a: Samples, b: Samples) -> Samples:
 
 
 def first_arrival(samples: NDArray[np.floating], sample_rate: int) -> int:
-    """The sample at which the direct sound peaks: the highest within half a millisecond of the onset.
+    """The sample at which the direct sound peaks: the first high peak within half a millisecond of the onset.
 
     What is 10 dB weaker than something within the next 2 ms is a narrow filter ringing ahead of it.
     """
@@ -109,7 +109,8 @@ def first_arrival(samples: NDArray[np.floating], sample_rate: int) -> int:
         for loud in np.flatnonzero(magnitude >= magnitude.max() * to_gain(ONSET_DB))
         if magnitude[loud] >= magnitude[loud : loud + ahead].max() * to_gain(-10)
     )
-    return onset + int(magnitude[onset : onset + to_samples(0.0005, sample_rate) + 1].argmax())
+    early = magnitude[onset : onset + to_samples(0.0005, sample_rate) + 1]
+    return onset + int(np.argmax((early >= early.max() * to_gain(-4)) & (early >= np.append(early[1:], 0))))
 
 
 def read_response(path: Path) -> Response:

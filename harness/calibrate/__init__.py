@@ -1,0 +1,1 @@
+"""`harness calibrate`: from a session's recorders to profiles that the simulator can replay."""

@@ -1,0 +1,65 @@
+"""A calibration's folder: for each recorder a profile, an impulse response and a plot."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.acoustics.locate import find_sweeps
+from harness.acoustics.measure import Meter, measure
+from harness.acoustics.plot import plot_measurement
+from harness.acoustics.profile import Measured, Profile, load_profile, write_profile
+from harness.acoustics.sweep import Sweeps
+from harness.audio import Audio, write_wav
+from harness.errors import InputError
+
+
+@dataclass(frozen=True)
+class ProfileFolder:
+    path: Path
+    sweeps: Sweeps
+    condition: str | None
+    meters: dict[str, Meter]
+
+    def profile_path(self, recorder: str) -> Path:
+        return self.path / f"{recorder}.yaml"
+
+    def earlier(self, recorder: str) -> Measured | None:
+        """What the profile that is about to be replaced holds. Only its own kind may replace it."""
+        path = self.profile_path(recorder)
+        if not path.exists():
+            return None
+        refusal = f"{path} would be overwritten, and is not this calibration's. Move it, or change --out."
+        try:
+            measured = load_profile(path).measured
+        except InputError as error:
+            raise InputError(f"{refusal}\n{error}") from None
+        if not measured or measured.condition != self.condition:
+            raise InputError(refusal)
+        return measured
+
+    def analyse(self, recorder: str, recording: Path, *, channel: int | None = None, timed: bool) -> Profile:
+        """Measure a recording and store the result. It is `timed` unless a person started it."""
+        excerpt = find_sweeps(recording, self.sweeps, channel)
+        meter, earlier = self.meters.get(recorder), self.earlier(recorder)
+        if (
+            not meter
+            and earlier
+            and earlier.meter_db_spl
+            and earlier.recording_digest == excerpt.audio.digest
+        ):
+            meter = Meter(earlier.meter_db_spl, earlier.meter_weighting or "A")
+        found = measure(excerpt, self.sweeps, recorder, meter)
+
+        response = self.path / f"{recorder}.response.wav"
+        source = {"condition": self.condition, "recording_digest": excerpt.audio.digest}
+        profile = found.profile.model_copy(
+            update={
+                "description": f"`{recorder}` with its loudspeaker and room, measured from {recording.name}.",
+                "impulse_response": response,
+                "latency_s": found.measured.offset_s if timed else None,
+                "measured": found.measured.model_copy(update=source),
+            }
+        )
+        write_wav(response, Audio(found.response.samples, found.response.sample_rate))
+        write_profile(self.profile_path(recorder), profile)
+        plot_measurement(self.path / f"{recorder}.png", found)
+        return profile
