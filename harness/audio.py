@@ -1,14 +1,17 @@
 """Mono samples that travel with their rate, and the one way in and out of audio files."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, groupby
 from pathlib import Path
 
 import av
 import numpy as np
 import soundfile
 import soxr
+from av.container import InputContainer
 from numpy.typing import NDArray
 
 from harness.errors import InputError
@@ -57,21 +60,41 @@ def rms(samples: NDArray[np.floating]) -> float:
     return float(np.sqrt(np.mean(np.square(samples, dtype=np.float64))))
 
 
-def decode(path: Path) -> Iterator[tuple[Samples, int]]:
-    """Stream any audio or video file's first sound track as blocks `[channels, samples]` with their rate."""
+def decode(path: Path, *, salvage: bool = False) -> Generator[tuple[Samples, int], None, None]:
+    """Stream any audio or video file's first sound track as blocks `[channels, samples]` with their rate.
+
+    If the rate or the channels change midway, the rest is converted to those of the start.
+    `salvage` skips corrupt packets and a broken end, which the aligner then sees as lost audio.
+    """
     try:
         # An open file, so that FFmpeg never reads a name such as `concat:a|b` as a protocol.
         with path.open("rb") as file, av.open(file, metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise InputError(f"{path} has no sound track.")
-            to_float = av.AudioResampler(format="flt")
-            for decoded in container.decode(container.streams.audio[0]):
-                for frame in to_float.resample(decoded):
-                    interleaved = np.frombuffer(frame.planes[0], np.float32)
-                    channels = frame.layout.nb_channels
-                    yield interleaved[: frame.samples * channels].reshape(-1, channels).T, frame.sample_rate
+            for frame in _as_float(_frames(container, salvage)):
+                interleaved = np.frombuffer(frame.planes[0], np.float32)
+                channels = frame.layout.nb_channels
+                yield interleaved[: frame.samples * channels].reshape(-1, channels).T, frame.sample_rate
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"{path} cannot be read as audio: {error.strerror}.") from error
+
+
+def _frames(container: InputContainer, salvage: bool) -> Iterator[av.AudioFrame]:
+    broken = (av.FFmpegError,) if salvage else ()
+    with suppress(*broken):
+        for packet in container.demux(container.streams.audio[0]):
+            with suppress(*broken):
+                yield from packet.decode()
+
+
+def _as_float(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    first = None
+    for _, alike in groupby(frames, lambda frame: (frame.format.name, frame.layout.name, frame.sample_rate)):
+        head = next(alike)
+        first = first or head
+        converter = av.AudioResampler("flt", first.layout, first.sample_rate)
+        for frame in chain([head], alike, [None]):  # noqa: B031 - continues after the head
+            yield from converter.resample(frame)
 
 
 def read_audio(path: Path) -> Audio:

@@ -1,0 +1,74 @@
+"""Cutting aligned clips out of a recording, in one pass that holds one clip at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import soxr
+
+from harness.align import dsp
+from harness.align.result import Alignment, Placement
+from harness.audio import Audio, Samples, decode, to_samples
+from harness.takes import Take
+
+MARGIN = 256  # samples on each side, in which the interpolation settles
+NEGLIGIBLE_SAMPLES = 0.05  # a smaller shift is within the error of the alignment, and not worth filtering for
+
+
+def cut(recording: Path, alignment: Alignment, takes: Sequence[Take]) -> Iterator[tuple[Placement, Audio]]:
+    """Each `ok` clip from its direct sound, as long as its source plus the take's tail.
+
+    The audio keeps the recording's rate and level. Drift and polarity are undone.
+    """
+    rate = alignment.sample_rate
+    heard = {placement.take for placement in alignment.placements}
+    durations_s = {
+        (take.name, slot.clip_id): slot.duration_s + take.tail_s
+        for take in takes
+        if take.name in heard
+        for slot in take.slots
+    }
+    wanted = sorted((p for p in alignment.placements if p.status == "ok"), key=lambda p: p.start_s)
+    with closing(decode(recording, salvage=True)) as blocks:
+        window = _Window(block[alignment.channel - 1] for block, _ in blocks)
+        for placement in wanted:
+            length = to_samples(durations_s[placement.take, placement.clip_id], rate)
+            samples = _excerpt(window, placement.start_s * rate, length, placement.drift_ppm * 1e-6)
+            yield placement, Audio(samples * np.float32(placement.polarity), rate)
+
+
+class _Window:
+    """Reads forwards through a stream, and forgets what lies before the last read."""
+
+    def __init__(self, blocks: Iterator[Samples]) -> None:
+        self.blocks = blocks
+        self.first = 0
+        self.held: Samples = np.zeros(0, np.float32)
+
+    def read(self, start: int, length: int) -> Samples:
+        parts, stop = [self.held], self.first + len(self.held)
+        while stop < start + length and (block := next(self.blocks, None)) is not None:
+            if stop <= start:
+                parts, self.first = [], stop
+            parts.append(block)
+            stop += len(block)
+        held = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        forgotten = min(max(start - self.first, 0), len(held))
+        self.held, self.first = held[forgotten:], self.first + forgotten
+        samples = dsp.excerpt(self.held, start - self.first, length)
+        return np.nan_to_num(samples, copy=False, posinf=0, neginf=0)
+
+
+def _excerpt(window: _Window, start: float, length: int, drift: float) -> Samples:
+    """`length` samples from the position `start`, each `1 + drift` samples after the last."""
+    if abs(drift) * length < 2 * NEGLIGIBLE_SAMPLES:
+        start, drift = start + drift * length / 2, 0.0
+    first = start - MARGIN * (1 + drift)
+    samples = window.read(round(first), math.ceil((length + 2 * MARGIN) * (1 + drift)))
+    if drift or abs(first - round(first)) > NEGLIGIBLE_SAMPLES:
+        samples = dsp.shifted(samples, first - round(first))
+    if drift:
+        samples = soxr.resample(samples, 1 + drift, 1)
+    return samples[MARGIN : MARGIN + length]

@@ -1,0 +1,111 @@
+"""Signal processing at the aligner's working rate, which any recorder can supply."""
+
+import functools
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import fft, ndimage
+
+from harness.audio import Samples
+from harness.markers import HIGH_HZ, LOW_HZ
+
+RATE = 8000
+TINY = 1e-30
+
+Spectra = NDArray[np.complex64]
+
+
+def samples(seconds: float) -> int:
+    return round(seconds * RATE)
+
+
+def excerpt(signal: NDArray, start: int, length: int) -> NDArray:
+    """`signal[start : start + length]`, with zeros where that lies outside the signal."""
+    out = np.zeros(length, signal.dtype)
+    first, last = max(start, 0), min(start + length, len(signal))
+    if first < last:
+        out[first - start : last - start] = signal[first:last]
+    return out
+
+
+def power(spectra: Spectra) -> Samples:
+    return np.square(spectra.real) + np.square(spectra.imag)
+
+
+@functools.cache
+def frequencies_hz(size: int) -> Samples:
+    return fft.rfftfreq(size, 1 / RATE).astype(np.float32)
+
+
+@functools.cache
+def band(size: int) -> Samples:
+    """The markers' band over the bins of a real FFT, with soft edges."""
+    inside_hz = np.minimum(frequencies_hz(size) - LOW_HZ, HIGH_HZ - frequencies_hz(size))
+    return np.sin(np.pi / 2 * np.clip((inside_hz + 50) / 200, 0, 1)) ** 2
+
+
+def advance(size: int, by_samples: ArrayLike) -> Spectra:
+    """The factors that move real FFTs of this size earlier, each by a fraction of a sample or more."""
+    turns = np.multiply.outer(np.asarray(by_samples, np.float32), frequencies_hz(size) / RATE)
+    factors = np.empty(turns.shape, np.complex64)
+    factors.real, factors.imag = np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)
+    return factors
+
+
+def whitener(spectrum_power: Samples, size: int) -> Samples:
+    """Weights that discount each 125 Hz by the power in it, so hum and loud formants do not mislead."""
+    width = size // 64
+    levels = spectrum_power[: 32 * width].reshape(32, width).mean(axis=1)
+    levels += 1e-3 * levels[2:28].mean() + TINY
+    return excerpt(np.repeat(1 / levels, width), 0, len(spectrum_power)) * band(size)
+
+
+def peak_of(values: NDArray[np.floating], index: int) -> float:
+    """The position of the peak at `index`, between samples, by a parabola."""
+    if not 0 < index < len(values) - 1:
+        return float(index)
+    before, at, after = values[index - 1 : index + 2].tolist()
+    curvature = before - 2 * at + after
+    return index + (0.5 * (before - after) / curvature if curvature < 0 else 0.0)
+
+
+def correlation(cross: Spectra, size: int, reach: int, oversampling: int = 2) -> Samples:
+    """The inverse of cross-spectra at lags from `-reach` to `reach` samples, in the last axis."""
+    values = fft.irfft(cross, size * oversampling, norm="forward")
+    steps = reach * oversampling
+    return np.concatenate([values[..., -steps:], values[..., : steps + 1]], axis=-1)
+
+
+def denoised(response: Samples, noise_power: float) -> Samples:
+    """Fade the parts of an impulse response that barely rise above the noise of its estimate."""
+    local_power = ndimage.uniform_filter1d(np.square(response), samples(0.006))
+    return response * np.maximum(1 - noise_power / np.maximum(local_power, TINY), 0)
+
+
+def convolved(signal: Samples, response: Samples) -> Samples:
+    """Overlap-add convolution, as long as `signal`. Importing `scipy.signal` would take longer than this."""
+    size = fft.next_fast_len(8 * len(response), real=True)
+    step = size - len(response)
+    spectrum = fft.rfft(response, size)
+    out = np.zeros(len(signal) + size, np.float32)
+    for start in range(0, len(signal), step):
+        out[start : start + size] += fft.irfft(fft.rfft(signal[start : start + step], size) * spectrum, size)
+    return out[: len(signal)]
+
+
+def runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The start and stop of each run of true values, `[runs, 2]`."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def emphasised(signal: Samples) -> Samples:
+    """A filter that flattens speech and drops rumble, yet is too short to smear a dropout's edges."""
+    out = np.zeros_like(signal)
+    np.subtract(signal[2:], signal[:-2], out=out[1:-1])
+    return out
+
+
+def shifted(signal: Samples, earlier_samples: float) -> Samples:
+    """A band-limited shift. What leaves at one end comes back at the other."""
+    size = fft.next_fast_len(len(signal), real=True)
+    return fft.irfft(fft.rfft(signal, size) * advance(size, earlier_samples), size)[: len(signal)]

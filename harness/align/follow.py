@@ -1,0 +1,207 @@
+"""Following a take through a recording, cell by cell, outwards from a marker that was read.
+
+A *piece* is a stretch of a take that lies in the recording without a jump. Each cell that is found where
+the piece predicts it is an *anchor*. Speech anchors as well as markers do, so a piece carries on where
+markers are drowned or suppressed.
+"""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import fft
+
+from harness import markers
+from harness.align import dsp
+from harness.align.dsp import RATE, TINY
+from harness.align.reference import Cell, Reference
+from harness.align.scan import Track
+from harness.align.search import TEMPLATE_LEAD, TEMPLATE_LENGTH, Reader, Sighting, Syncs, Template
+from harness.takes import Take
+
+NARROW_S = 0.04
+WIDE_S = 2.5
+TOLERANCE_S = 0.0003
+MAIN_LOBE_S = 0.0015
+MAX_DRIFT = 1000e-6
+# A match's z is its height over that of random phases. Speech and reverberation give chance peaks up to 5.
+TRACE_Z, ANCHOR_Z, CERTAIN_Z = 3.5, 5.5, 10.0
+MAX_MISSES = 10
+# A foreign marker agrees this well with one given marker once in 10^12 times, or once in 10^5.
+SURE_AGREEMENT, MIN_AGREEMENT = 0.7, 0.45
+ANCHORS_WHEN_UNSURE = 4
+SEARCH_WINDOW_S = 60
+
+
+@dataclass(frozen=True)
+class Anchor:
+    cell: Cell
+    at_s: float
+    """Where the cell's middle lies in the recording."""
+
+
+@dataclass(eq=False)
+class Piece:
+    take: Take
+    template: Template
+    anchors: list[Anchor]
+    unheard: list[Cell] = field(default_factory=list)
+    """Loud cells of which there was no trace where the piece predicted them."""
+
+    def covers(self, at_s: float, margin_s: float = 0.0) -> bool:
+        return self.anchors[0].at_s - margin_s <= at_s <= self.anchors[-1].at_s + margin_s
+
+
+@dataclass(frozen=True)
+class Match:
+    at_s: float
+    z: float
+    distinct: bool
+    """No other lag fits nearly as well, as one would for a tone or a steady vowel."""
+    z_expected: float
+
+
+@dataclass(frozen=True)
+class Seed:
+    take: Take
+    template: Template
+    cell: int
+    near_s: float
+    sure: bool
+
+
+def find_pieces(
+    track: Track, syncs: Syncs, takes: Sequence[Take], reference: Callable[[Take], Reference]
+) -> list[Piece]:
+    """Every piece of any take in the track, in the order of the recording."""
+    follower = _Follower(track, reference)
+    reader = Reader(track, syncs, takes)
+    doubtful: deque[Sighting] = deque(maxlen=100)
+    # Clear markers first, but a window at a time, so that each take's playback is read once.
+    for sync in np.lexsort((-syncs.score, syncs.at // dsp.samples(SEARCH_WINDOW_S))).tolist():
+        if follower.covered(syncs.at[sync] / RATE, markers.MARKER_S):
+            continue
+        template, sighting = reader.read(sync)
+        if sighting.agreement < MIN_AGREEMENT:
+            continue
+        take, sure = sighting.take, sighting.agreement >= SURE_AGREEMENT
+        if not sure and not follower.is_heard(take) and not any(map(sighting.fits, doubtful)):
+            doubtful.append(sighting)
+            continue
+        # Pieces that share a template share a time reference, and pool their markers to find the direct sound.
+        known = dict.fromkeys(piece.template for piece in follower.pieces if piece.take is take)
+        template = next((other for other in known if other.resembles(template)), template)
+        cell = reference(take).marker_cells[sighting.index]
+        follower.grow(Seed(take, template, cell, sighting.at_s + markers.SYNC_S + markers.WORD_S / 2, sure))
+    return sorted(follower.pieces, key=lambda piece: piece.anchors[0].at_s)
+
+
+class _Line:
+    """The least-squares line through a piece's anchors, which forgets old ones so that a clock may wander."""
+
+    MEMORY = 0.98
+
+    def __init__(self, first: Anchor) -> None:
+        self.origin_s, self.offset_s = first.cell.middle_s, first.at_s - first.cell.middle_s
+        self.sums = np.zeros(5)
+        self.add(first)
+
+    def add(self, anchor: Anchor) -> None:
+        x, y = anchor.cell.middle_s - self.origin_s, anchor.at_s - anchor.cell.middle_s - self.offset_s
+        self.sums = self.MEMORY * self.sums + (1, x, y, x * x, x * y)
+
+    def predict(self, playback_s: float) -> tuple[float, float]:
+        """The time in the recording, and how far off that may be."""
+        count, x, y, xx, xy = self.sums.tolist()
+        spread = xx - x * x / count + (TOLERANCE_S / 2 / MAX_DRIFT) ** 2
+        distance_s = playback_s - self.origin_s - x / count
+        at_s = playback_s + self.offset_s + y / count + (xy - x * y / count) / spread * distance_s
+        return at_s, min(TOLERANCE_S * (1 + abs(distance_s) / 2 / spread**0.5), 0.75 * NARROW_S)
+
+
+class _Follower:
+    def __init__(self, track: Track, reference: Callable[[Take], Reference]) -> None:
+        self.track, self.reference = track, reference
+        self.pieces: list[Piece] = []
+        self.channel = functools.lru_cache(16)(lambda template, size: fft.rfft(template.response, size))
+
+    def covered(self, at_s: float, margin_s: float = 0.0) -> bool:
+        return any(piece.covers(at_s, margin_s) for piece in self.pieces)
+
+    def is_heard(self, take: Take) -> bool:
+        return any(piece.take is take for piece in self.pieces)
+
+    def grow(self, first: Seed) -> None:
+        """Add the piece around a seed, and those beyond each jump that ends it."""
+        seeds = [first]
+        while seeds:
+            seed = seeds.pop()
+            reference = self.reference(seed.take)
+            cell = reference.cells[seed.cell]
+            match = self._match(reference, seed.template, cell, seed.near_s, NARROW_S)
+            if match.z < ANCHOR_Z or self.covered(match.at_s, 0.01):
+                continue
+            piece = Piece(seed.take, seed.template, [Anchor(cell, match.at_s)])
+            line = _Line(piece.anchors[0])
+            beyond = [*self._walk(piece, line, range(seed.cell + 1, len(reference.cells)))]
+            line = _Line(piece.anchors[-1])
+            for anchor in reversed(piece.anchors[:-1]):
+                line.add(anchor)
+            beyond += self._walk(piece, line, range(seed.cell - 1, -1, -1))
+            if seed.sure or len(piece.anchors) >= ANCHORS_WHEN_UNSURE:
+                piece.anchors.sort(key=lambda anchor: anchor.at_s)
+                self.pieces.append(piece)
+                seeds += beyond
+
+    def _walk(self, piece: Piece, line: _Line, numbers: range) -> Iterator[Seed]:
+        """Anchor cells until the piece ends. Yield a seed where a cell turned up somewhere else."""
+        reference = self.reference(piece.take)
+        last_s = line.predict(reference.cells[numbers.start - numbers.step].middle_s)[0]
+        ends_s = [other.anchors[0 if numbers.step > 0 else -1].at_s for other in self.pieces]
+        room_s = [(end_s - last_s) * numbers.step for end_s in (*ends_s, 0.0, self.track.duration_s)]
+        limit_s = min((distance_s for distance_s in room_s if distance_s > 0), default=0.0)
+        misses = 0
+        for number in numbers:
+            cell = reference.cells[number]
+            expected_s, tolerance_s = line.predict(cell.middle_s)
+            if abs(expected_s - last_s) > limit_s or misses >= MAX_MISSES:
+                return
+            match = self._match(reference, piece.template, cell, expected_s, NARROW_S)
+            if match.z >= ANCHOR_Z and match.distinct and abs(match.at_s - expected_s) <= tolerance_s:
+                piece.anchors.append(Anchor(cell, match.at_s))
+                line.add(piece.anchors[-1])
+                misses = 0
+                continue
+            misses += cell.marker is not None
+            if cell.loud and match.z_expected < TRACE_Z:
+                piece.unheard.append(cell)
+                if match.z < CERTAIN_Z:
+                    far_s = self._match(reference, piece.template, cell, expected_s, WIDE_S).at_s
+                    match = self._match(reference, piece.template, cell, far_s, NARROW_S)
+            if match.z >= CERTAIN_Z and match.distinct and abs(match.at_s - expected_s) > 2 * tolerance_s:
+                piece.unheard.append(cell)
+                yield Seed(piece.take, piece.template, number, match.at_s, sure=False)
+                return
+
+    def _match(
+        self, reference: Reference, template: Template, cell: Cell, expected_s: float, reach_s: float
+    ) -> Match:
+        """Correlate the recording with the cell as the template says it sounds."""
+        first, reach = dsp.samples(cell.start_s), dsp.samples(reach_s)
+        played = reference.audio[first : dsp.samples(cell.end_s)]
+        length = len(played) + TEMPLATE_LENGTH + 2 * reach
+        size = 512 * fft.next_fast_len(-(-length // 512), real=True)
+        offset = dsp.samples(expected_s - cell.middle_s)
+        recorded = self.track.audio.read(first + offset - TEMPLATE_LEAD - reach, length)
+        heard = fft.rfft(recorded, size)
+        cross = heard * dsp.whitener(dsp.power(heard), size)
+        cross *= (fft.rfft(played, size) * self.channel(template, size)).conj()
+        z = fft.irfft(cross, 2 * size, norm="forward")[: 4 * reach + 1]
+        z /= np.sqrt(2 * np.vdot(cross, cross).real) + TINY
+        best, lobe = int(z.argmax()), 2 * dsp.samples(MAIN_LOBE_S)
+        rival = max(z[: max(best - lobe, 0)].max(initial=0), z[best + lobe :].max(initial=0))
+        at_s = cell.middle_s + (offset + dsp.peak_of(z, best) / 2 - reach) / RATE
+        z_expected = z[2 * reach - lobe // 2 : 2 * reach + lobe // 2 + 1].max()
+        return Match(at_s, float(z[best]), bool(z[best] > 1.25 * rival), float(z_expected))

@@ -1,0 +1,140 @@
+"""The level of a stretch, frame by frame, as recorded and as the playback predicts it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness import markers
+from harness.align import dsp, response
+from harness.align.dsp import RATE, TINY
+from harness.align.reference import Reference
+from harness.align.scan import SNAPSHOT_TICKS, Track
+from harness.align.stretch import Stretch
+from harness.audio import Samples
+from harness.takes import GUARD_S
+
+FRAME = 16
+FRAME_S = FRAME / RATE
+MARGIN_S = 0.2
+PAUSE_S = 0.1  # the end of each guard, where the marker's reverberation has died
+ACTIVE_DB = -16.0  # as in ITU-T P.56, speech is active down to this far below its level
+MAX_SNR_DB = 100.0
+BANDWIDTH_DB = -30.0
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Mean squares over frames of the recording."""
+
+    at_s: float
+    """Where the first frame starts in the recording."""
+    playback_s: NDArray[np.float64]
+    plain: Samples
+    emphasised: Samples
+    predicted: Samples
+    """The emphasised level with no noise and no fault."""
+    zero: NDArray[np.bool_]
+    """Digital silence."""
+    clips: NDArray[np.intp]
+    """The first and the stop frame of each clip that lies within the stretch."""
+    pauses: NDArray[np.intp]
+    """The frames at the end of each guard that follows an anchored marker, `[pauses, frames]`."""
+    words: NDArray[np.intp]
+    """The middle frame of each anchored marker's word."""
+
+
+def measure_levels(track: Track, reference: Reference, stretch: Stretch) -> Levels:
+    start_s, end_s = (
+        min(stretch.start_s, stretch.end_s) - MARGIN_S,
+        max(stretch.start_s, stretch.end_s) + MARGIN_S,
+    )
+    first = dsp.samples(stretch.clock.to_recording(start_s))
+    count = (dsp.samples(stretch.clock.to_recording(end_s)) - first) // FRAME
+    heard = track.audio.read(first, count * FRAME)
+    middles_s = first / RATE + (np.arange(count) + 0.5) * FRAME_S
+    playback_s = stretch.clock.to_playback(middles_s)
+
+    first_played = dsp.samples(start_s) - response.LENGTH
+    played = dsp.excerpt(reference.audio, first_played, dsp.samples(end_s - start_s) + 2 * response.LENGTH)
+    predicted = _frame_power(dsp.convolved(played, dsp.emphasised(stretch.response.samples)))
+    frames = ((playback_s + stretch.response.direct_s) * RATE - first_played + response.LEAD) // FRAME
+
+    first_tick = int(first / RATE / track.tick_s) - 1
+    zero = track.zero.read(first_tick, int(count * FRAME_S / track.tick_s) + 4)
+    ticks = (middles_s / track.tick_s + 0.5).astype(int) - first_tick
+
+    slots = [slot for slot in reference.take.slots if stretch.holds(slot)]
+    spans_s = np.array([(slot.start_s, slot.start_s + slot.duration_s) for slot in slots]).reshape(-1, 2)
+    words_s = np.array([a.cell.middle_s for a in stretch.piece.anchors if a.cell.marker is not None])
+    previous_word_s = spans_s[:, 0] - GUARD_S - markers.WORD_S / 2
+    guarded = np.abs(previous_word_s[:, None] - words_s).min(axis=1, initial=1) < 0.01
+    clips = np.searchsorted(playback_s, spans_s)
+    return Levels(
+        first / RATE,
+        playback_s,
+        _frame_power(heard - heard.mean()),
+        _frame_power(dsp.emphasised(heard)),
+        predicted.take(frames.astype(int), mode="clip"),
+        zero.take(ticks, mode="clip") & zero.take(ticks - 1, mode="clip"),
+        clips,
+        clips[guarded, :1] - np.arange(round(PAUSE_S / FRAME_S)) - 5,
+        np.searchsorted(playback_s, words_s).clip(max=count - 1),
+    )
+
+
+def _frame_power(signal: Samples) -> Samples:
+    frames = signal[: len(signal) // FRAME * FRAME].reshape(-1, FRAME)
+    return np.einsum("ij,ij->i", frames, frames) / FRAME
+
+
+def snr_db(stretches: Sequence[Levels]) -> float:
+    """The active level of the clips over that of the pauses. With no whole clip, the markers stand in."""
+    pauses = np.concatenate([levels.plain[levels.pauses].mean(axis=1) for levels in stretches])
+    clips = [levels.plain[first:stop] for levels in stretches for first, stop in levels.clips]
+    if not len(pauses):
+        noise = float(np.percentile(np.concatenate([levels.plain for levels in stretches]), 20))
+    else:
+        noise = float(np.median(pauses))
+    if not clips:
+        signal = (
+            float(np.median(np.concatenate([levels.plain[levels.words] for levels in stretches]))) - noise
+        )
+    else:
+        expected = np.concatenate(
+            [levels.predicted[first:stop] for levels in stretches for first, stop in levels.clips]
+        )
+        share = 1.0
+        for _ in range(3):
+            share = float(np.mean(expected >= expected.mean() / share * 10 ** (ACTIVE_DB / 10)))
+        signal = (float(np.concatenate(clips).mean()) - noise) / share
+    return float(np.clip(10 * np.log10(max(signal, TINY) / max(noise, TINY)), -MAX_SNR_DB, MAX_SNR_DB))
+
+
+def bandwidth_hz(track: Track, stretch: Stretch) -> float:
+    """The top of the band over which the markers rise out of the noise and stay near their usual level."""
+    take, step_s = stretch.piece.take, SNAPSHOT_TICKS * track.tick_s
+    words = [anchor for anchor in stretch.piece.anchors if anchor.cell.marker is not None]
+    during, before = [], []
+    for anchor in words:
+        start_s = anchor.at_s - markers.SYNC_S - markers.WORD_S / 2
+        during.append(track.snapshots.read(int(start_s / step_s) + 1, 4).mean(axis=0))
+        before.append(track.snapshots.read(int((start_s - 0.01) / step_s), 1)[0])
+    marker, noise = np.median(during, axis=0), np.median(before, axis=0)
+    tops_hz = (np.arange(len(marker)) + 1) * track.band_hz
+    buzz = tops_hz > markers.BUZZ_LOW_HZ + track.band_hz / 2
+    buzz_span_hz = markers.buzz_high_hz(take.sample_rate) - markers.BUZZ_LOW_HZ
+    usual = (
+        np.maximum(marker - noise, 0)[~buzz].sum()
+        * 10 ** (markers.BUZZ_DB / 10)
+        * track.band_hz
+        / buzz_span_hz
+    )
+    heard = marker - noise > np.maximum(
+        usual * 10 ** (BANDWIDTH_DB / 10), noise * (0.2 + 3 / np.sqrt(len(words)))
+    )
+    heard &= tops_hz <= take.sample_rate / 2 + 1
+    # Two bands in a row, so that neither a lone chance band nor a notch decides.
+    pairs = np.flatnonzero(buzz[1:] & heard[1:] & heard[:-1])
+    return float(round(tops_hz[pairs[-1] + 1], -2)) if len(pairs) else markers.HIGH_HZ

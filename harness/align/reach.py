@@ -1,0 +1,105 @@
+"""Placing a jump by the sound around it.
+
+Anchors only bracket a jump. Between them, each frame of the recording fits what the stretch before the
+jump predicts, or what the one after it predicts, or says nothing. A stretch reaches as far as the frames
+prove it to, so a clip is spared only if the jump provably lies outside it.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.align import dsp
+from harness.align.dsp import RATE, TINY
+from harness.align.reference import Reference
+from harness.align.scan import Track
+from harness.align.stretch import Stretch
+
+FRAME = dsp.samples(0.016)
+CHUNK = 32 * FRAME
+MAX_CHUNKS = 8
+FRAME_FREEDOM = 40  # independent samples in a frame of speech or coloured noise
+CHANCE = 4.0  # a frame's log likelihood that means nothing
+PROOF = 12.0
+CONTINUOUS_S = 0.0008  # a smaller step is a moved recorder: USB loses 1 ms at the least
+
+
+def jump_s(before: Stretch, after: Stretch) -> float:
+    """How much later the take lies in the recording from `after` on. Negative if audio was lost."""
+    shorter = min(before, after, key=lambda stretch: len(stretch.piece.anchors))
+    at_s = before.end_s if shorter is before else after.start_s
+    return after.clock.to_recording(at_s) - before.clock.to_recording(at_s)
+
+
+def extend(track: Track, reference: Reference, stretches: Sequence[Stretch]) -> None:
+    """Widen one take's stretches, given in the order of the recording, as far as the sound proves them."""
+    for before, after in pairwise(stretches):
+        if abs(jump_s(before, after)) < CONTINUOUS_S and _markers_between(reference, before, after) <= 1:
+            before.end_s = max(before.end_s, after.piece.anchors[0].cell.end_s)
+            continue
+        first, last = (
+            dsp.samples(before.clock.to_recording(before.end_s)),
+            dsp.samples(after.clock.to_recording(after.start_s)),
+        )
+        # Each side may have anchored a cell that the jump divides, so look a little beyond the other's.
+        length = min(max(last - first, 0) // CHUNK + 2, MAX_CHUNKS) * CHUNK
+        forward = _proven(_advantage(track, reference, before, after, first, length))
+        backward = _proven(_advantage(track, reference, after, before, last - length, length)[::-1])
+        before.end_s += forward * FRAME / RATE
+        after.start_s -= backward * FRAME / RATE
+    _extend_to_edges(track, stretches[0], stretches[-1])
+
+
+def _markers_between(reference: Reference, before: Stretch, after: Stretch) -> int:
+    first_s, last_s = before.piece.anchors[-1].cell.end_s, after.piece.anchors[0].cell.start_s
+    return sum(first_s < start_s < last_s - 0.1 for start_s in reference.take.marker_starts_s)
+
+
+def _extend_to_edges(track: Track, first: Stretch, last: Stretch) -> None:
+    """A recording that starts or stops between two markers has no marker to close its outer clip.
+
+    That clip counts if some of it was anchored, and nothing up to the edge went unheard.
+    """
+    start_s = float(first.clock.to_playback(np.zeros(1))[0])
+    end_s = float(last.clock.to_playback(np.array([track.duration_s]))[0])
+    for slot in first.piece.take.slots:
+        slot_end_s = slot.start_s + slot.duration_s
+        if slot.start_s < first.piece.anchors[0].cell.middle_s < slot_end_s and _runs_out(
+            first, start_s, slot_end_s
+        ):
+            first.start_s = start_s
+        if slot.start_s < last.piece.anchors[-1].cell.middle_s < slot_end_s and _runs_out(
+            last, slot.start_s, end_s
+        ):
+            last.end_s = end_s
+
+
+def _runs_out(stretch: Stretch, start_s: float, end_s: float) -> bool:
+    whole_marker = any(start_s <= at_s <= end_s - 0.2 for at_s in stretch.piece.take.marker_starts_s)
+    return not whole_marker and not any(
+        start_s <= cell.start_s and cell.end_s <= end_s for cell in stretch.piece.unheard
+    )
+
+
+def _advantage(
+    track: Track, reference: Reference, stretch: Stretch, rival: Stretch, at: int, length: int
+) -> NDArray[np.floating]:
+    """The log likelihood of each frame under `stretch` less that under `rival`."""
+    heard = dsp.emphasised(track.audio.read(at, length)).reshape(-1, FRAME).astype(np.float64)
+
+    def evidence(model: Stretch) -> NDArray[np.floating]:
+        chunks = [model.predicted(reference, start, CHUNK) for start in range(at, at + length, CHUNK)]
+        predicted = dsp.emphasised(np.concatenate(chunks)).reshape(-1, FRAME).astype(np.float64)
+        scale = np.sqrt(np.square(heard).sum(axis=1) * np.square(predicted).sum(axis=1))
+        correlation = np.clip((heard * predicted).sum(axis=1) / (scale + TINY), 0, 0.95)
+        return np.maximum(-FRAME_FREEDOM / 2 * np.log1p(-np.square(correlation)) - CHANCE, 0)
+
+    return evidence(stretch) - evidence(rival)
+
+
+def _proven(advantage: NDArray[np.floating]) -> int:
+    """The number of leading frames that the jump cannot lie in."""
+    likelihood = np.concatenate([[0], np.cumsum(advantage)])
+    return max(int(np.argmax(likelihood >= likelihood.max() - PROOF)) - 1, 0)

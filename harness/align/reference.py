@@ -1,0 +1,66 @@
+"""A take as the aligner listens for it: its playback at the working rate, divided into cells."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import soundfile
+import soxr
+
+from harness import markers
+from harness.align import dsp
+from harness.align.dsp import RATE
+from harness.audio import Samples, to_gain
+from harness.errors import InputError
+from harness.takes import Take
+
+MAX_CELL_S = 0.5
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A stretch of the playback that is located as a whole: a marker's word, or part of a clip."""
+
+    start_s: float
+    end_s: float
+    marker: int | None
+    loud: bool
+    """As audible as a marker, so its absence means something."""
+
+    @property
+    def middle_s(self) -> float:
+        return (self.start_s + self.end_s) / 2
+
+
+class Reference:
+    def __init__(self, take: Take) -> None:
+        self.take = take
+        self.audio = _read(take)
+        cells = [
+            Cell(start_s + markers.SYNC_S, start_s + markers.MARKER_S, index, True)
+            for index, start_s in enumerate(take.marker_starts_s)
+        ]
+        word_energy = to_gain(take.marker_db) ** 2 * dsp.samples(markers.WORD_S)
+        for slot in take.slots:
+            count = math.ceil(slot.duration_s / MAX_CELL_S)
+            edges_s = [slot.start_s + slot.duration_s * step / count for step in range(count + 1)]
+            for start_s, end_s in pairwise(edges_s):
+                emphasised = dsp.emphasised(self.audio[dsp.samples(start_s) : dsp.samples(end_s)])
+                if (energy := float(emphasised @ emphasised)) > 1e-6 * word_energy:
+                    cells.append(Cell(start_s, end_s, None, energy > word_energy))
+        self.cells = sorted(cells, key=lambda cell: cell.start_s)
+        self.marker_cells = [number for number, cell in enumerate(self.cells) if cell.marker is not None]
+
+
+def _read(take: Take) -> Samples:
+    resampler = soxr.ResampleStream(take.sample_rate, RATE, 1, quality="MQ")
+    try:
+        blocks = soundfile.blocks(take.playback, 1 << 17, dtype="float32")
+        parts = [resampler.resample_chunk(block) for block in blocks]
+    except soundfile.LibsndfileError as error:
+        raise InputError(
+            f"{take.playback} cannot be read, and a recording of it cannot be aligned without it. "
+            "Restore it, or start a new run with --out."
+        ) from error
+    return np.concatenate([*parts, resampler.resample_chunk(np.zeros(0, np.float32), last=True)])

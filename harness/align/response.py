@@ -1,0 +1,136 @@
+"""The path from loudspeaker to recorder, measured from all the markers that went through it.
+
+Averaging lifts a weak direct sound out of the noise. It is the *first* arrival that counts: in a hall, or
+behind a laptop's lid, a reflection is often the stronger.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from harness import markers
+from harness.align import dsp
+from harness.align.dsp import RATE, TINY
+from harness.align.follow import Anchor
+from harness.align.reference import Reference
+from harness.align.result import RESPONSE_EDGES_HZ
+from harness.align.scan import Track
+from harness.audio import Samples
+
+SIZE = dsp.samples(0.64)
+WINDOW = dsp.samples(0.6)  # ends before the clip starts
+LEAD = dsp.samples(0.064)
+LENGTH = LEAD + dsp.samples(0.256)
+OVERSAMPLING = 8
+MAX_EARLY_S = 0.05
+FIRST_ARRIVAL_DB = -18.0  # above the side lobes of the band, which the taper holds under -24 dB
+ARRIVAL_OVER_NOISE = 16.0  # in power: noise reaches this in the search range once in 50,000 times
+UNKNOWN_DB = 20.0
+
+
+@dataclass(frozen=True)
+class Response:
+    samples: Samples
+    """The impulse response within the markers' band, with the anchors' time reference at `LEAD`."""
+    direct_s: float
+    """The first arrival relative to that reference."""
+    polarity: int
+    bands_db: NDArray[np.float64]
+    """The gain between each pair of `RESPONSE_EDGES_HZ`."""
+    uncertainty_db: float
+    markers: int
+
+
+def measure(
+    track: Track, reference: Reference, anchors: Sequence[Anchor]
+) -> tuple[Response, dict[Anchor, float]]:
+    """The response at these markers, and their times again, now far more exact."""
+    played, heard = _spectra(track, reference, anchors)
+    # Weighting by the inverse of the power keeps a slammed door out of the average.
+    energies = dsp.power(heard) @ dsp.band(SIZE)
+    weights = 1 / (np.maximum(energies, np.median(energies)) + TINY)
+    cross, auto = heard * played.conj() * weights[:, None], dsp.power(played) * weights[:, None]
+    lags = _lags(cross, _ratio(cross, auto), dsp.whitener(dsp.power(heard).mean(axis=0), SIZE))
+    cross *= dsp.advance(SIZE, lags)
+
+    transfer = _ratio(cross, auto)
+    impulse = _impulse(transfer)
+    noise_power = float(np.square(impulse[: LEAD // 2]).mean())
+    direct_s, polarity = _first_arrival(transfer)
+    bands_db, uncertainty_db = _bands(cross, auto)
+    response = Response(
+        dsp.denoised(impulse, noise_power), direct_s, polarity, bands_db, uncertainty_db, len(anchors)
+    )
+    return response, {
+        anchor: anchor.at_s + lag / RATE for anchor, lag in zip(anchors, lags.tolist(), strict=True)
+    }
+
+
+def _spectra(
+    track: Track, reference: Reference, anchors: Sequence[Anchor]
+) -> tuple[dsp.Spectra, dsp.Spectra]:
+    """Each marker as played and as heard, through the same window, so that a loopback comes out exact."""
+    firsts = [dsp.samples(anchor.cell.start_s - markers.SYNC_S) - LEAD for anchor in anchors]
+    offsets = np.array([anchor.at_s - anchor.cell.middle_s for anchor in anchors]) * RATE
+    whole = np.rint(offsets).astype(int)
+    played = np.array([dsp.excerpt(reference.audio, first, WINDOW) for first in firsts])
+    heard = np.array([track.audio.read(first, WINDOW) for first in (firsts + whole).tolist()])
+    edge = np.minimum(np.arange(WINDOW), np.arange(WINDOW)[::-1]) / dsp.samples(0.016)
+    window = (np.sin(np.pi / 2 * np.minimum(edge, 1)) ** 2).astype(np.float32)
+    return fft.rfft(played * window, SIZE), fft.rfft(heard * window, SIZE) * dsp.advance(
+        SIZE, offsets - whole
+    )
+
+
+def _ratio(cross: dsp.Spectra, auto: Samples) -> dsp.Spectra:
+    total = auto.sum(axis=0)
+    return cross.sum(axis=0) / np.maximum(total, 0.05 * total.mean() + TINY)
+
+
+def _impulse(transfer: dsp.Spectra) -> Samples:
+    return np.roll(fft.irfft(transfer * dsp.band(SIZE)), LEAD)[:LENGTH]
+
+
+def _lags(cross: dsp.Spectra, transfer: dsp.Spectra, weights: Samples) -> NDArray[np.floating]:
+    """How late each marker is, in samples: one Newton step towards the peak of its correlation."""
+    radians = 2 * np.pi * dsp.frequencies_hz(SIZE) / RATE
+    matched = transfer.conj() * weights * radians
+    slopes, curvatures = (cross @ matched).imag, (cross @ (matched * radians)).real
+    return np.clip(-slopes / np.maximum(curvatures, TINY), -0.5, 0.5)
+
+
+def _first_arrival(transfer: dsp.Spectra) -> tuple[float, int]:
+    """The time and sign of the first peak in the response's envelope."""
+    inside = np.flatnonzero(dsp.band(SIZE) > 0.5)
+    taper = np.zeros(len(transfer), np.float32)
+    taper[inside] = np.kaiser(len(inside), 3.5)
+    analytic = np.roll(fft.ifft(transfer * taper, SIZE * OVERSAMPLING), 2 * LEAD * OVERSAMPLING)
+    envelope = dsp.power(analytic[: 3 * LEAD * OVERSAMPLING])
+    first = (2 * LEAD - dsp.samples(MAX_EARLY_S)) * OVERSAMPLING
+    strongest = float(envelope[first:].max())
+    noise = float(envelope[first - LEAD * OVERSAMPLING // 2 : first].mean())
+    threshold = min(max(strongest * 10 ** (FIRST_ARRIVAL_DB / 10), ARRIVAL_OVER_NOISE * noise), strongest)
+    rising = first + int(np.argmax(envelope[first:] >= threshold))
+    peak = rising + int(np.argmax(np.diff(envelope[rising:], append=0) <= 0))
+    direct = dsp.peak_of(envelope, peak) / OVERSAMPLING - 2 * LEAD
+    return direct / RATE, 1 if analytic[peak].real >= 0 else -1
+
+
+def _bands(cross: dsp.Spectra, auto: Samples) -> tuple[NDArray[np.float64], float]:
+    """Band levels from the product of two independent halves, which noise does not inflate."""
+    halves = [slice(0, None, 2), slice(min(len(cross) - 1, 1), None, 2)]
+    a, b = (fft.rfft(_impulse(_ratio(cross[half], auto[half]))) for half in halves)
+    edges = np.searchsorted(dsp.frequencies_hz(LENGTH), RESPONSE_EDGES_HZ)
+    gains, errors = [], []
+    for low, high in pairwise(edges):
+        noise = float(dsp.power(a[low:high] - b[low:high]).mean()) / 2
+        error_of_noise = noise / np.sqrt(high - low)
+        gain = max(float((a[low:high] * b[low:high].conj()).real.mean()), error_of_noise, TINY)
+        gains.append(gain)
+        errors.append(np.sqrt((noise / gain + (noise / gain) ** 2 / 2) / (high - low)))
+    uncertainty_db = 10 * np.log10(1 + max(errors)) if len(cross) > 1 else UNKNOWN_DB
+    return 10 * np.log10(gains), float(uncertainty_db)

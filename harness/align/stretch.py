@@ -1,0 +1,92 @@
+"""A piece with its clock and response: it says where any moment of the playback lies, and how it sounds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.align import dsp, response
+from harness.align.follow import MAX_DRIFT, Anchor, Piece
+from harness.align.reference import Reference
+from harness.align.response import Response
+from harness.align.scan import Track
+from harness.audio import Samples
+from harness.takes import Slot
+
+FIT_ANCHORS = 40  # each side of a clip: enough to average noise away, few enough to follow a clock's wander
+SPEECH_WEIGHT = 1e-3  # a marker's time is that much more exact, so speech counts only where markers are lost
+
+
+class Clock:
+    """Maps the playback's time to that of the direct sound in the recording."""
+
+    def __init__(self, anchors: Sequence[Anchor], exact_s: dict[Anchor, float], direct_s: float) -> None:
+        self.playback_s = np.array([anchor.cell.middle_s for anchor in anchors])
+        at_s = np.array([exact_s.get(anchor, anchor.at_s) for anchor in anchors])
+        self.offsets_s = at_s + direct_s - self.playback_s
+        self.weights = np.array([1.0 if anchor in exact_s else SPEECH_WEIGHT for anchor in anchors])
+        self.offset_s, self.drift = self._fit(slice(None))
+
+    def around(self, start_s: float, end_s: float) -> tuple[float, float]:
+        """Where this stretch of the playback starts in the recording, and the drift there."""
+        first, last = np.searchsorted(self.playback_s, (start_s, end_s)).tolist()
+        offset_s, drift = self._fit(slice(max(first - FIT_ANCHORS, 0), last + FIT_ANCHORS))
+        return offset_s + start_s * (1 + drift), drift
+
+    def to_recording(self, playback_s: float) -> float:
+        return self.around(playback_s, playback_s)[0]
+
+    def to_playback(self, at_s: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The inverse, to a fraction of a millisecond."""
+        residuals_s = self.offsets_s - self.offset_s - self.drift * self.playback_s
+        wander_s = np.interp(at_s, self.playback_s + self.offsets_s, residuals_s)
+        return (at_s - self.offset_s - wander_s) / (1 + self.drift)
+
+    def _fit(self, part: slice) -> tuple[float, float]:
+        x, y, weights = self.playback_s[part], self.offsets_s[part], self.weights[part]
+        x_mean, y_mean = weights @ x / weights.sum(), weights @ y / weights.sum()
+        spread = weights @ np.square(x - x_mean) + 1e-3 * weights.mean()
+        drift = min(max(float(weights @ ((x - x_mean) * (y - y_mean)) / spread), -MAX_DRIFT), MAX_DRIFT)
+        return float(y_mean - drift * x_mean), drift
+
+
+@dataclass(eq=False)
+class Stretch:
+    piece: Piece
+    clock: Clock
+    response: Response
+    start_s: float
+    end_s: float
+    """From `start_s` to `end_s`, the playback is known to lie where the clock says."""
+
+    def holds(self, slot: Slot) -> bool:
+        end_s = slot.start_s + slot.duration_s + self.piece.take.tail_s
+        return self.start_s <= slot.start_s and end_s <= self.end_s
+
+    def predicted(self, reference: Reference, at: int, length: int) -> Samples:
+        """What the recording should hold from sample `at`, over a span too short for drift to matter."""
+        middle_s = (at + length / 2) / dsp.RATE
+        offset_s = middle_s - self.clock.to_playback(np.array([middle_s]))[0] - self.response.direct_s
+        first = at - offset_s * dsp.RATE + response.LEAD - response.LENGTH
+        whole = round(first)
+        impulse = dsp.shifted(self.response.samples, first - whole)
+        played = dsp.excerpt(reference.audio, whole, length + response.LENGTH)
+        return dsp.convolved(played, impulse)[response.LENGTH :]
+
+
+def measure_stretches(track: Track, reference: Reference, pieces: Sequence[Piece]) -> list[Stretch]:
+    """Measure one take's pieces, pooling the markers of those that share a template."""
+    measured = {}
+    for template in dict.fromkeys(piece.template for piece in pieces):
+        anchors = [anchor for piece in pieces if piece.template is template for anchor in piece.anchors]
+        words = [anchor for anchor in anchors if anchor.cell.marker is not None]
+        measured[template] = response.measure(track, reference, words)
+    stretches = []
+    for piece in pieces:
+        path, exact_s = measured[piece.template]
+        # An anchor vouches only for some part of its cell.
+        first, last = piece.anchors[0].cell, piece.anchors[-1].cell
+        clock = Clock(piece.anchors, exact_s, path.direct_s)
+        stretches.append(Stretch(piece, clock, path, first.end_s, last.start_s))
+    return stretches
