@@ -161,7 +161,7 @@ class ClipRow(BaseModel):
     success: bool | None = None
     """Whether a triggered clip got the attacker's label. Empty when that is its true label."""
     flipped: str | None = None
-    """The probes that changed the label, between spaces."""
+    """The probes that changed the label, between semicolons."""
     capture: str | None = None
     source: str | None = None
     """The user's file that the clip came from."""

@@ -109,8 +109,8 @@ def _start_workers(
         return cluster, cluster
     count = options.jobs or workers.default_jobs()
     if count > 1 and (session.grid or options.jobs):
-        processes = stack.enter_context(workers.processes(count))
-        return processes, processes
+        # Two pools, since loky takes a worker that loads torch late in its life for a leak, and restarts it.
+        return stack.enter_context(workers.processes(count)), stack.enter_context(workers.processes(count))
     return stack.enter_context(workers.threads(count)), Workers()
 
 

@@ -49,7 +49,7 @@ def _line(target: Target, cell: Scored, clip: Clip, run: Path) -> ClipRow:
             line.success = matches(answer.predicted, wanted)
         if cell.own:
             line.score, line.flagged, line.queries = answer.score, answer.flagged, answer.queries
-            line.flipped = " ".join(answer.flipped)
+            line.flipped = "; ".join(answer.flipped)
     return line
 
 
