@@ -110,8 +110,16 @@ class Room:
         if self._rig is None:
             session = self.session
             assert session.loudspeaker
-            phones, recordings = session.named("browser"), self.archive.folder.recordings
-            rig = LiveRig(session.loudspeaker, session.microphones, phones, session.browser, recordings)
+            # A recorder that has all its clips need not be in the room any more.
+            lacking = [
+                recorder
+                for recorder in self.live
+                if any(read_ledger(self.archive, recorder, name).lost for name in session.conditions)
+            ]
+            microphones = {name: spec for name, spec in session.microphones.items() if name in lacking}
+            phones = [name for name in session.named("browser") if name in lacking]
+            recordings = self.archive.folder.recordings
+            rig = LiveRig(session.loudspeaker, microphones, phones, session.browser, recordings)
             self._rig = self._open.enter_context(rig)
         return self._rig
 
