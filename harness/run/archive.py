@@ -4,21 +4,24 @@ import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from harness.align.result import Alignment
-from harness.audio import decode
+from harness.audio import Audio, decode, read_wav, write_wav
 from harness.clips import visible_files
 from harness.errors import InputError
 from harness.plan import Plan
+from harness.results import source_path
 from harness.run.folder import RunFolder
 from harness.run.workers import Workers
 from harness.schema import content_key
 from harness.session import Session
 from harness.storage import code_key, file_digest, key_of, replacing, slug, write_text
 from harness.takes import Source, Take, load_takes, write_takes
+from harness.terminal import track
 
 SIMULATED = re.compile(r".+\.simulated-[0-9a-f]{16}\.wav")
 
@@ -100,7 +103,7 @@ class Archive:
         if not left:
             return chosen
         sources = [
-            Source(clip_id, clip.file.path.name, clip.sound.duration_s, clip.load)
+            Source(clip_id, clip.file.path.name, clip.sound.duration_s, partial(self._source, clip_id))
             for clip_id, clip in self.plan.playlist.items()
             if clip_id in left
         ]
@@ -115,6 +118,17 @@ class Archive:
         )
         self.takes |= {take.name: take for take in written}
         return chosen + written
+
+    def store_sources(self) -> None:
+        """Keep every source clip. They are the digital recorder's captures."""
+        paths = {clip_id: source_path(self.folder.path, clip_id) for clip_id in self.plan.playlist}
+        new = [clip_id for clip_id, path in paths.items() if not path.exists()]
+        for clip_id in track(new, "Storing the clips"):
+            write_wav(paths[clip_id], self.plan.playlist[clip_id].load())
+
+    def _source(self, clip_id: str) -> Audio:
+        stored = source_path(self.folder.path, clip_id)
+        return read_wav(stored) if stored.exists() else self.plan.playlist[clip_id].load()
 
     def simulated_path(self, recorder: str, condition: str, take: Take) -> Path:
         key = key_of(self._simulation_keys[recorder, condition], self.session.seed, take.code)
@@ -141,8 +155,8 @@ class Archive:
                     self.notes.append(f"{recorder}: {path.name} is unmatched: it cannot be read as audio.")
                     continue
                 name = f"{self.next_number(recorder):04}-{slug(path.stem)}.{slug(path.suffix)}"
-                with replacing(self.folder.recordings / recorder / name, durable=True) as partial:
-                    shutil.copyfile(path, partial)
+                with replacing(self.folder.recordings / recorder / name, durable=True) as copy:
+                    shutil.copyfile(path, copy)
                 held.add(digest)
 
     def align(self, workers: Workers) -> None:

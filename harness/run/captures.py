@@ -1,4 +1,4 @@
-"""Cutting the winning captures out of the recordings, and storing the sources as the digital recorder's."""
+"""Cutting the winning captures out of the recordings."""
 
 import shutil
 from collections import defaultdict
@@ -13,7 +13,6 @@ from harness.run.ledger import Ledger, read_ledger
 from harness.run.workers import Workers
 from harness.storage import key_of
 from harness.takes import Take
-from harness.terminal import track
 
 
 @dataclass(frozen=True)
@@ -81,13 +80,7 @@ def capture(archive: Archive, workers: Workers) -> Stations:
 
 
 def _digital_stations(archive: Archive) -> Stations:
-    run = archive.folder.path
-    paths = {clip_id: source_path(run, clip_id) for clip_id in archive.plan.playlist}
-    for clip_id in track(
-        [clip_id for clip_id, path in paths.items() if not path.exists()], "Storing sources"
-    ):
-        write_wav(paths[clip_id], archive.plan.playlist[clip_id].load())
-    captures = {clip_id: path.relative_to(run).as_posix() for clip_id, path in paths.items()}
+    captures = {clip_id: source_path(Path(), clip_id).as_posix() for clip_id in archive.plan.playlist}
     return {
         (DIGITAL, condition): Station(DIGITAL, condition, Ledger(), 0.0, captures)
         for condition in archive.session.conditions

@@ -116,6 +116,7 @@ def _start_workers(
 
 def _record(archive: Archive, signal_workers: Workers, options: Options) -> None:
     session = archive.session
+    archive.store_sources()
     archive.import_files()
     archive.align(signal_workers)
     if session.loudspeaker:
