@@ -1,5 +1,8 @@
 """Calibrates a session's simulated recorders, then runs each beside its twin and compares their rates.
 
+The control is a copy of the recorder under another name, and so with other noise. It shows how often
+chance alone, which also moves the threshold, puts a rate outside the interval.
+
 python -m benchmarks.calibration_twin sessions/demo.yaml
 """
 
@@ -15,47 +18,54 @@ from harness.session import Session, load_session
 
 RATES = ("clean_accuracy", "false_alarm", "attack_success", "detection")
 OF_CLEAN_CLIPS = RATES[:2]
+COPIES = ("twin", "control")
 
 
-def run_with_twins(path: Path, folder: Path) -> Results:
-    outcome = calibrate_session(path, Options(out=folder / "profiles"))
-    twins = {
-        f"{name}-twin": {"simulate": {"profile": outcome.folder.profile_path(name)}}
-        for name in outcome.profiles
-    }
+def run_with_copies(path: Path, folder: Path, recorders: tuple[str, ...], target: str | None) -> Results:
+    outcome = calibrate_session(path, Options(out=folder / "profiles", recorders=recorders))
     session = load_session(path)
-    session = Session.model_validate(dict(session) | {"recorders": session.recorders | twins, "expect": None})
+    copies: dict[str, object] = {}
+    for name in outcome.profiles:
+        copies[name] = copies[f"{name}-control"] = session.recorders[name]
+        copies[f"{name}-twin"] = {"simulate": {"profile": outcome.folder.profile_path(name)}}
+    targets = {target: session.targets[target]} if target else session.targets
+    session = Session.model_validate(
+        dict(session) | {"recorders": copies, "targets": targets, "expect": None}
+    )
     return job.run(path, folder / "run", job.Options(), session)
 
 
-def compare(results: Results) -> dict[str, bool]:
-    """A line for each rate, and whether the twin's lies inside the original's interval."""
+def compare(results: Results) -> dict[str, list[bool]]:
+    """A line for each rate, and whether the twin's and the control's lie inside the original's interval."""
     rows = {(row.target, row.condition, row.detector, row.attack, row.recorder): row for row in results.rows}
     lines = {}
-    for (*shared, recorder), twin in rows.items():
-        if name := results.provenance.recorders[recorder].twin_of:
-            for rate in RATES:
-                ours, theirs = getattr(twin, rate), getattr(rows[*shared, name], rate)
-                if ours.n and theirs.n:
-                    what = rate if rate in OF_CLEAN_CLIPS else f"{rate} {twin.attack}"
-                    line = (
-                        f"{twin.target} {twin.detector} {name:18} {what:24} {theirs.hits:3}/{theirs.n:<3} "
-                        f"[{theirs.low:.3f}, {theirs.high:.3f}]  twin {ours.hits:3}/{ours.n:<3} {ours.rate:.3f}"
-                    )
-                    lines[line] = theirs.low <= ours.rate <= theirs.high
+    for (*shared, name), row in rows.items():
+        if (*shared, f"{name}-twin") not in rows:
+            continue
+        for rate in RATES:
+            own = getattr(row, rate)
+            others = [getattr(rows[*shared, f"{name}-{copy}"], rate) for copy in COPIES]
+            if all(found.n for found in (own, *others)):
+                what = rate if rate in OF_CLEAN_CLIPS else f"{rate} {row.attack}"
+                line = f"{row.target} {row.detector} {name:16} {what:20} {own.hits}/{own.n}"
+                line += f" [{own.low:.3f}, {own.high:.3f}]"
+                inside = [own.low <= other.rate <= own.high for other in others]
+                for copy, other, within in zip(COPIES, others, inside, strict=True):
+                    line += f"  {copy} {other.hits}/{other.n}{'' if within else ' OUTSIDE'}"
+                lines[line] = inside
     return lines
 
 
 @click.command(help=__doc__)
 @click.argument("session", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-def main(session: Path) -> None:
+@click.option("--recorder", "recorders", multiple=True)
+@click.option("--target")
+def main(session: Path, recorders: tuple[str, ...], target: str | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        lines = compare(run_with_twins(session, Path(folder)))
-    for line, inside in lines.items():
-        click.echo(line if inside else f"{line}  outside")
-    click.echo(
-        f"{sum(lines.values())} of {len(lines)} rates of the twins lie inside the originals' intervals."
-    )
+        lines = compare(run_with_copies(session, Path(folder), recorders, target))
+    click.echo("\n".join(lines))
+    for copy, inside in zip(COPIES, zip(*lines.values(), strict=True), strict=True):
+        click.echo(f"{copy}: {sum(inside)} of {len(inside)} rates lie inside the original's interval.")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from harness.audio import Samples, to_samples
 
 BEFORE_S = 0.1
 """How far the direct sound may precede the strongest arrival."""
-MIN_DECAY_S = 0.3
+MIN_STRETCH_S = 0.3
 MAX_JUMP_S = 0.0003
 """Two gaps that disagree on the drift by more than this hold a dropout."""
 
@@ -30,15 +30,17 @@ class Impulse:
     origin: int
     """The sample of `recorded` at which the playback starts. Negative if the recorder started later."""
 
-    def heard_during(self, span_s: Span) -> Samples:
+    def heard_during(self, span_s: Span) -> Samples | None:
+        """What was recorded of this stretch of the playback. None if too little to measure."""
         start, stop = (self.origin + to_samples(at_s, self.response.sample_rate) for at_s in span_s)
-        return self.recorded[max(start, 0) : max(stop, 0)]
+        heard = self.recorded[max(start, 0) : max(stop, 0)]
+        return heard if len(heard) >= MIN_STRETCH_S * self.response.sample_rate else None
 
 
 def recover_impulse(excerpt: Excerpt, sweeps: Sweeps) -> Impulse:
     rate = sweeps.sweep.sample_rate
     left_s = excerpt.audio.duration_s - excerpt.arrivals_s[-1] - sweeps.sweep.duration_s
-    if left_s < MIN_DECAY_S:
+    if left_s < MIN_STRETCH_S:
         raise Unusable("it stops before the last sweep has died away")
     drift_ppm = _drift_ppm(excerpt, sweeps) if len(sweeps.starts_s) > 1 else None
     stretch = 1 + (drift_ppm or 0) * 1e-6

@@ -10,18 +10,18 @@ from scipy import signal
 from harness.acoustics.decay import Decay, measure_decay
 from harness.acoustics.impulse import Impulse, recover_impulse
 from harness.acoustics.locate import Excerpt, Unusable
-from harness.acoustics.profile import Measured, Profile, Weighting
+from harness.acoustics.noise import find_pauses, gain_swing_db, third_octaves_db, weighted_db
+from harness.acoustics.profile import MAX_RATE, MIN_RATE, Measured, Profile, Weighting
 from harness.acoustics.response import Response
 from harness.acoustics.sweep import HIGH_HZ, LOW_HZ, Sweeps
 from harness.audio import Samples, rms, to_db, to_gain, to_samples
 
-THIRD_OCTAVES_HZ = 1000 * 2.0 ** (np.arange(-17, 15) / 3)
+THIRD_OCTAVES_HZ = 1000 * 2.0 ** (np.arange(-17, 14) / 3)
 OCTAVES_HZ = (125, 250, 500, 1000, 2000, 4000, 8000)
 USABLE_DB = -20
 """The usable band lies within this of the level in the speech band, and 10 dB above the sweeps' noise."""
 MIN_PEAK_TO_NOISE_DB = 20
 MAX_CLIPPED_SHARE = 0.001
-MIN_STRETCH_S = 0.3
 SILENT_DBFS = -120
 LINEAR_WITHIN_DB = 2
 
@@ -46,6 +46,10 @@ class Measurement:
 
 
 def measure(excerpt: Excerpt, sweeps: Sweeps, recorder: str, meter: Meter | None = None) -> Measurement:
+    if not MIN_RATE <= excerpt.audio.sample_rate <= MAX_RATE:
+        raise Unusable(f"its rate is outside {MIN_RATE} to {MAX_RATE} Hz")
+    if not np.isfinite(excerpt.audio.samples).all():
+        raise Unusable("it holds NaN or infinity")
     if np.mean(np.abs(excerpt.audio.samples) >= 0.99) > MAX_CLIPPED_SHARE:
         raise Unusable("it clips. Lower the recorder's gain, or --peak-db")
     impulse = recover_impulse(excerpt, sweeps)
@@ -55,12 +59,17 @@ def measure(excerpt: Excerpt, sweeps: Sweeps, recorder: str, meter: Meter | None
         raise Unusable("its sweeps are lost in noise. Turn the loudspeaker up, or raise --peak-db")
     response = _faded_out(impulse.response, len(decay.curve_db))
     polarity = 1 if response.samples[to_samples(response.direct_s, rate)] > 0 else -1
-    centres_hz = THIRD_OCTAVES_HZ[min(nyquist_hz, HIGH_HZ) > THIRD_OCTAVES_HZ]
+    centres_hz = THIRD_OCTAVES_HZ[: np.searchsorted(THIRD_OCTAVES_HZ, nyquist_hz)]
     response_db = 10 * np.log10(response.normalised().power_gains(centres_hz) + 1e-20)
 
-    quiet = _long_enough(impulse.heard_during(sweeps.quiet_s), rate)
-    pink = _long_enough(impulse.heard_during(sweeps.pink_s), rate) if sweeps.pink_s else None
+    pauses = find_pauses(impulse, sweeps, len(response.samples) / rate)
+    quiet = np.concatenate(pauses) if pauses else None
+    pink = impulse.heard_during(sweeps.pink_s) if sweeps.pink_s else None
     noise_dbfs = None if quiet is None else to_db(rms(quiet - quiet.mean()))
+    swing_db = gain_swing_db(impulse, sweeps, pauses)
+    # Gain control is replayed as swinging evenly about the middle: down for the sweeps, up in the pauses.
+    agc_db = min(round(swing_db / 2, 1), 60)
+    floor_db = None if quiet is None else third_octaves_db(quiet, rate, centres_hz) - agc_db
     sweep_dbfs = to_db(rms(sweeps.sweep.samples) * response.speech_gain)
     measured = Measured(
         recorder=recorder,
@@ -71,8 +80,10 @@ def measure(excerpt: Excerpt, sweeps: Sweeps, recorder: str, meter: Meter | None
         direct_to_reverberant_db=round(decay.direct_to_reverberant_db(response.direct_s), 1),
         frequency_response_db=_curve(centres_hz, response_db),
         noise_dbfs=noise_dbfs and round(noise_dbfs, 1),
-        snr_db=round(sweep_dbfs - noise_dbfs, 1) if noise_dbfs and noise_dbfs > SILENT_DBFS else None,
-        notes=_notes(sweeps, response, decay, quiet, pink),
+        snr_db=round(sweep_dbfs - noise_dbfs + swing_db, 1)
+        if noise_dbfs and noise_dbfs > SILENT_DBFS
+        else None,
+        notes=_notes(sweeps, response, decay, quiet, pink, swing_db),
         **(_sound_levels(meter, sweeps, quiet, pink) if meter and pink is not None else {}),
     )
     profile = Profile.model_validate(
@@ -80,28 +91,12 @@ def measure(excerpt: Excerpt, sweeps: Sweeps, recorder: str, meter: Meter | None
             "sample_rate": excerpt.audio.sample_rate,
             "drift_ppm": impulse.drift_ppm and round(impulse.drift_ppm, 1),
             "polarity": polarity,
-            "gain_db": round(to_db(response.speech_gain), 2),
-            "noise_floor_db": None if quiet is None else _third_octaves_db(quiet, rate, centres_hz),
+            "gain_db": round(to_db(response.speech_gain) + agc_db, 2),
+            "agc_db": agc_db or None,
+            "noise_floor_db": None if floor_db is None else _curve(centres_hz, np.maximum(floor_db, -200)),
         }
     )
     return Measurement(profile, measured, response.normalised().scaled(polarity), impulse, decay)
-
-
-def weighted_db(samples: Samples, sample_rate: int, weighting: Weighting) -> float:
-    """The RMS level through a sound level meter's frequency weighting (IEC 61672), in dBFS."""
-
-    def gain(frequency_hz: Any) -> Any:
-        square = np.square(frequency_hz)
-        c = square / ((square + 20.6**2) * (square + 12194.0**2))
-        a = c * square / np.sqrt((square + 107.7**2) * (square + 737.9**2))
-        return {"A": a, "C": c, "Z": np.ones_like(square)}[weighting]
-
-    frequencies_hz, power = signal.periodogram(samples, sample_rate, scaling="spectrum")
-    return to_db(np.sqrt(np.sum(power * (gain(frequencies_hz) / gain(1000.0)) ** 2)))
-
-
-def _long_enough(samples: Samples, sample_rate: int) -> Samples | None:
-    return samples if len(samples) >= MIN_STRETCH_S * sample_rate else None
 
 
 def _faded_out(response: Response, length: int) -> Response:
@@ -112,15 +107,6 @@ def _faded_out(response: Response, length: int) -> Response:
 
 def _curve(frequencies_hz: NDArray[np.float64], levels_db: NDArray[np.float64]) -> dict[float, float]:
     return {round(float(hz)): round(float(db), 1) for hz, db in zip(frequencies_hz, levels_db, strict=True)}
-
-
-def _third_octaves_db(
-    samples: Samples, sample_rate: int, centres_hz: NDArray[np.float64]
-) -> dict[float, float]:
-    frequencies_hz, density = signal.welch(samples, sample_rate, nperseg=min(len(samples), sample_rate // 2))
-    cumulative = np.cumsum(density, dtype=np.float64) * frequencies_hz[1]
-    low, high = (np.interp(centres_hz * 2**side, frequencies_hz, cumulative) for side in (-1 / 6, 1 / 6))
-    return _curve(centres_hz, 10 * np.log10(np.maximum(high - low, 1e-20)))
 
 
 def _bandwidth_hz(noisy: Response, response: Response, nyquist_hz: float) -> tuple[float, float] | None:
@@ -172,16 +158,24 @@ def _notes(
     decay: Decay,
     quiet: Samples | None,
     pink: Samples | None,
+    swing_db: float,
 ) -> list[str]:
     """Why a figure is absent, or should not be trusted."""
     notes = []
     if quiet is None:
-        notes.append("The recording starts too late to show the noise floor, so a twin has no noise.")
+        notes.append(
+            "The recording has no pause long enough to show the noise floor, so a twin has no noise."
+        )
     elif to_db(rms(quiet)) < SILENT_DBFS:
         notes.append("The pauses are digital silence: a loopback, or a noise gate, which a twin lacks.")
     if pink is None and sweeps.pink_s:
         notes.append("The recording starts after the pink noise, so a meter reading cannot be used.")
-    if pink is not None and quiet is not None:
+    if swing_db:
+        notes.append(
+            f"Gain control seems to be on: the noise is {swing_db:.0f} dB louder in the pauses than under "
+            "the sweeps. Levels and RT60 are rough, and a twin has a generic gain control. Turn it off."
+        )
+    elif pink is not None and quiet is not None:
         expected = np.hypot(rms(_played_pink(sweeps, response)), quiet.std())
         if abs(off_db := to_db(pink.std()) - to_db(expected)) > LINEAR_WITHIN_DB:
             notes.append(

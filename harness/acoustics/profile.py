@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import Field, PositiveFloat, ValidationInfo, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from harness.errors import InputError
 from harness.schema import ExistingPath, Spec, load_yaml
 from harness.storage import check_format, file_digest, key_of, write_text
 
 FORMAT = 1
+MIN_RATE, MAX_RATE = 8000, 384_000
 SPEED_OF_SOUND_M_S = 343.0
 WALL_CLEARANCE_M = 0.1
 MAX_REFLECTION_ORDER = 150
@@ -82,11 +83,11 @@ class Shoebox(Spec):
 class RecorderSettings(Spec):
     """What a recorder does to the sound that reaches it. A setting that is left out does nothing."""
 
-    sample_rate: int | None = Field(None, ge=8000, le=192_000)
+    sample_rate: int | None = Field(None, ge=MIN_RATE, le=MAX_RATE)
     """The recording's rate. Without it, the playback's."""
     latency_s: float | None = Field(None, ge=-3600, le=3600)
     """When the start of the playback is heard in the recording. Negative: the recorder started late."""
-    drift_ppm: float | None = Field(None, ge=-5000, le=5000)
+    drift_ppm: float | None = Field(None, ge=-10_000, le=10_000)
     """How fast the recorder's clock runs. Positive makes the recording longer."""
     polarity: int | None = None
     """1, or -1 to invert."""
@@ -123,7 +124,9 @@ class Measured(Spec):
     condition: str | None = None
     recording_digest: str | None = None
     offset_s: float | None = None
-    """Where the start of the playback lay in the recording."""
+    """Where the start of the playback was heard in the recording."""
+    handed_over_s: float | None = None
+    """Where it was sent to the loudspeaker. The difference is the latency."""
     bandwidth_hz: tuple[float, float] | None = None
     rt60_s: float | None = None
     rt60_by_octave_s: dict[float, float] = Field(default_factory=dict)
@@ -156,7 +159,7 @@ class Profile(RecorderSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_newer_format(cls, given: Any, info: ValidationInfo) -> Any:
+    def _refuse_newer_format(cls, given: Any) -> Any:
         # Before the keys are read, since a newer format may have keys that this one lacks.
         if isinstance(given, dict) and str(given.get("format")).isdecimal():
             check_format(Path("This profile"), int(given["format"]), FORMAT)

@@ -36,27 +36,37 @@ class ProfileFolder:
             raise InputError(refusal)
         return measured
 
-    def analyse(self, recorder: str, recording: Path, *, channel: int | None = None, timed: bool) -> Profile:
-        """Measure a recording and store the result. It is `timed` unless a person started it."""
+    def analyse(
+        self, recorder: str, recording: Path, channel: int | None = None, handed_over_s: float | None = None
+    ) -> Profile:
+        """Measure a recording and store the result.
+
+        `handed_over_s` is when, in the recording, the playback was sent out. Like a meter reading it cannot
+        be found again, so both stay with a recording that is measured a second time.
+        """
         excerpt = find_sweeps(recording, self.sweeps, channel)
         meter, earlier = self.meters.get(recorder), self.earlier(recorder)
-        if (
-            not meter
-            and earlier
-            and earlier.meter_db_spl
-            and earlier.recording_digest == excerpt.audio.digest
-        ):
-            meter = Meter(earlier.meter_db_spl, earlier.meter_weighting or "A")
+        if earlier and earlier.recording_digest == excerpt.audio.digest:
+            handed_over_s = earlier.handed_over_s if handed_over_s is None else handed_over_s
+            if not meter and earlier.meter_db_spl:
+                meter = Meter(earlier.meter_db_spl, earlier.meter_weighting or "A")
         found = measure(excerpt, self.sweeps, recorder, meter)
 
         response = self.path / f"{recorder}.response.wav"
-        source = {"condition": self.condition, "recording_digest": excerpt.audio.digest}
+        measured = found.measured.model_copy(
+            update={
+                "condition": self.condition,
+                "recording_digest": excerpt.audio.digest,
+                "handed_over_s": handed_over_s,
+            }
+        )
+        latency_s = None if handed_over_s is None else round(found.impulse.offset_s - handed_over_s, 5)
         profile = found.profile.model_copy(
             update={
                 "description": f"`{recorder}` with its loudspeaker and room, measured from {recording.name}.",
                 "impulse_response": response,
-                "latency_s": found.measured.offset_s if timed else None,
-                "measured": found.measured.model_copy(update=source),
+                "latency_s": latency_s,
+                "measured": measured,
             }
         )
         write_wav(response, Audio(found.response.samples, found.response.sample_rate))

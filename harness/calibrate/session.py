@@ -73,7 +73,7 @@ def calibrate_recording(recording: Path, options: Options) -> Outcome:
         options.out or recording.parent / "calibration" / name, sweeps, None, options.meters([name])
     )
     try:
-        return Outcome(folder, {name: folder.analyse(name, recording, timed=False)}, [])
+        return Outcome(folder, {name: folder.analyse(name, recording)}, [])
     except Unusable as error:
         raise InputError(f"{recording} cannot be measured: {error}.") from None
 
@@ -154,15 +154,14 @@ class _Calibration:
                 found += visible_files(place) if place.is_dir() else [place]
         return found
 
-    def _analyse(self, name: str, recordings: Iterable[Path]) -> None:
+    def _analyse(self, name: str, recordings: Iterable[Path], handed_over_s: float | None = None) -> None:
         """Measure the newest recording that holds the sweeps. No older one stands in for a spoilt one."""
         spec = self.session.recorders[name]
         channel = spec.channel if spec.files else None  # An attached channel is stored on its own.
         passed_over = []
         for recording in sorted(recordings, key=lambda path: (path.stat().st_mtime, path), reverse=True):
             try:
-                timed = spec.kind in ("device", "simulate")
-                self.profiles[name] = self.folder.analyse(name, recording, channel=channel, timed=timed)
+                self.profiles[name] = self.folder.analyse(name, recording, channel, handed_over_s)
                 return
             except Unheard as error:
                 passed_over.append(f"{recording.name}: {error}.")
@@ -180,9 +179,9 @@ class _Calibration:
                 spec = self.session.simulation(name, self.condition).with_profile()
                 # Dropouts are no property of a room, and seeded ones would spoil every try alike.
                 changes = {"dropouts": 0, "faults": (), "sample_rate": spec.sample_rate or take.sample_rate}
-                seed, out = seed_of(self.code, name), Path(temporary, "a simulated recording.wav")
+                seed, out = seed_of(self.code, name), Path(temporary, "simulation.wav")
                 simulate(self.playback, spec.model_copy(update=changes), seed, out, speech=take.playback)
-                self._analyse(name, [out])
+                self._analyse(name, [out], handed_over_s=0.0)
 
     def _speech(self, folder: Path) -> Take:
         """A take like a run's first, since a simulated recorder's noise is set relative to the speech."""
@@ -214,7 +213,7 @@ class _Calibration:
             recorded = rig.play(self.playback, "sweeps", title="Sweeps")
         write_text(played, "")
         for name in live:
-            self._analyse(name, recorded.get(name, []))
+            self._analyse(name, recorded.get(name, []), rig.handed_over_s.get(name))
 
     def _instruction(self, name: str) -> str:
         spec = self.session.recorders[name]

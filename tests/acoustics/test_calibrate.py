@@ -178,6 +178,7 @@ def test_attached_microphones_are_played_to_once(calibrate, out, room):  # noqa:
             break
     assert result.exit_code == 3, result.output
     wide, narrow = (load_profile(out / f"{name}.yaml") for name in ("wide", "narrow"))
+    assert 0 < wide.latency_s < wide.measured.offset_s
     assert wide.measured.bandwidth_hz[1] > 18_000
     assert 7000 < narrow.measured.bandwidth_hz[1] <= 8100
     assert (wide.gain_db, wide.drift_ppm) == (pytest.approx(0, abs=0.2), pytest.approx(0, abs=1))
@@ -186,4 +187,5 @@ def test_attached_microphones_are_played_to_once(calibrate, out, room):  # noqa:
     recordings = sorted(out.glob("recordings/*/*"))
     assert calibrate(lines).exit_code == 0
     assert sorted(out.glob("recordings/*/*")) == recordings
+    assert load_profile(out / "wide.yaml") == wide
     assert load_profile(out / "phone.yaml").gain_db == wide.gain_db

@@ -7,7 +7,8 @@ import pytest
 import soundfile
 
 from harness.acoustics.locate import Unheard, Unusable, find_sweeps
-from harness.acoustics.measure import Meter, measure, weighted_db
+from harness.acoustics.measure import Meter, measure
+from harness.acoustics.noise import weighted_db
 from harness.acoustics.sweep import make_sweeps
 from harness.audio import Audio, read_wav, write_wav
 from harness.rig.simulated import SimulateSpec, simulate
@@ -93,6 +94,26 @@ def test_weightings_follow_the_standards_table(weighting, frequency_hz, standard
     assert weighted_db(tone, 48000, weighting) == pytest.approx(standard_db, abs=0.1)
 
 
+def test_gain_control_does_not_give_the_twin_a_worse_snr(record):
+    """The gain is down during the sweeps and up in the pauses, which once cost the twin 12 dB of SNR."""
+    settings = ROOM | {"snr_db": None, "noise_floor_db": {100: -70, 5000: -70}}
+    plain, ridden = (measure_file(record(**settings, agc_db=range_db)) for range_db in (None, 6))
+    assert plain.profile.agc_db is None
+    assert "Gain control" in ridden.measured.notes[0]
+    assert ridden.profile.agc_db == pytest.approx(6, abs=1)
+    assert ridden.profile.gain_db == pytest.approx(plain.profile.gain_db, abs=1)
+    assert ridden.profile.noise_floor_db[1000] == pytest.approx(-70, abs=1.5)
+
+
+def test_noise_that_comes_and_goes_is_not_taken_for_gain_control(record):
+    path = record(**ROOM)
+    samples = read_wav(path).samples
+    for start_s in (0, SWEEPS.starts_s[0] + 5, SWEEPS.starts_s[1] + 5):
+        samples[round(start_s * 16000) :][:48000] += np.random.default_rng(0).standard_normal(48000) * 0.005
+    write_wav(path, Audio(samples, 16000))
+    assert measure_file(path).profile.agc_db is None
+
+
 def test_a_door_slam_in_one_sweep_leaves_no_trace(record):
     path = record(**ROOM)
     clean, samples = measure_file(path), read_wav(path).samples
@@ -113,7 +134,11 @@ def test_the_loudest_channel_is_taken_unless_one_is_named(record):
 
 @pytest.mark.parametrize(
     ("settings", "note"),
-    [({"agc_db": 12}, "Gain control"), ({"latency_s": -4}, "too late"), ({"snr_db": 0}, "No RT60")],
+    [
+        ({"noise_suppression_db": 20, "snr_db": 20}, "noise suppression"),
+        ({"latency_s": -10}, "after the pink noise"),
+        ({"snr_db": 0}, "No RT60"),
+    ],
 )
 def test_doubts_are_noted(record, settings, note):
     assert note in " ".join(measure_file(record(**ROOM | settings)).measured.notes)

@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.rig.simulated import SimulateSpec
 
 STORED = Path(__file__).parent / "format-1" / "desk.yaml"
-"""Written by `harness calibrate` for the simulated booth. Never write it again: every version must open it."""
+"""Written by `harness calibrate` for the simulated booth. Every later version must open it as it is."""
 SHOEBOX = "shoebox: {size_m: [4, 3, 2], rt60_s: 0.3, loudspeaker_m: [1, 1, 1], towards_m: [3, 2, 1]}"
 
 

@@ -48,6 +48,12 @@ def test_a_noise_file_is_looped_at_the_stated_snr(record, tmp_path):
     assert band_db(seconds(recording, 1), 16000, 380, 420) == pytest.approx(-35, abs=0.5)
 
 
+def test_silence_at_the_ends_of_a_noise_file_is_not_looped(record, tmp_path):
+    hiss = np.random.default_rng(1).uniform(-1, 1, 8000).astype("f4")
+    write_wav(tmp_path / "hiss.wav", Audio(np.pad(hiss, 640), 16000))
+    assert seconds(record({"snr_db": 5, "noise": tmp_path / "hiss.wav"})[0], 1).all()
+
+
 def test_silence_is_refused_as_noise_and_as_a_room(record, tmp_path):
     write_wav(tmp_path / "silent.wav", Audio(np.zeros(16000, "f4"), 16000))
     for key in ("noise", "room"):

@@ -54,7 +54,9 @@ def _ridden(blocks: Blocks, sample_rate: int, gain: Callable[[float], float]) ->
         levels = np.sqrt(np.square(frames).mean(axis=1))
         gains = np.array([last, *map(gain, levels.tolist())], np.float32)[:, None]
         last = float(gains[-1, 0])
-        yield (frames * (gains[:-1] + np.diff(gains, axis=0) * ramp)).ravel()[: len(block)]
+        yield np.multiply(frames, gains[:-1] + np.diff(gains, axis=0) * ramp, dtype=np.float32).ravel()[
+            : len(block)
+        ]
 
 
 def suppressed(blocks: Blocks, sample_rate: int, depth_db: float) -> Blocks:

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.acoustics.response import Response, curve_response
 from harness.acoustics.stream import BLOCK, Blocks, convolved, delayed
-from harness.audio import Samples, read_audio, rms
+from harness.audio import Audio, Samples, read_audio, rms
 from harness.errors import InputError
 from harness.rig.simulated.levels import BAND_TOP_HZ, measure_spectrum
 
@@ -43,10 +43,14 @@ def played_noise(path: Path, level: float, sample_rate: int, rng: np.random.Gene
 
 
 def _read_noise(path: Path, sample_rate: int) -> Samples:
-    samples = read_audio(path).resampled(sample_rate).samples
-    if len(samples) < sample_rate // 10 or not samples.any() or not np.isfinite(samples).all():
+    """Less any silence at its ends, which would sound like a dropout each time that it looped."""
+    audio = read_audio(path)
+    sounding = np.flatnonzero(np.abs(audio.samples) > rms(audio.samples) / 20)
+    if not len(sounding) or sounding[-1] - sounding[0] < audio.sample_rate / 10:
         raise InputError(f"{path} cannot serve as noise. Choose a file with at least 0.1 s of sound.")
-    return samples
+    return (
+        Audio(audio.samples[sounding[0] : sounding[-1] + 1], audio.sample_rate).resampled(sample_rate).samples
+    )
 
 
 def _looped(samples: Samples, rng: np.random.Generator) -> Blocks:
