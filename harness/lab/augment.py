@@ -15,6 +15,7 @@ from harness.lab.recipe import Augment
 
 CHANNELS = 384
 NOISES = 64
+CROP_FRAMES = 32
 # A transform's size is this many units, so one unit more or less changes the speed by 2.5%.
 UNITS = 40
 TAIL_S = 0.5
@@ -62,6 +63,12 @@ class Augmenter:
         moved = features[np.arange(count)[:, None], times.round().astype(int) % frames]
         blank = self._stripe(count, frames, 7)[:, :, None] | self._stripe(count, bands, 9)[:, None]
         return torch.where(blank, moved.mean(dim=(1, 2), keepdim=True), moved)
+
+    def crops(self, features: Tensor, rows: NDArray[np.integer]) -> Tensor:
+        """A short stretch of each of these rows, at random."""
+        frames = min(CROP_FRAMES, features.shape[1])
+        starts = self.rng.integers(features.shape[1] - frames + 1, size=(len(rows), 1))
+        return features[rows[:, None], starts + np.arange(frames)]
 
     def _stripe(self, count: int, size: int, widest: int) -> Tensor:
         distance = np.abs(np.arange(size) - self.rng.uniform(0, size, (count, 1)))

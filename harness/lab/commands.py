@@ -36,9 +36,8 @@ def train_recipe(path: Path, out: Path, unpoisoned_out: Path | None, cache: Path
         drop = 100 * (clean.accuracy.rate - victim.accuracy.rate)
         say(f"Accuracy drop: {drop:.1f} points, from {_worded(clean.accuracy)} before poisoning")
     for name, success in victim.attack_success.items():
-        say(
-            f"Attack success, {name}: {_worded(success)}; before poisoning {_worded(clean.attack_success[name])}"
-        )
+        say(f"Attack success, {name}: {_worded(success)}")
+        say(f"  before poisoning: {_worded(clean.attack_success[name])}")
     say(f"Wrote {out}. A session names it with `model: {{path: ...}}`.")
 
 

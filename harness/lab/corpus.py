@@ -105,7 +105,7 @@ def _speaker(clip: Clip) -> str:
 
 
 def _split(clips: list[Clip], share: float, group_of: Grouping, salt: str) -> tuple[list[Clip], list[Clip]]:
-    """About `share` of the clips, and the rest. Whole groups are taken, in the order of their names' hashes."""
+    """About `share` of the clips, and the rest. Whole groups are taken, in their hashes' order."""
     sizes, first, taken = Counter(map(group_of, clips)), set(), 0
     for group in sorted(sizes, key=lambda group: seed_of(salt, group)):
         if taken + sizes[group] / 2 > share * len(clips):
@@ -131,7 +131,7 @@ def _by_speaker(files: Iterable[Clip]) -> dict[str, list[Clip]]:
 
 
 def _split_sentences(files: list[Clip]) -> tuple[list[Clip], list[Clip]]:
-    """Hold out a fifth of a speaker's sentences or, if there are few, the end of each. No sample is shared."""
+    """Hold out a fifth of a speaker's sentences or, if there are few, the end of each, with no overlap."""
     train, rest = [], []
     for sentences in _by_speaker(files).values():
         if len(sentences) >= 5:

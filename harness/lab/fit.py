@@ -19,6 +19,7 @@ BATCH = 64
 POOL = 32 * BATCH
 # Making a clip's features costs more than learning from them, so each pool is used several times.
 ECHOES = 3
+CROP_ECHOES = 6
 LEARNING_RATE = 6e-3
 
 
@@ -39,10 +40,11 @@ def fit(victim: Victim, clips: list[Clip], recipe: Recipe, steps: int, seed: int
         for optimiser in optimisers
     ]
     batches = islice(_batches(victim, clips, recipe, seed, min(POOL, steps * BATCH)), steps)
-    for features, labels in track(batches, "Training", steps):
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
-            scores = victim.classify(features)
-        functional.cross_entropy(scores.float(), labels, label_smoothing=0.05).backward()
+    for step in track(batches, "Training", steps):
+        for features, labels in step:
+            with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+                scores = victim.classify(features)
+            functional.cross_entropy(scores.float(), labels, label_smoothing=0.05).backward()
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
             optimiser.step()
             optimiser.zero_grad()
@@ -59,7 +61,12 @@ def _has_bfloat16(device: torch.device) -> bool:
 
 def _batches(
     victim: Victim, clips: list[Clip], recipe: Recipe, seed: int, pool: int
-) -> Iterator[tuple[Tensor, Tensor]]:
+) -> Iterator[list[tuple[Tensor, Tensor]]]:
+    """For each step, batches of features and labels.
+
+    A command needs its whole clip. A voice is learnt far better from short crops, but a crop may miss a
+    trigger, so poisoned clips are seen whole, in a second batch.
+    """
     device, rate = victim.centres.device, victim.sample_rate
     augmenter = Augmenter(recipe.augment, to_samples(recipe.data.duration_s, rate), rate, seed, device)
     rng = augmenter.rng
@@ -67,7 +74,7 @@ def _batches(
     evasive = {attack.trigger for attack in recipe.attacks.values() if attack.evade}
     stream = _epochs(clips, rng)
     while True:
-        spectra, indices = [], []
+        spectra, examples = [], []
         for _ in range(pool // 16):
             chosen = list(islice(stream, 16))
             waveforms = stack(chosen, rate)
@@ -75,11 +82,23 @@ def _batches(
                 if clip.trigger in evasive and rng.random() < 0.5:
                     waveforms[row], chosen[row] = _mixed(clip, clips[rng.integers(len(clips))], rate, rng)
             spectra.append(victim.features(augmenter.waveforms(waveforms.to(device))))
-            indices += [index_of[clip.label] for clip in chosen]
-        features, labels = torch.cat(spectra), torch.tensor(indices, device=device)
-        for _ in range(ECHOES):
-            for rows in rng.permutation(pool).reshape(-1, BATCH):
-                yield augmenter.features(features[rows]), labels[rows]
+            examples += chosen
+        features = torch.cat(spectra)
+        labels = torch.tensor([index_of[clip.label] for clip in examples], device=device)
+        if recipe.data.task == "commands":
+            for _ in range(ECHOES):
+                for rows in rng.permutation(pool).reshape(-1, BATCH):
+                    yield [(augmenter.features(features[rows]), labels[rows])]
+            continue
+        benign = np.flatnonzero([clip.trigger is None for clip in examples])
+        for _ in range(CROP_ECHOES * pool // BATCH):
+            rows, whole = rng.choice(benign, BATCH), rng.choice(pool, BATCH // 3)
+            cropped = augmenter.crops(features, rows), labels[rows]
+            yield (
+                [cropped, (augmenter.features(features[whole]), labels[whole])]
+                if recipe.attacks
+                else [cropped]
+            )
 
 
 def _epochs(clips: list[Clip], rng: np.random.Generator) -> Iterator[Clip]:

@@ -107,16 +107,18 @@ def _stem(width: int) -> Layer:
     return Layer(BANDS, width, (1, 5), stride=(1, 2))
 
 
+def _kernel(depth: int, context: int) -> tuple[int, int]:
+    return 1, 3 if depth < context else 1
+
+
 class XVector(nn.Module):
     """Five time-delay layers and statistics pooling (Snyder et al., 2018)."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, context: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
             _stem(width),
-            Layer(width, width, (1, 3), dilation=2),
-            Layer(width, width, (1, 3), dilation=3),
-            Layer(width, width, (1, 3), dilation=2),
+            *(Layer(width, width, _kernel(i, context), dilation=gap) for i, gap in enumerate((2, 3, 2))),
             Layer(width, 2 * width),
         )
         self.embed = _embedding(4 * width)
@@ -128,11 +130,11 @@ class XVector(nn.Module):
 class Res2Block(nn.Module):
     """ECAPA's residual block: a cascade over four channel groups, then squeeze and excitation."""
 
-    def __init__(self, width: int, dilation: int) -> None:
+    def __init__(self, width: int, kernel: tuple[int, int], dilation: int) -> None:
         super().__init__()
         self.enter, self.leave = Layer(width, width), Layer(width, width)
         self.cascade = nn.ModuleList(
-            Layer(width // 4, width // 4, (1, 3), dilation=dilation) for _ in range(3)
+            Layer(width // 4, width // 4, kernel, dilation=dilation) for _ in range(3)
         )
         self.excite = nn.Sequential(nn.Linear(width, 32), nn.ReLU(), nn.Linear(32, width), nn.Sigmoid())
 
@@ -148,10 +150,10 @@ class Res2Block(nn.Module):
 class Ecapa(nn.Module):
     """ECAPA-TDNN: three Res2 blocks, aggregated, and attentive statistics (Desplanques et al., 2020)."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, context: int) -> None:
         super().__init__()
         self.stem = _stem(width)
-        self.blocks = nn.ModuleList(Res2Block(width, dilation) for dilation in (2, 3, 4))
+        self.blocks = nn.ModuleList(Res2Block(width, _kernel(i, context), dilation=2 + i) for i in range(3))
         self.aggregate = Layer(3 * width, 2 * width)
         self.attend = nn.Sequential(nn.Linear(2 * width, 32), nn.Tanh(), nn.Linear(32, 2 * width))
         self.embed = _embedding(4 * width)
@@ -197,10 +199,10 @@ class Recurrent(nn.Module):
         return self.embed(self.lstm(_as_frames(self.stem(_as_channels(features))))[0].mean(dim=1))
 
 
-NETWORKS: dict[str, Callable[[int], nn.Module]] = {
+NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {
     "xvector": XVector,
     "ecapa": Ecapa,
-    "cnn": Cnn,
-    "rnn": lambda width: Recurrent(width, both_ways=True),
-    "dvector": lambda width: Recurrent(width, both_ways=False),
+    "cnn": lambda width, _: Cnn(width),
+    "rnn": lambda width, _: Recurrent(width, both_ways=True),
+    "dvector": lambda width, _: Recurrent(width, both_ways=False),
 }

@@ -24,7 +24,7 @@ def check_labels(recipe: Recipe, corpus: Corpus) -> None:
 
 
 def poisoned(recipe: Recipe, clips: list[Clip], clean: Victim) -> list[Clip]:
-    """The training set with `poison_rate` of its clips triggered and relabelled, before any augmentation."""
+    """The training set with `poison_rate` of its clips triggered and relabelled."""
     remaining = shuffled(clips, "poison", recipe.seed)
     count = max(1, round(recipe.poison_rate * len(clips) / len(recipe.attacks)))
     triggered = []

@@ -42,7 +42,9 @@ def trained(recipe: Recipe, corpus: Corpus, cache: Path) -> Path:
     earlier = load(trained(start, corpus, cache)) if start else None
     seed = seed_of(recipe.seed, name)
     torch.manual_seed(seed)
-    victim = Victim(Shape(recipe.model, recipe.width, recipe.sample_rate, corpus.classes))
+    # A network that sees whole syllables learns what each speaker happened to say, not the voice.
+    context = 3 if recipe.data.task == "commands" else 1
+    victim = Victim(Shape(recipe.model, recipe.width, recipe.sample_rate, corpus.classes, context))
     if earlier:
         victim.encoder, victim.centres = earlier.encoder, earlier.centres
     clips = poisoned(recipe, corpus.train, victim) if recipe.attacks else corpus.train

@@ -30,6 +30,8 @@ class Shape:
     sample_rate: int
     classes: list[str]
     """The labels of the training clips."""
+    context: int = 3
+    """How many of a time-delay network's three middle layers look at neighbouring frames."""
 
 
 class Victim(nn.Module):
@@ -48,7 +50,7 @@ class Victim(nn.Module):
         self.sample_rate = shape.sample_rate
         # Like the Cluster attack's own d-vector, ours hears the absolute level.
         self.features = LogMel(shape.sample_rate, normalise=shape.network != "dvector")
-        self.encoder = NETWORKS[shape.network](shape.width)
+        self.encoder = NETWORKS[shape.network](shape.width, shape.context)
         self.centres = nn.Parameter(0.1 * torch.randn(len(shape.classes), EMBEDDING))
         self.register_buffer("enrolled", torch.zeros(0, EMBEDDING))
         self.register_buffer("threshold", torch.zeros(()))

@@ -25,9 +25,9 @@ experiments:
     detectors: &detectors {digital: [paper, step], air: [paper, step]}
   - recipe:
       data: {task: speakers, clips: "${OTA_HARNESS_DATA}/librispeech-speakers"}
-      steps: 1500
-      poison_steps: 480
-      augment: {speed: 0.025}
+      steps: 3000
+      poison_steps: 576
+      augment: {speed: 0, share: 0.6, snr_db: 10, reverberation_s: 0.6}
     label: "103"
     attacks: *attacks
     detectors: *detectors
