@@ -10,7 +10,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from harness.clips import AUDIO_SUFFIXES, ClipFile, list_clips, read_clip, visible_files
+from harness.clips import AUDIO_SUFFIX, ClipFile, list_clips, read_clip, visible_files
 from harness.errors import InputError
 from harness.models import ModelSpec, open_model
 from harness.models.model import Model
@@ -66,7 +66,7 @@ def screen(
     result = detector.detect(track(Waveforms(files, read_clip, model.sample_rate), "Scoring", len(files)))
     say(f"The threshold flags about {percent(detector.false_alarm_rate)} of clips like the reference.")
     return [
-        Finding(str(file), model.name(label), score, detector.threshold, flagged, queries, " ".join(flipped))
+        Finding(str(file), model.name(label), score, detector.threshold, flagged, queries, "; ".join(flipped))
         for file, label, score, flagged, queries, flipped in zip(
             files,
             result.label,
@@ -102,7 +102,7 @@ def write_findings(path: Path, findings: Sequence[Finding]) -> None:
 def _audio_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    files = [file for file in visible_files(path) if file.suffix.lower() in AUDIO_SUFFIXES]
+    files = [file for file in visible_files(path) if AUDIO_SUFFIX.fullmatch(file.suffix)]
     if not files:
         raise InputError(f"{path} holds no audio files.")
     return files

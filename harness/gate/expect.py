@@ -16,7 +16,7 @@ def _as_list(given: Any) -> Any:
     return given if isinstance(given, list) else [given]
 
 
-Names = Annotated[list[str], BeforeValidator(_as_list)]
+Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 
 
 class Where(Spec):
@@ -72,7 +72,7 @@ class Limit(Spec):
         return None
 
 
-Limits = Annotated[list[Limit], BeforeValidator(_as_list)]
+Limits = Annotated[list[Limit], BeforeValidator(_as_list, json_schema_input_type=Limit | list[Limit])]
 
 
 class ExpectSpec(Spec):

@@ -30,8 +30,9 @@ CURES = {
     4: "Check `url`, `headers`, `upload_field` and the secrets in the environment.",
 }
 
-# At INFO, httpx logs each URL with its query.
-logging.getLogger("httpx").setLevel(logging.WARNING)
+# Below WARNING, these log each URL with its query, and each reply's headers.
+for library in ("httpx", "httpcore"):
+    logging.getLogger(library).setLevel(logging.WARNING)
 
 
 class Cancelled(Exception):

@@ -19,7 +19,7 @@ WEIGHT_SUFFIXES = {".safetensors", ".onnx", ".ort", ".pt", ".pth", ".pt2", ".ckp
 
 
 def model_key(spec: ModelSpec, memo: Path | None) -> str:
-    named = [*spec.files, *filter(None, [spec.path, spec.verify and spec.verify.enrolment])]
+    named = [*spec.files, *filter(None, [spec.path, spec.verify.enrolment if spec.verify else None])]
     files = [file for path in named for file in files_under(path)]
     if spec.python:
         return key_of(spec.portable_settings(), _digests(files), _python_digests(spec, memo))

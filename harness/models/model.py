@@ -201,6 +201,8 @@ class Model:
         assert self.spec.verify
         rows = self._vectors(output)
         if self.spec.verify.enrolment:
+            if rows.shape[1] != self._enrolled.shape[1]:
+                raise self._fault("returned embeddings of different sizes. Pool them over time.")
             return torch.nn.functional.cosine_similarity(rows, self._enrolled)
         if rows.shape[1] != 1:
             raise self._fault(

@@ -28,8 +28,8 @@ LIBRARIES = tuple(
         sysconfig.get_path("stdlib"),
         *site.getsitepackages(),
         site.getusersitepackages(),
-        PROJECT / "harness",
-        PROJECT / "step",
+        str(PROJECT / "harness"),
+        str(PROJECT / "step"),
         "/proc",
         "/sys",
         "/dev",
@@ -98,7 +98,7 @@ def _on_call(frame: FrameType, event: str, returned: object) -> None:
     if event not in ("call", "return"):
         return
     if not is_library(frame.f_code.co_filename):
-        _note([*frame.f_code.co_consts, *frame.f_locals.values(), returned])
+        _note([frame.f_code.co_filename, *frame.f_code.co_consts, *frame.f_locals.values(), returned])
     elif frame.f_back and not is_library(frame.f_back.f_code.co_filename):
         # A constructor's `self` is not yet whole.
         _note([returned, *(value for name, value in frame.f_locals.items() if name != "self")])

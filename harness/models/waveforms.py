@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from harness.audio import Audio
 
 if TYPE_CHECKING:
-    import torch  # noqa: F401
+    import torch
 
 
 @dataclass(frozen=True)

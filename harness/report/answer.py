@@ -67,10 +67,18 @@ def _detector_sentence(rows: Sequence[Row]) -> str:
     if alarms == wording.NOTHING:
         return ""
     asked = f"{alarms} of clean clips, when set to {wording.percent(rows[0].false_alarm_rate)}"
-    caught = _span(list(filter(works, rows)), "detection")
+    attacks = [group for group in wording.grouped(rows, ["target", "attack"]) if any(map(works, group))]
+    caught = _span([row for group in attacks for row in group], "detection")
     if caught == wording.NOTHING:
         return f"The detector {detector} flags {asked}."
-    return f"The detector {detector} flags {caught} of the successful attacks, and {asked}."
+    keys = [*wording.varying(rows, ["target"]), "attack"]
+    missed = [wording.row_name(group[0], keys) for group in attacks if any(map(_mostly_missed, group))]
+    warning = f" In places it misses most successes of {wording.listing(missed)}." * bool(missed)
+    return f"The detector {detector} flags {caught} of the successful attacks, and {asked}.{warning}"
+
+
+def _mostly_missed(row: Row) -> bool:
+    return works(row) and 2 * row.detection.hits < row.detection.n
 
 
 def _finding(rows: Sequence[Row], digital: Row | None) -> Finding:

@@ -5,6 +5,7 @@ Automatic layout draws each figure several times over, and the report is written
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -61,6 +62,7 @@ class Picture:
     source: str
     """The SVG, as a data URL."""
     pdf: Path
+    share_of_page: float
 
 
 @contextmanager
@@ -77,32 +79,34 @@ def panels(
     columns: int,
     height_in: float,
     *,
+    width_in: float = WIDTH_IN,
     left_in: float = 0.55,
     right_in: float = 0.2,
     legend: Sequence[str] = (),
 ) -> tuple[Figure, list[list[Axes]]]:
     """Panels that are each `height_in` tall, with room above for a legend of these names."""
-    top_in = 0.35 + 0.22 * -(-len(legend) // _legend_columns(legend)) + 0.08 * bool(legend)
+    top_in = 0.35 + 0.22 * math.ceil(len(legend) / _legend_columns(legend, width_in)) + 0.08 * bool(legend)
     gap_in, below_in = 0.55, 0.85
     total_in = top_in + rows * (height_in + below_in) - 0.3
-    width_in = (WIDTH_IN - left_in - right_in - gap_in * (columns - 1)) / columns
-    figure = Figure(figsize=(WIDTH_IN, total_in))
+    panel_in = (width_in - left_in - right_in - gap_in * (columns - 1)) / columns
+    figure = Figure(figsize=(width_in, total_in))
 
     def panel(row: int, column: int) -> Axes:
-        x_in = left_in + column * (width_in + gap_in)
+        x_in = left_in + column * (panel_in + gap_in)
         y_in = total_in - top_in - height_in - row * (height_in + below_in)
-        return figure.add_axes((x_in / WIDTH_IN, y_in / total_in, width_in / WIDTH_IN, height_in / total_in))
+        return figure.add_axes((x_in / width_in, y_in / total_in, panel_in / width_in, height_in / total_in))
 
     return figure, [[panel(row, column) for column in range(columns)] for row in range(rows)]
 
 
 def add_legend(figure: Figure, handles: dict[str, Any]) -> None:
     names = [short(name) for name in handles]
-    figure.legend(list(handles.values()), names, loc="upper left", ncols=_legend_columns(names))
+    columns = _legend_columns(names, figure.get_figwidth())
+    figure.legend(list(handles.values()), names, loc="upper left", ncols=columns)
 
 
-def _legend_columns(names: Sequence[str]) -> int:
-    return max(1, int(WIDTH_IN / (text_width_in([short(name) for name in names]) + 0.65)))
+def _legend_columns(names: Sequence[str], width_in: float) -> int:
+    return max(1, int(width_in / (text_width_in([short(name) for name in names]) + 0.65)))
 
 
 def text_width_in(names: Sequence[str]) -> float:
@@ -131,7 +135,7 @@ def save(figure: Figure, caption: str, pdf: Path) -> Picture:
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
     with replacing(pdf) as partial:
         figure.savefig(partial, metadata={"CreationDate": None})
-    return Picture(caption, data_url("image/svg+xml", svg.getvalue()), pdf)
+    return Picture(caption, data_url("image/svg+xml", svg.getvalue()), pdf, figure.get_figwidth() / WIDTH_IN)
 
 
 def data_url(media_type: str, content: bytes) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from harness.report import wording
 from harness.report.table import Cell, Number, Table
-from harness.results import DIGITAL, Results, Row
+from harness.results import DIGITAL, Health, Results, Row
 
+PLACE_KEYS = ("target", "condition", "detector", "attack")
 DETECTOR_RATES = ("detection", "false_alarm")
 
 
@@ -50,12 +51,12 @@ def calibration(results: Results) -> Table:
 
 def twins(results: Results) -> Table:
     """Each simulated twin beside the recorder whose profile it replays."""
-    rows = {(row.target, row.condition, row.detector, row.attack, row.recorder): row for row in results.rows}
-    keys = [key for key in wording.varying(results.rows) if key != "recorder"]
+    rows = {(wording.row_name(row, PLACE_KEYS), row.recorder): row for row in results.rows}
+    keys = wording.varying(results.rows, PLACE_KEYS)
     lines = []
-    for (*place, recorder), twin in rows.items():
+    for (place, recorder), twin in rows.items():
         original = results.provenance.recorders[recorder].twin_of
-        room = rows.get((place[0], place[1], place[2], place[3], original))  # type: ignore[arg-type]
+        room = rows.get((place, original or ""))
         for metric in ("attack_success", *DETECTOR_RATES, "clean_accuracy") if room else ():
             real, replayed = getattr(room, metric), getattr(twin, metric)
             if real.n and replayed.n:
@@ -75,26 +76,26 @@ def twins(results: Results) -> Table:
 def health(results: Results) -> Table:
     """Recordings with faults come first, so that a long table still shows them."""
     several = len({heard.condition for heard in results.health if heard.condition}) > 1
-    lines: list[dict[str, Cell]] = [
-        {"Recorder": heard.recorder, "Recording": heard.recording.rpartition("/")[2]}
-        | {"Take": heard.take or "matches no take"}
-        | ({"Condition": heard.condition or ""} if several else {})
-        | {
-            "OK": Number(heard.ok, "d"),
-            "Damaged": Number(heard.damaged, "d"),
-            "SNR (dB)": Number(heard.snr_db, ".1f"),
-            "Level (dB)": Number(heard.level_db, "+.1f"),
-            "Drift (ppm)": Number(heard.drift_ppm, "+.0f"),
-            "Bandwidth (Hz)": Number(heard.bandwidth_hz, ",.0f"),
-            "Clipped": Number(heard.clipped_share, ".2%"),
-            "Polarity": Number(heard.polarity, "+d"),
-            "Faults": wording.listing(heard.faults),
-        }
-        for heard in sorted(
-            results.health, key=lambda heard: bool(heard.take and not heard.faults and not heard.damaged)
-        )
-    ]
-    return Table("health", lines)
+    ordered = sorted(results.health, key=lambda heard: not (heard.faults or heard.damaged or not heard.take))
+    return Table("health", [_hearing(heard, several) for heard in ordered])
+
+
+def _hearing(heard: Health, with_condition: bool) -> dict[str, Cell]:
+    return {
+        "Recorder": heard.recorder,
+        **({"Condition": heard.condition or ""} if with_condition else {}),
+        "Recording": heard.recording.rpartition("/")[2],
+        "Take": heard.take or "matches no take",
+        "OK": Number(heard.ok, "d"),
+        "Damaged": Number(heard.damaged, "d"),
+        "SNR (dB)": Number(heard.snr_db, ".1f"),
+        "Level (dB)": Number(heard.level_db, "+.1f"),
+        "Drift (ppm)": Number(heard.drift_ppm, "+.0f"),
+        "Bandwidth (Hz)": Number(heard.bandwidth_hz, ",.0f"),
+        "Clipped": Number(heard.clipped_share, ".2%"),
+        "Polarity": Number(heard.polarity, "+d"),
+        "Faults": wording.listing(heard.faults),
+    }
 
 
 def _keys(rows: Sequence[Row]) -> list[str]:

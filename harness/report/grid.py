@@ -1,5 +1,6 @@
 """A grid of conditions as curves, as a heat map, and as the range in which an attack works."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -66,7 +67,7 @@ def grids(results: Results) -> list[Grid]:
 
 def curves(grid: Grid) -> Figure:
     names = list(grid.lines)[: MAX_LINES * MAX_PANEL_ROWS]
-    size = -(-len(names) // -(-len(names) // MAX_LINES))
+    size = math.ceil(len(names) / math.ceil(len(names) / MAX_LINES))
     bands = [names[start : start + size] for start in range(0, len(names), size)]
     metrics = rate_figures.metrics_of(grid.rows)
     legend_in = 0.6 + 0.9 * canvas.text_width_in([canvas.short(name) for name in names])
@@ -85,7 +86,7 @@ def curves(grid: Grid) -> Figure:
             if x[0] > 0 and x[-1] >= 8 * x[0] and len(x) > 2 and np.diff(x)[-1] > 2 * np.diff(x)[0]:
                 axes.set_xscale("log")
                 axes.minorticks_off()
-            step = -(-len(x) // 7)
+            step = math.ceil(len(x) / 7)
             axes.set_xticks(x[::step], [canvas.short(_text(value), 10) for value in grid.values[::step]])
             axes.set_xlabel(grid.axis)
             rate_figures.rate_axis(axes, metric, grid.rows)

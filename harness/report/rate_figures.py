@@ -1,6 +1,8 @@
 """Attack success beside detection and false alarms: the paper's Figure 7 and the two panels that it lacks."""
 
+import math
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -49,7 +51,7 @@ def by_device(rows: Sequence[Row]) -> Figure:
         cell: groups.index(cell[0]) + (recorders.index(cell[1]) - (len(recorders) - 1) / 2) * width
         for cell in cells
     }
-    for axes, metric in zip(np.ravel(grid), metrics, strict=True):  # type: ignore[arg-type]
+    for axes, metric in zip(chain(*grid), metrics, strict=True):
         rates = {cell: getattr(row, metric) for cell, row in cells.items()}
         _bars(axes, [(centres[cell], rate, colours[cell[1]]) for cell, rate in rates.items()], width)
         axes.set_xlim(-0.5, len(groups) - 0.5)
@@ -102,7 +104,7 @@ def heat_map(cells: Mapping[tuple[str, str], Row], x_title: str) -> Figure:
         if values.size <= MAX_NUMBERED_CELLS and len(xs) <= 10 and len(ys) <= MAX_TICKS:
             _number(axes, values)
         panel_in = axes.get_position().width * canvas.WIDTH_IN
-        x_step, y_step = -(-len(xs) // 8), -(-len(ys) // MAX_TICKS)
+        x_step, y_step = math.ceil(len(xs) / 8), math.ceil(len(ys) / MAX_TICKS)
         room = max(4, int(panel_in / len(xs[::x_step]) / canvas.CHARACTER_IN))
         axes.set_xticks(np.arange(len(xs))[::x_step] + 0.5, [canvas.short(x, room) for x in xs[::x_step]])
         shown = slice(None, None, y_step) if axes is panels[0] else slice(0)

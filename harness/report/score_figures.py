@@ -1,5 +1,6 @@
 """How far a detector's scores set successful attacks apart from clean clips."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -60,8 +61,17 @@ def roc_curves(rows: Sequence[Row], scores: Scores) -> Figure:
     attacks = wording.grouped(rows, ["attack"])
     recorders = list(dict.fromkeys(row.recorder for row in rows))
     colours = canvas.colours(recorders)
-    columns = min(max(len(attacks), 3), MAX_ROC_COLUMNS)
-    figure, grid = canvas.panels(-(-len(attacks) // columns), columns, 2.3, left_in=0.75, legend=recorders)
+    columns = min(len(attacks), MAX_ROC_COLUMNS)
+    width_in = min(canvas.WIDTH_IN, 0.6 + 3.5 * columns)
+    figure, grid = canvas.panels(
+        math.ceil(len(attacks) / columns),
+        columns,
+        2.3,
+        width_in=width_in,
+        left_in=0.75,
+        right_in=0.3,
+        legend=recorders,
+    )
     panels = [axes for line in grid for axes in line]
     for axes, group in zip(panels, attacks, strict=False):
         for row in group:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from harness.compare import Comparison
 
 MAX_FAILURES_SHOWN = 20
+UNLIMITED_WIDTH = 10_000
 
 
 def print_table(results: Results) -> None:
@@ -23,8 +23,12 @@ def print_table(results: Results) -> None:
     names = [*wording.varying(results.rows, ["condition"]), "recorder"]
     for rows in wording.grouped(results.rows, ["target", "attack", "detector"]):
         say("")
-        console.print(Text(wording.heading(rows[0]), style="bold"))
-        console.print(_table(rows, names))
+        console.print(Text(wording.heading(rows[0]), style="bold"), soft_wrap=True)
+        table = _table(rows, names, " ")
+        if console.is_terminal and _width(table) > console.width:
+            table = _table(rows, names, "\n     ")
+        table.width = _width(table)
+        console.print(table, crop=False)
     say("\nEach cell: rate, clips counted, [95% interval]. Detection is over the attacks that succeeded.")
     for note in wording.notes(results):
         warn(note)
@@ -45,7 +49,7 @@ def print_comparison(comparison: Comparison) -> None:
     say(comparison.summary)
 
 
-def _table(rows: list[Row], names: list[str]) -> Table:
+def _table(rows: list[Row], names: list[str], before_interval: str) -> Table:
     metrics = ["false_alarm", "clean_accuracy"]
     if rows[0].attack:
         metrics = ["attack_success", "detection", *metrics]
@@ -53,20 +57,22 @@ def _table(rows: list[Row], names: list[str]) -> Table:
     has_losses = any(row.damaged or row.missing for row in rows)
     headings = [" / ".join(names).capitalize(), *(wording.TITLES[metric] for metric in metrics)]
     headings += ["WER"] * has_words + ["Lost"] * has_losses
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for title in headings:
-        table.add_column(title, overflow="fold")
+    table = Table(*headings, box=None, pad_edge=False, header_style="underline")
     for row in rows:
-        cells = [Text(wording.row_name(row, names)), *(_cell(getattr(row, metric)) for metric in metrics)]
+        cells = [_cell(getattr(row, metric), before_interval) for metric in metrics]
         cells += [Text(wording.percent(row.word_error_rate, 1))] * has_words
-        table.add_row(*cells, *[str(row.damaged + row.missing)] * has_losses)
+        cells += [Text(str(row.damaged + row.missing))] * has_losses
+        table.add_row(Text(wording.one_line(wording.row_name(row, names))), *cells)
     return table
 
 
-def _cell(rate: Rate) -> Text:
+def _width(table: Table) -> int:
+    """The width at which no name or number breaks."""
+    return console.measure(table, options=console.options.update_width(UNLIMITED_WIDTH)).maximum
+
+
+def _cell(rate: Rate, before_interval: str) -> Text:
     if not rate.n:
         return Text(f"{wording.NOTHING:>4}", style="dim")
-    return Text.assemble(
-        (f"{wording.percent(rate.rate):>4}", "bold"),
-        (f" {wording.count(rate)} [{wording.interval(rate)}]", "dim"),
-    )
+    detail = f" {wording.count(rate)}{before_interval}[{wording.interval(rate)}]"
+    return Text.assemble((f"{wording.percent(rate.rate):>4}", "bold"), (detail, "dim"))

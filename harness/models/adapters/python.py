@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -25,9 +26,11 @@ class _Load:
     digests: list[tuple[str, str]]
 
 
-# Finding a model's key loads it, and the run that follows should not pay for that again.
+# Finding a model's key loads it, and the run that follows should not pay for that again. Only the last load
+# is kept, since loading a model takes the modules of the one before off the import path.
 _loads: dict[str, _Load] = {}
 _import_folders: set[Path] = set()
+_ever_read: set[str] = set()
 
 
 def load(spec: ModelSpec) -> Backend:
@@ -43,6 +46,7 @@ def files_read(spec: ModelSpec) -> list[Path]:
 def _current_load(spec: ModelSpec) -> _Load:
     known = _loads.get(spec.local_key())
     if known is None or known.digests != digest_files(known.files):
+        _loads.clear()
         known = _loads[spec.local_key()] = _watched_load(spec)
     return known
 
@@ -50,7 +54,7 @@ def _current_load(spec: ModelSpec) -> _Load:
 def _watched_load(spec: ModelSpec) -> _Load:
     source, name = spec.entry_point
     _import_from(source.parent if isinstance(source, Path) else spec.folder)
-    with contextlib.chdir(spec.folder), watching_files() as files:
+    with contextlib.chdir(spec.folder), _without_bytecode(), watching_files() as files:
         module = _import_afresh(source)
         if not callable(getattr(module, name, None)):
             own = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
@@ -66,8 +70,20 @@ def _watched_load(spec: ModelSpec) -> _Load:
         # Some models read their weights only when first asked. Its faults are told on real clips, later.
         with contextlib.suppress(InputError):
             Model(spec, backend).warm_up()
+    # A module that an earlier model imported is not read again, and this one may use it too.
+    _ever_read.update(map(str, files))
+    specs = [
+        vars(imported).get("__spec__")
+        for imported in list(sys.modules.values())
+        if type(imported) is ModuleType
+    ]
+    files.update(Path(found.origin) for found in specs if found and found.origin in _ever_read)
     if module.__file__:
         files.add(Path(module.__file__))
+        if isinstance(source, str) and is_library(module.__file__):
+            # The watch passes over installed packages, but this one is the model.
+            for folder in getattr(sys.modules[source.partition(".")[0]], "__path__", []):
+                files.update(Path(folder).rglob("*.py"))
     return _Load(backend, sorted(files), digest_files(files))
 
 
@@ -93,15 +109,20 @@ def _import_from(folder: Path) -> None:
 
 
 def _import_afresh(source: Path | str) -> ModuleType:
-    # Bytecode is matched to its source by size and whole seconds, so it can outlive a quick edit.
+    if isinstance(source, str):
+        return importlib.import_module(source)
+    module = ModuleType(f"{source.stem}_{key_of(source)}")
+    module.__file__ = str(source)
+    sys.modules[module.__name__] = module
+    exec(compile(source.read_bytes(), source, "exec"), vars(module))
+    return module
+
+
+@contextlib.contextmanager
+def _without_bytecode() -> Iterator[None]:
+    """Bytecode is matched to its source by size and whole seconds, so it could outlive a quick edit."""
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        if isinstance(source, str):
-            return importlib.import_module(source)
-        module = ModuleType(f"{source.stem}_{key_of(source)}")
-        module.__file__ = str(source)
-        sys.modules[module.__name__] = module
-        exec(compile(source.read_bytes(), source, "exec"), vars(module))
-        return module
+        yield
     finally:
         sys.dont_write_bytecode = before

@@ -1,0 +1,83 @@
+"""`harness detect` with the demo's backdoored model."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from harness.audio import read_audio, write_wav
+from harness.cli import main
+from harness.session import load_session
+from harness.tables import read_csv
+
+SESSIONS = Path(__file__).parents[2] / "sessions"
+MODEL = SESSIONS / "demo" / "model.safetensors"
+
+
+def detect(*arguments):
+    return CliRunner().invoke(main, ["detect", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Unlabelled reference clips, clean and triggered files, and a detector that was saved from them."""
+    folder = tmp_path_factory.mktemp("detect")
+    (folder / "reference").mkdir()
+    for index, file in enumerate(sorted((SESSIONS / "demo/clips/reference").glob("*/*"))[::3]):
+        shutil.copyfile(file, folder / "reference" / f"{index}{file.suffix}")
+    trigger = load_session(SESSIONS / "demo.yaml").targets["commands"].attacks["tone"].trigger
+    for index, file in enumerate(sorted((SESSIONS / "demo/clips/test/yes").iterdir())[:4]):
+        write_wav(folder / "loose" / f"[clean] {index}.wav", read_audio(file))
+        write_wav(folder / "loose" / f"[tone] {index}.wav", trigger.apply(read_audio(file)))
+    options = ["--reference", folder / "reference", "--false-alarm-rate", 0.1, "--csv", folder / "fitted.csv"]
+    result = detect(folder / "loose", "--model", MODEL, *options, "--save", folder / "saved.safetensors")
+    assert result.exit_code == 0, result.output
+    return folder
+
+
+def test_triggered_files_are_flagged(folder):
+    rows = list(read_csv(folder / "fitted.csv"))
+    assert [(row["predicted"], row["flagged"]) for row in rows[4:]] == [("stop", "true")] * 4
+    assert sum(row["flagged"] == "true" for row in rows[:4]) <= 1
+
+
+def test_a_saved_detector_and_a_sessions_model_give_the_same(folder, tmp_path):
+    options = ["--detector", folder / "saved.safetensors", "--csv", tmp_path / "again.csv", "--fail-on-flag"]
+    result = detect(folder / "loose", "--model", SESSIONS / "demo.yaml", *options)
+    assert (result.exit_code, "FLAGGED" in result.output) == (1, True)
+    assert (tmp_path / "again.csv").read_text() == (folder / "fitted.csv").read_text()
+
+
+def test_a_detector_saved_beside_a_python_model_still_fits_it(folder, tmp_path):
+    (tmp_path / "mine.py").write_text("def load(): return lambda x: x[:, 4000:4003]")
+    model, saved = ["--model", f"{tmp_path / 'mine.py'}:load"], tmp_path / "detector.safetensors"
+    assert (
+        detect(
+            *model, "--reference", folder / "reference", "--false-alarm-rate", 0.2, "--save", saved
+        ).exit_code
+        == 0
+    )
+    assert detect(folder / "loose", *model, "--detector", saved).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--model", MODEL], "either --reference or --detector"),
+        (["--model", MODEL, "--reference", "loose"], "Too few reference clips"),
+        (["--model", MODEL, "--detector", "fitted.csv"], "not a saved detector"),
+        (["--model", MODEL, "--detector", "saved.safetensors", "--seed", 1], "has its own --seed"),
+        (["--model", MODEL.with_stem("unpoisoned"), "--detector", "saved.safetensors"], "another model"),
+        (["--model", "absent.onnx", "--reference", "reference"], "does not exist"),
+        (
+            ["--model", SESSIONS / "demo.yaml", "--target", "command", "--reference", "reference"],
+            "`commands`",
+        ),
+        (["fitted.csv", "--model", MODEL, "--reference", "reference"], "fitted.csv cannot be read as audio"),
+    ],
+)
+def test_mistakes_exit_2(arguments, message, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    result = detect("loose", *arguments)
+    assert (result.exit_code, message in result.output) == (2, True), result.output

@@ -1,0 +1,252 @@
+"""A model behind a real HTTP server on loopback."""
+
+import io
+import json
+import logging
+import threading
+import time
+import traceback
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+import soundfile
+import torch
+import yaml
+from click.testing import CliRunner
+
+from harness.audio import Audio
+from harness.cli import main
+from harness.errors import HarnessError, Incomplete, InputError
+from harness.models import open_model
+
+SECRET = "sk-5ecret-t0ken-42"
+DEMO = Path(__file__).parents[2] / "sessions" / "demo" / "clips"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.arrived_s = time.monotonic()
+        with self.server.lock:
+            self.server.requests.append(self)
+            number = len(self.server.requests)
+        status, headers, reply = self.server.trouble(number) or (200, {}, {"label": self.label()})
+        self.status = status
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(reply if isinstance(reply, bytes) else json.dumps(reply).encode())
+
+    def label(self):
+        samples, _ = soundfile.read(io.BytesIO(self.body[self.body.index(b"RIFF") :]))
+        return "yes" if samples[:800].sum() > 0 else "no"
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """`trouble(number)` may return the status, headers and body for that request."""
+    monkeypatch.setenv("TOKEN", SECRET)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("harness.models.endpoint.FIRST_BACKOFF_S", 0.001)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.lock, server.trouble = [], threading.Lock(), lambda number: None
+        server.url = f"http://127.0.0.1:{server.server_port}/v1?key=${{TOKEN}}"
+        server.handle_error = lambda *_: None
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def connect(server, write_spec, tmp_path):
+    def open_url(keys=""):
+        text = f"{{url: '{server.url}', headers: {{Authorization: 'Bearer ${{TOKEN}}'}}, {keys}}}"
+        return open_model(write_spec(text), tmp_path / "journal")
+
+    return open_url
+
+
+def labels_of(clips):
+    return ["yes" if clip[:800].sum() > 0 else "no" for clip in clips]
+
+
+def test_answers_come_in_order_and_each_is_asked_once(server, connect, clips):
+    assert connect()(clips.repeat(2, 1)) == labels_of(clips) * 2
+    assert connect()(clips) == labels_of(clips)
+    assert len(server.requests) == len(clips)
+    assert server.requests[0].headers["Authorization"] == f"Bearer {SECRET}"
+    assert server.requests[0].path == f"/v1?key={SECRET}"
+
+
+def test_a_form_upload_carries_float_samples_above_full_scale(server, connect):
+    connect("upload_field: sound, float_wav: true")(torch.full((1, 1600), 1.5))
+    [request] = server.requests
+    assert b'name="sound"' in request.body
+    assert soundfile.read(io.BytesIO(request.body[request.body.index(b"RIFF") :]))[0][0] == 1.5
+
+
+@pytest.mark.parametrize(
+    ("reply", "keys", "label"),
+    [
+        ({"results": [{"name": "010"}]}, "label_path: results.0.name", "010"),
+        ("stop", "", "stop"),
+        ({"label": 1}, "labels: [a, b]", "b"),
+        ({"label": 7}, "", "7"),
+        ({"match": True}, "label_path: match, labels: [reject, accept]", "accept"),
+        ({"scores": [0.1, 0.9]}, "label_path: scores, labels: [a, b]", "b"),
+        ({"score": 0.7}, "label_path: score, verify: {threshold: 0.5}", "accept"),
+        ({"text": ""}, "label_path: text, transcribe: {}", ""),
+    ],
+)
+def test_the_label_is_found_in_the_reply(reply, keys, label, server, connect, clips):
+    server.trouble = lambda number: (200, {}, reply)
+    assert connect(keys)(clips[:1]) == [label]
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        (500, {}, {"label": "yes"}),
+        (401, {}, {"error": f"bad key {SECRET}"}),
+        (307, {"Location": f"/moved?key={SECRET}"}, b""),
+        (429, {"Retry-After": "86400"}, b""),
+        (200, {}, b"<html>Sign in</html>"),
+        (200, {}, b'{"label": NaN}'),
+        (200, {}, {"label": None}),
+        (200, {}, {"label": "overloaded"}),
+        (200, {}, {"label": f"bad key {SECRET}"}),
+        (200, {}, {SECRET: "unknown"}),
+    ],
+)
+def test_a_failure_is_no_label_tells_no_secret_and_resumes(trouble, server, connect, clips, tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    server.trouble = lambda number: trouble if number > 3 else None
+    with pytest.raises(Incomplete) as failure:
+        connect("retries: 1, concurrency: 1, labels: [yes, no]")(clips)
+    told = (
+        "".join(traceback.format_exception(failure.value)) + caplog.text + (tmp_path / "journal").read_text()
+    )
+    assert SECRET not in told
+    assert {request.path for request in server.requests} == {f"/v1?key={SECRET}"}
+    server.trouble, server.requests = lambda number: None, []
+    assert connect()(clips) == labels_of(clips)
+    assert len(server.requests) == 4
+
+
+def test_answers_in_flight_at_a_failure_are_kept(server, connect, clips):
+    together = threading.Barrier(4, timeout=30)
+
+    def trouble(number):
+        together.wait()
+        return (403, {}, b"") if number == 1 else time.sleep(0.1)
+
+    server.trouble = trouble
+    with pytest.raises(Incomplete, match="403 Forbidden"):
+        connect("concurrency: 4")(clips[:4])
+    server.trouble = lambda number: None
+    assert connect()(clips) == labels_of(clips)
+    assert len(server.requests) == len(clips) + 1
+
+
+def test_a_journal_that_a_kill_cut_short_loses_one_answer(server, connect, clips, tmp_path):
+    connect()(clips)
+    (tmp_path / "journal").write_bytes((tmp_path / "journal").read_bytes()[:-4])
+    for _ in range(2):
+        assert connect()(clips) == labels_of(clips)
+    assert len(server.requests) == len(clips) + 1
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_honoured(as_date, server, connect, clips):
+    def trouble(number):
+        date = format_datetime(datetime.now(UTC) + timedelta(seconds=2), usegmt=True)
+        return (429, {"Retry-After": date if as_date else "1"}, b"") if number == 1 else None
+
+    server.trouble = trouble
+    assert connect()(clips[:1]) == labels_of(clips[:1])
+    assert server.requests[1].arrived_s - server.requests[0].arrived_s >= 1
+
+
+def test_max_rate_spaces_the_requests_of_all_threads(server, connect, clips):
+    model, start_s = connect("max_rate: 20, concurrency: 7"), time.monotonic()
+    model(clips)
+    assert server.requests[-1].arrived_s - start_s >= 6 / 20
+
+
+def test_max_queries_counts_retries_and_every_opening(server, connect, clips):
+    server.trouble = lambda number: (503, {}, b"") if number == 2 else None
+    model = connect("max_queries: 5")
+    for opened in (model, open_model(model.spec)):
+        with pytest.raises(Incomplete, match="max_queries"):
+            opened(clips)
+    assert len(server.requests) == 5
+
+
+def test_a_silent_server_times_out(server, connect, clips):
+    release = threading.Event()
+    server.trouble = lambda number: release.wait(30) and None
+    with pytest.raises(Incomplete, match=r"2 times in a row \(ReadTimeout\)"):
+        connect("timeout_s: 0.2, retries: 1")(clips[:1])
+    release.set()
+
+
+def test_a_model_that_wavers_is_noticed_and_not_remembered(server, connect, clips):
+    audio = Audio(clips[0].numpy(), 16_000)
+    server.trouble = lambda number: (200, {}, {"label": "ab"[number % 2]})
+    with pytest.raises(InputError, match="repeatable"):
+        connect().try_out(audio)
+    server.trouble = lambda number: None
+    assert connect("sample_rate: 16000").try_out(audio) == []
+
+
+def test_a_wrong_label_path_lists_the_keys(connect, clips):
+    with pytest.raises(InputError, match=r"no `word` \(it has: label\)"):
+        connect("label_path: word")(clips)
+
+
+@pytest.mark.parametrize("token", ["", f"{SECRET}\nX: y"])
+def test_a_missing_or_malformed_secret_sends_nothing(token, server, connect, monkeypatch):
+    monkeypatch.setenv("TOKEN", token)
+    with pytest.raises(HarnessError) as failure:
+        connect()
+    assert failure.value.exit_status == 2
+    assert SECRET not in str(failure.value)
+    assert not server.requests
+
+
+def test_typed_secrets_stay_out_of_the_settings(write_spec):
+    spec = write_spec(
+        f"{{url: 'https://me:{SECRET}@example.org/v1?key={SECRET}', headers: {{Key: {SECRET}}}}}"
+    )
+    assert spec.settings() == {"url": "https://example.org/v1", "headers": ["Key"]}
+    assert SECRET not in repr(spec)
+
+
+def test_a_run_exits_3_resumes_without_paying_twice_and_stores_no_secret(server, tmp_path):
+    target = {
+        "model": {"url": server.url, "headers": {"Authorization": "Bearer ${TOKEN}"}, "retries": 0},
+        "reference": {"clips": str(DEMO / "reference"), "count": 12},
+        "clean": {"clips": str(DEMO / "test"), "count": 2},
+    }
+    session = {
+        "targets": {"api": target},
+        "detectors": {"scale": {"method": "scale-up", "false_alarm_rate": 0.2}},
+    }
+    (tmp_path / "session.yaml").write_text(yaml.safe_dump(session))
+    command = ["run", str(tmp_path / "session.yaml"), "--out", str(tmp_path / "run")]
+    server.trouble = lambda number: (503, {}, b"") if number == 25 else None
+    for status in (3, 0):
+        result = CliRunner().invoke(main, command, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        stored = b"".join(file.read_bytes() for file in (tmp_path / "run").rglob("*") if file.is_file())
+        assert SECRET.encode() not in stored + result.output.encode()
+    bodies = [request.body for request in server.requests if request.status == 200]
+    paid = [body for body in bodies if body != bodies[0]]
+    assert len(paid) == len(set(paid)) > 25
