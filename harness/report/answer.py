@@ -27,17 +27,17 @@ class Answer:
 
 def answer(results: Results) -> Answer:
     air = [row for row in results.rows if row.recorder != DIGITAL]
-    rows = air or results.rows
-    kinds = {results.provenance.recorders[row.recorder].kind for row in rows}
-    medium = (
-        "through simulated air" if kinds == {"simulate"} else "through the air" if air else "on digital clips"
-    )
+    # A simulated recorder must not speak for the real ones beside it.
+    real = [row for row in air if results.provenance.recorders[row.recorder].kind != "simulate"]
+    rows = real or air or results.rows
+    medium = "through the air" if real else "through simulated air" if air else "on digital clips"
     digital = {(row.target, row.attack): row for row in results.rows if row.recorder == DIGITAL and air}
     findings = [
         _finding(group, digital.get((group[0].target, group[0].attack)))
         for group in wording.grouped(rows, ["target", "attack", "detector"])
     ]
     detail = " ".join(_detector_sentence(group) for group in wording.grouped(rows, ["detector"]))
+    detail += " The simulated recorders are left out of this answer." * (0 < len(real) < len(air))
     return Answer(_headline(rows, medium), detail, findings)
 
 

@@ -60,7 +60,7 @@ def draw_figures(folder: Path, results: Results, clips: Sequence[ClipRow], *, un
 def _add_rates(gallery: Gallery, rows: Sequence[Row]) -> None:
     keys = wording.varying(rows, ["detector"])
     for group in gallery.spread("rates", wording.grouped(rows, ["detector"])):
-        caption = "Rates by recorder. Whiskers are 95% intervals. The dashed line is the rate asked for."
+        caption = "Rates by recorder. On bars, whiskers are 95% intervals and dashes the rate asked for."
         gallery.add(
             "rates",
             "rates",

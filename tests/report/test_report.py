@@ -141,6 +141,13 @@ def test_the_answer_names_an_attack_that_gets_past_the_detector(tmp_path, invent
     assert "misses" not in answer(invent(tmp_path, separation=5)).detail
 
 
+def test_a_simulated_recorder_does_not_speak_for_a_real_one(tmp_path, invent, counted):
+    results = invent(tmp_path)
+    results.rows[1].attack_success = counted(0, 40)
+    results.provenance.recorders["phone"].kind = "simulate"
+    assert answer(results).headline == "No attack was shown to work through the air."
+
+
 def test_a_twin_is_set_beside_its_own_room(tmp_path, invent, counted):
     results = invent(tmp_path, recorders=["desk", "phone", "copy"], twins={"copy": "phone"})
     results.rows[2].attack_success, results.rows[3].attack_success = counted(40, 40), counted(20, 40)
