@@ -108,4 +108,4 @@ def _arrivals_s(envelope: NDArray[np.float32], sweeps: Sweeps) -> list[float]:
         arrivals_s = peaks[first : first + len(gaps_s) + 1] * FRAME_S
         if np.abs(np.diff(arrivals_s) - gaps_s).max() < CODE_STEP_S / 2:
             return list(arrivals_s)
-    raise Unheard("it does not hold all three sweeps of this calibration, whole")
+    raise Unheard("its sweeps are not this calibration's three: it has a gap, or is of another set-up")

@@ -148,7 +148,7 @@ def test_doubts_are_noted(record, settings, note):
     ("settings", "reason"),
     [
         ({"faults": [{"start_s": 19, "duration_s": 0.009}]}, "dropout of [89]"),
-        ({"faults": [{"start_s": 19, "duration_s": 1}]}, "all three sweeps"),
+        ({"faults": [{"start_s": 19, "duration_s": 1}]}, "it has a gap"),
         ({"faults": [{"start_s": SWEEPS.end_s - 2.9, "duration_s": 9}]}, "stops before"),
         ({"headroom_db": 0}, "clips"),
         ({"snr_db": -14, "gain_db": -20}, "lost in noise"),
