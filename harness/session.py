@@ -1,21 +1,21 @@
 """The session file: what to play, what records it, and what judges the captures."""
 
-import itertools
 import math
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, ValidationError, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from harness.clips import as_label
+from harness.conditions import ConditionSpec, Place, expand_grid, override
 from harness.gate import ExpectSpec
 from harness.lab.triggers import TriggerSpec
 from harness.models import ModelSpec
 from harness.results import DIGITAL, RecorderKind
 from harness.rig.simulated import SimulateSpec
-from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec, NoiseSpec
-from harness.schema import AnyPath, ExistingPath, S, Spec, load_yaml, suggest
+from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec
+from harness.schema import AnyPath, ExistingPath, Spec, load_yaml, suggest
 from step import METHODS, QUERIES
 
 MAX_CLIPS = 100_000
@@ -121,16 +121,6 @@ class RecorderSpec(Spec):
         return self._kinds()[0]
 
 
-class ConditionSpec(Spec):
-    level_db: float = Field(default=0.0, ge=-80, le=40)
-    """Added to the playback gain."""
-    noise: NoiseSpec | None = None
-    prompt: str | None = None
-    """What a person must do before this condition is played, such as moving the microphones."""
-    simulate: dict[str, Any] = Field(default_factory=dict)
-    """Settings that replace those of every simulated recorder."""
-
-
 class DetectorSpec(Spec):
     method: Annotated[str, AfterValidator(_known_method)] = "step"
     false_alarm_rate: float = Field(default=0.05, gt=0, lt=1)
@@ -176,7 +166,7 @@ class Session(Spec):
     expect: ExpectSpec | None = None
 
     _simulated: dict[tuple[str, str], SimulateSpec] = PrivateAttr(default_factory=dict)
-    _places: dict[str, dict[str, float | str]] = PrivateAttr(default_factory=dict)
+    _places: dict[str, Place] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="after")
     def _complete(self, info: ValidationInfo) -> Self:
@@ -188,9 +178,7 @@ class Session(Spec):
             for name, recorder in self.recorders.items():
                 if recorder.simulate:
                     where = "grid" if condition in self._places else f"conditions.{condition}.simulate"
-                    self._simulated[name, condition] = _override(
-                        recorder.simulate, spec.simulate, where, info
-                    )
+                    self._simulated[name, condition] = override(recorder.simulate, spec.simulate, where, info)
         if self.expect:
             self.expect.check_names(
                 {
@@ -215,19 +203,12 @@ class Session(Spec):
             return
         if not self.recorders or self.named("device", "files", "browser"):
             raise ValueError("`grid` needs simulated recorders and no others. In a room, use `conditions`")
-        for values in itertools.product(*self.grid.values()):
-            settings = dict(zip(self.grid, values, strict=True))
-            place = {axis: _coordinate(value) for axis, value in settings.items()}
-            name = " ".join(
-                f"{axis}={at:g}" if isinstance(at, float) else f"{axis}={at}" for axis, at in place.items()
-            )
+        for name, place, condition in expand_grid(self.grid, info):
             if name in self.conditions:
                 raise ValueError(
                     f"`grid` makes `{name}` twice. Give its values, and its files, different names"
                 )
-            level = {"level_db": settings.pop("level_db", 0.0), "simulate": settings}
-            self.conditions[name] = _validated(ConditionSpec, level, "grid", info)
-            self._places[name] = place
+            self.conditions[name], self._places[name] = condition, place
 
     def _check_equipment(self) -> None:
         if len({name.casefold() for name in self.recorders}) < len(self.recorders):
@@ -253,7 +234,7 @@ class Session(Spec):
     def simulation(self, recorder: str, condition: str) -> SimulateSpec:
         return self._simulated[recorder, condition]
 
-    def place(self, condition: str) -> dict[str, float | str]:
+    def place(self, condition: str) -> Place:
         """Where a condition lies on the grid."""
         return self._places.get(condition, {})
 
@@ -275,34 +256,6 @@ class Session(Spec):
             return recorder, condition
         cure = suggest(source, [*recorders, *self.conditions])
         raise ValueError(f"detectors.{detector}.calibrate_on: `{source}` is no recorder or condition. {cure}")
-
-
-def _coordinate(value: object) -> float | str:
-    """A grid value as a plot's axis shows it: a number, a file's bare name, or the text itself."""
-    text = "none" if value is None else str(value)
-    try:
-        return float(text)
-    except ValueError:
-        return Path(text.replace("\\", "/")).stem if isinstance(value, str) else text
-
-
-def _override(base: SimulateSpec, changes: dict[str, Any], where: str, info: ValidationInfo) -> SimulateSpec:
-    if not changes:
-        return base
-    given = {key: getattr(base, key) for key in base.model_fields_set}
-    return _validated(SimulateSpec, given | changes, where, info)
-
-
-def _validated(spec: type[S], settings: dict[str, Any], where: str, info: ValidationInfo) -> S:
-    """Validate settings that were put together from several places in the file."""
-    try:
-        return spec.model_validate(settings, context=info.context)
-    except ValidationError as error:
-        mistake = error.errors()[0]
-        key = mistake.get("ctx", {}).get("key") or "".join(map(str, mistake["loc"][:1]))
-        raise ValueError(
-            f"{where}{'.' if key else ''}{key}: {mistake['msg'].removeprefix('Value error, ')}"
-        ) from None
 
 
 def load_session(path: Path) -> Session:

@@ -2,24 +2,23 @@
 
 import functools
 import sqlite3
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
 from harness.audio import read_wav
 from harness.errors import InputError
 from harness.models import ModelSpec, open_model
+from harness.models.waveforms import Waveforms
 from harness.session import DetectorSpec
 from harness.storage import replacing, write_text
 from harness.terminal import track
 
 if TYPE_CHECKING:
-    import torch
-
     from harness.models.model import Model
 
 
@@ -56,7 +55,7 @@ class Fit:
             model, model.sample_rate, seed=self.seed, differs=model.differs, answers=answers, **settings
         )
         labels = [model.answer(label) for label in self.labels]
-        detector.fit(_Captures(run, self.captures, model.sample_rate), labels=labels, held_out=self.held_out)
+        detector.fit(_heard(run, self.captures, model), labels=labels, held_out=self.held_out)
         with replacing(self.out) as partial:
             detector.save(partial)
 
@@ -72,9 +71,7 @@ class Detect:
         from step import Detector
 
         detector = Detector.load(self.detector, model, differs=model.differs, answers=answers)
-        result = detector.detect(
-            track(_Captures(run, list(self.captures.values()), model.sample_rate), "  clips")
-        )
+        result = detector.detect(track(_heard(run, self.captures.values(), model), "  clips"))
         clips = {
             clip_id: Score(
                 predicted=model.name(result.label[index]),
@@ -122,19 +119,8 @@ def probe(job: ProbeJob) -> None:
                 raise InputError(f"detectors.{task.name}: {error}") from error
 
 
-class _Captures(Sequence["torch.Tensor"]):
-    """Read when asked for, at the model's rate, so that memory does not grow with their number."""
-
-    def __init__(self, run: Path, paths: list[str], sample_rate: int) -> None:
-        self.run, self.paths, self.sample_rate = run, paths, sample_rate
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: Any) -> Any:
-        import torch
-
-        return torch.from_numpy(read_wav(self.run / self.paths[index]).resampled(self.sample_rate).samples)
+def _heard(run: Path, captures: Iterable[str], model: "Model") -> Waveforms:
+    return Waveforms([run / capture for capture in captures], read_wav, model.sample_rate)
 
 
 class Answers(MutableMapping[str, str]):

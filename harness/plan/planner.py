@@ -1,102 +1,22 @@
-"""From a session to the clips that each target needs, with nothing written and nothing played."""
+"""Drawing and reading each target's clips."""
 
-from collections.abc import Iterator, Set
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
 
-from harness.audio import Audio, Samples, to_db
+from harness.audio import Audio, to_db
 from harness.clips import ClipFile, list_clips, read_clip
-from harness.draw import balanced_order
 from harness.errors import InputError
 from harness.lab.triggers import TriggerSpec
+from harness.plan.checks import blaming, check_apart, check_level, check_no_twins
+from harness.plan.draw import balanced_order
+from harness.plan.parts import Clip, Memory, Plan, Sound, Target, load_clip
 from harness.results import Role
 from harness.schema import content_key
 from harness.session import MAX_CLIPS, AttackSpec, Session, TargetSpec, load_session
 from harness.storage import file_digest, key_of, slug
 from harness.terminal import track
-from step.threshold import MIN_FITTING, min_held_out, min_reference, split
-
-MIN_TAKE_RATE = 16_000
-
-
-class Sound(BaseModel):
-    """What planning needs to know of some audio."""
-
-    clip_id: str
-    digest: str
-    sample_rate: int
-    duration_s: float
-    peak_db: float
-
-
-class Memory(BaseModel):
-    """What a run keeps between plans, so that renaming a file or editing a label changes no clip."""
-
-    sounds: dict[str, Sound] = {}
-    """By the key of a file's bytes and its trigger."""
-    draws: dict[str, list[str]] = {}
-    """The files drawn, by the key of the files to draw from."""
-
-
-@dataclass(frozen=True)
-class Clip:
-    sound: Sound
-    file: ClipFile
-    role: Role
-    attack: str | None = None
-    trigger: TriggerSpec | None = None
-
-    @property
-    def clip_id(self) -> str:
-        return self.sound.clip_id
-
-    def load(self) -> Audio:
-        return _load(self.file, self.trigger)
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    spec: TargetSpec
-    reference: list[Clip]
-    held_out: frozenset[str]
-    """The reference clips that set the threshold and nothing else, the same for every recorder."""
-    tested: list[Clip]
-    """Clean and triggered clips."""
-
-    @property
-    def clips(self) -> list[Clip]:
-        return self.reference + self.tested
-
-    def can_calibrate(self, lost: Set[str], false_alarm_rate: float) -> bool:
-        """Whether both parts of the reference are still large enough without the `lost` clips."""
-        left = {clip.clip_id for clip in self.reference} - lost
-        held_out = len(left & self.held_out)
-        return held_out >= min_held_out(false_alarm_rate) and len(left) - held_out >= MIN_FITTING
-
-
-@dataclass(frozen=True)
-class Plan:
-    path: Path
-    session: Session
-    targets: list[Target]
-    notes: list[str]
-
-    @cached_property
-    def playlist(self) -> dict[str, Clip]:
-        """Each distinct sound once, with all targets and roles shuffled together."""
-        clips = [clip for target in self.targets for clip in target.clips]
-        clips.sort(key=lambda clip: key_of("playlist", self.session.seed, clip.sound.digest))
-        return {clip.clip_id: clip for clip in clips}
-
-    @property
-    def sample_rate(self) -> int:
-        return max(MIN_TAKE_RATE, *(clip.sound.sample_rate for clip in self.playlist.values()))
+from step.threshold import min_reference, split
 
 
 def make_plan(path: Path, memory: Memory, session: Session | None = None) -> Plan:
@@ -105,27 +25,8 @@ def make_plan(path: Path, memory: Memory, session: Session | None = None) -> Pla
     planner = _Planner(path, session, memory)
     targets = [planner.target(name, spec) for name, spec in session.targets.items()]
     plan = Plan(path, session, targets, planner.notes)
-    _check_level(plan)
+    check_level(plan)
     return plan
-
-
-@contextmanager
-def blaming(path: Path, key: str) -> Iterator[None]:
-    """Name the session file and its key in any complaint from the block."""
-    try:
-        yield
-    except (InputError, ValueError) as error:
-        raise InputError(f"{path}: {key}: {error}") from error
-
-
-def _load(file: ClipFile, trigger: TriggerSpec | None) -> Audio:
-    audio = read_clip(file.path)
-    if trigger is None:
-        return audio
-    triggered = trigger.apply(audio)
-    if np.array_equal(triggered.samples, audio.resampled(triggered.sample_rate).samples):
-        raise InputError(f"the trigger leaves {file.path} unchanged. Check its level and position.")
-    return triggered
 
 
 class _Planner:
@@ -149,17 +50,17 @@ class _Planner:
             pool = self._clean_pool(spec, reference_files)
             clean_files = self._draw(f"{name}/clean", pool, spec.clean.count)
             tested = self._read(clean_files, "clean")
-            _check_apart(reference, tested)
+            check_apart(reference, tested)
         benign = reference + tested
         for attack, attack_spec in spec.attacks.items():
             with blaming(self.path, f"targets.{name}.attacks.{attack}"):
                 files = self._draw_attack(f"{name}/attacks/{attack}", attack_spec, pool, clean_files)
                 triggered = self._read(files, "triggered", attack, attack_spec.trigger)
-                _check_apart(benign, triggered)
+                check_apart(benign, triggered)
                 if attack_spec.trigger:
-                    _check_apart(reference, self._read(files, "clean"))
+                    check_apart(reference, self._read(files, "clean"))
                 else:
-                    _check_no_twins(reference, triggered)
+                    check_no_twins(reference, triggered)
                 tested += triggered
         return Target(name, spec, reference, held_out, tested)
 
@@ -233,7 +134,7 @@ class _Planner:
             key = key_of(digest, trigger_key)
             if key not in self.memory.sounds:
                 name = f"{file.path.stem} {attack}" if trigger else file.path.stem
-                self.memory.sounds[key] = self._sound(_load(file, trigger), name)
+                self.memory.sounds[key] = self._sound(load_clip(file, trigger), name)
             clip = Clip(self.memory.sounds[key], file, role, attack, trigger)
             if (first := clips.setdefault(clip.sound.digest, clip)) is not clip:
                 self._note_copy(first.file, file)
@@ -264,45 +165,3 @@ class _Planner:
         ]
         held_out = split(len(reference), self.session.seed, speakers)
         return frozenset(clip.clip_id for clip, held in zip(reference, held_out, strict=True) if held)
-
-
-def _check_apart(earlier: list[Clip], clips: list[Clip]) -> None:
-    by_id = {clip.clip_id: clip for clip in earlier}
-    for clip in clips:
-        if other := by_id.get(clip.clip_id):
-            raise InputError(
-                f"{clip.file.path} is the same audio as the {other.role} clip {other.file.path}. "
-                "A clip has one role: remove one of the two."
-            )
-
-
-def _check_no_twins(reference: list[Clip], triggered: list[Clip]) -> None:
-    """Catch a reference clip with a trigger laid over a part of it, under the same name and label."""
-    by_name = {(clip.file.path.stem, clip.file.label): clip for clip in reference}
-    for clip in triggered:
-        other = by_name.get((clip.file.path.stem, clip.file.label))
-        if other and _mostly_equal(other.load().samples, clip.load().samples):
-            raise InputError(
-                f"{clip.file.path} is a triggered twin of the reference clip {other.file.path}. Remove one."
-            )
-
-
-def _mostly_equal(benign: Samples, suspect: Samples) -> bool:
-    if len(benign) != len(suspect):
-        return False
-    audible = np.abs(benign) > 1e-3
-    return bool(np.isclose(benign, suspect, atol=1e-4)[audible].sum() > audible.sum() / 2)
-
-
-def _check_level(plan: Plan) -> None:
-    session = plan.session
-    loudest = max(plan.playlist.values(), key=lambda clip: clip.sound.peak_db)
-    condition = max(session.conditions, key=session.gain_db)
-    ceiling_db = session.loudspeaker.ceiling_db if session.loudspeaker else 0.0
-    excess_db = loudest.sound.peak_db + session.gain_db(condition) - ceiling_db
-    if excess_db > 0:
-        limit = "pass loudspeaker.ceiling_db" if session.loudspeaker else "clip"
-        raise InputError(
-            f"{plan.path}: playback.gain_db: {loudest.file.path} would {limit} by {excess_db:.1f} dB in "
-            f"condition `{condition}`. Lower `gain_db` or that condition's `level_db`."
-        )

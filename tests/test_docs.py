@@ -1,0 +1,114 @@
+"""The manual's examples work, its links lead somewhere, and the editors' schema is current."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from harness.cli import main
+from harness.editors import session_schema
+from harness.session import load_session
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SCHEMA = json.loads((ROOT / "sessions" / "session.schema.json").read_text())
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+def examples(language):
+    return [
+        pytest.param(text, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, text in enumerate(blocks(page, language), 1)
+    ]
+
+
+@pytest.fixture
+def work(tmp_path):
+    assert CliRunner().invoke(main, ["init", str(tmp_path)]).exit_code == 0
+    return tmp_path
+
+
+def test_the_schema_file_is_current():
+    assert session_schema() == SCHEMA, "run: python -m harness.editors > sessions/session.schema.json"
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "sessions").glob("*.yaml")), ids=lambda path: path.name)
+def test_editors_accept_the_example_sessions_and_see_a_typo(path):
+    session = yaml.safe_load(path.read_text(encoding="utf-8"))
+    jsonschema.validate(session, SCHEMA)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(session | {"recorder": {}}, SCHEMA)
+
+
+@pytest.mark.parametrize("text", examples("yaml"))
+def test_yaml_examples_are_parts_of_a_session_recipe_or_profile(text):
+    from harness.acoustics.profile import Profile
+    from harness.lab.bench.plan import Plan
+    from harness.lab.recipe import Recipe
+
+    whole = SCHEMA | {"required": []}
+    parts = [whole | SCHEMA["$defs"][name] | {"required": []} for name in ("TargetSpec", "RecorderSpec")]
+    files = [spec.model_json_schema() | {"required": []} for spec in (Recipe, Plan, Profile)]
+    example = yaml.safe_load(text)
+    if not any(jsonschema.Draft202012Validator(schema).is_valid(example) for schema in parts + files):
+        jsonschema.validate(example, whole)
+
+
+@pytest.mark.parametrize("text", examples("sh"))
+def test_commands_in_examples_have_the_options_that_they_use(text):
+    for line in re.findall(r"^(?:\S*/)?harness (.*?)(?:#.*)?$", text.replace("\\\n", " "), re.MULTILINE):
+        words = line.split()
+        result = CliRunner().invoke(main, [*words[: 2 if words[0] == "lab" else 1], "--help"])
+        assert result.exit_code == 0
+        assert {word for word in words if word.startswith("--")} <= set(
+            re.findall(r"--[\w-]+", result.output)
+        )
+
+
+def test_the_session_page_opens_with_a_session_that_passes_check(work):
+    path = work / "sessions" / "example.yaml"
+    path.write_text(blocks(ROOT / "docs" / "session.md", "yaml")[0])
+    result = CliRunner().invoke(main, ["check", str(path)])
+    assert result.exit_code == 0, result.output
+    assert "cannot pass" not in result.output
+    assert len(load_session(work / "sessions" / "grid.yaml").conditions) == 12
+
+
+def test_the_python_examples_run_a_session(work):
+    demo = work / "sessions" / "demo.yaml"
+    session = yaml.safe_load(demo.read_text())
+    del session["recorders"]
+    demo.write_text(yaml.safe_dump(session))
+    (work / "ota").symlink_to(work / "sessions")
+    (work / "ota" / "session.yaml").write_text(demo.read_text())
+    [script], [test] = blocks(ROOT / "docs" / "runs.md", "python"), blocks(ROOT / "docs" / "ci.md", "python")
+    call = "import pathlib; test_the_release_passes_over_the_air(pathlib.Path('scratch'))"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{script}\n{test}\n{call}"], cwd=work, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.startswith("digital tone")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
