@@ -18,6 +18,7 @@ from harness.errors import InputError
 from harness.storage import replacing
 
 Samples = NDArray[np.float32]
+BIG_READS = {"max_size": "262144"}  # bytes of WAV; other formats ignore it
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +68,13 @@ def decode(path: Path, *, salvage: bool = False) -> Generator[tuple[Samples, int
     `salvage` skips corrupt packets and a broken end, which the aligner then sees as lost audio.
     """
     try:
+        if salvage and _is_wave64(path):
+            with soundfile.SoundFile(path) as wave:
+                for block in wave.blocks(1 << 16, dtype="float32", always_2d=True):
+                    yield block.T, wave.samplerate
+            return
         # An open file, so that FFmpeg never reads a name such as `concat:a|b` as a protocol.
-        with path.open("rb") as file, av.open(file, metadata_errors="ignore") as container:
+        with path.open("rb") as file, av.open(file, options=BIG_READS, metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise InputError(f"{path} has no sound track.")
             for frame in _as_float(_frames(container, salvage)):
@@ -77,6 +83,14 @@ def decode(path: Path, *, salvage: bool = False) -> Generator[tuple[Samples, int
                 yield interleaved[: frame.samples * channels].reshape(-1, channels).T, frame.sample_rate
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"{path} cannot be read as audio: {error.strerror}.") from error
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"{path} cannot be read as audio: {error.error_string}") from error
+
+
+def _is_wave64(path: Path) -> bool:
+    """FFmpeg refuses a W64 file whose writer was killed before it could fill in the header."""
+    with path.open("rb") as file:
+        return file.read(4) == b"riff"
 
 
 def _frames(container: InputContainer, salvage: bool) -> Iterator[av.AudioFrame]:
@@ -93,7 +107,7 @@ def _as_float(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
         head = next(alike)
         first = first or head
         converter = av.AudioResampler("flt", first.layout, first.sample_rate)
-        for frame in chain([head], alike, [None]):  # noqa: B031 - continues after the head
+        for frame in chain([head], alike, [None]):
             yield from converter.resample(frame)
 
 

@@ -49,7 +49,7 @@ def sync(sample_rate: int) -> Samples:
 
 @functools.cache
 def chip_shapes(sample_rate: int) -> Samples:
-    """Each chip's part of the word, `[CHIPS, samples]`. Neighbours cross-fade, which keeps the word in band."""
+    """Each chip's part of the word, `[CHIPS, samples]`. Neighbours cross-fade to keep the word in band."""
     carrier = _sweep(*WORD_HZ, WORD_S, sample_rate)
     position = np.arange(len(carrier)) / sample_rate / WORD_S * CHIPS
     distance = np.abs(position - (np.arange(CHIPS)[:, None] + 0.5))

@@ -240,7 +240,7 @@ def _at_gain(samples: Samples, gain_db: float, source: Source) -> Samples:
 
 
 class _Loudness:
-    """Finds a marker level that is no louder than the speech, so that gain control does not duck the clips."""
+    """Finds a marker level no louder than the speech, so that gain control does not duck the clips."""
 
     MAX_DB = -12.0  # leaves room for the markers' crest factor
 

@@ -6,13 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.align.follow import Piece, find_pieces
+from harness.align import dsp
+from harness.align.follow import find_pieces
 from harness.align.judge import judge
 from harness.align.reference import Reference
 from harness.align.result import Alignment
 from harness.align.scan import Track, scan
 from harness.align.search import MIN_SYNC_SCORE, Syncs, find_syncs
-from harness.takes import Take
+from harness.audio import to_db
+from harness.markers import MARKER_S
+from harness.takes import GAP_S, Take
+
+NEAR_TIE_DB = 3.0
+CLIPPING_PENALTY_DB = 100.0  # times the root of the share: 1% of samples clipped costs 10 dB
 
 
 def align(recording: Path, takes: Sequence[Take], *, channel: int | None = None) -> Alignment:
@@ -24,11 +30,8 @@ def align(recording: Path, takes: Sequence[Take], *, channel: int | None = None)
     with scan(recording, channel) as tracks:
         syncs = {number: find_syncs(track) for number, track in tracks.items()}
         ranked = _ranked(tracks, syncs)
-        pieces: list[Piece] = []
-        for number in ranked if takes else []:
-            if pieces := find_pieces(tracks[number], syncs[number], takes, reference):
-                break
-        chosen = number if pieces else ranked[0]
+        found = ((number, find_pieces(tracks[number], syncs[number], takes, reference)) for number in ranked)
+        chosen, pieces = next(((number, pieces) for number, pieces in found if pieces), (ranked[0], []))
         track = tracks[chosen]
         judged = [
             judge(track, reference(take), [piece for piece in pieces if piece.take is take])
@@ -45,14 +48,22 @@ def align(recording: Path, takes: Sequence[Take], *, channel: int | None = None)
 
 
 def _ranked(tracks: dict[int, Track], syncs: dict[int, Syncs]) -> list[int]:
-    """Channels by the clarity of their markers.
+    """Channels that show markers, by the markers' level over the noise, less a penalty for clipping.
 
     The first wins a near tie, so that a stereo recorder keeps to one microphone from file to file.
     """
-    clarity = {
-        number: float(np.log(syncs[number].score / MIN_SYNC_SCORE).sum())
-        * (1 - min(10 * track.clipped_share(0, track.duration_s), 0.5))
-        for number, track in tracks.items()
-    }
-    good = 0.8 * max(clarity.values())
-    return sorted(tracks, key=lambda number: -min(clarity[number], good))
+    clarity = {number: float(np.log(syncs[number].score / MIN_SYNC_SCORE).sum()) for number in tracks}
+    clear = [number for number in tracks if clarity[number] > 0.3 * max(clarity.values())]
+    if len(clear) > 1:
+        quality_db = {number: _quality_db(tracks[number], syncs[number]) for number in clear}
+        clear.sort(key=lambda number: -min(quality_db[number], max(quality_db.values()) - NEAR_TIE_DB))
+    return clear + [number for number in tracks if number not in clear]
+
+
+def _quality_db(track: Track, syncs: Syncs) -> float:
+    gap, marker = dsp.samples(GAP_S), dsp.samples(MARKER_S)
+    spans = [
+        track.audio.read(at - gap, gap + marker) for at in syncs.at[:: 1 + len(syncs.at) // 100].tolist()
+    ]
+    snr_db = np.median([to_db(span[gap:].std()) - to_db(span[: gap // 2].std()) for span in spans])
+    return float(snr_db) - CLIPPING_PENALTY_DB * track.clipped_share(0, track.duration_s) ** 0.5

@@ -41,6 +41,10 @@ class Anchor:
     at_s: float
     """Where the cell's middle lies in the recording."""
 
+    @property
+    def offset_s(self) -> float:
+        return self.at_s - self.cell.middle_s
+
 
 @dataclass(eq=False)
 class Piece:
@@ -76,6 +80,8 @@ def find_pieces(
     track: Track, syncs: Syncs, takes: Sequence[Take], reference: Callable[[Take], Reference]
 ) -> list[Piece]:
     """Every piece of any take in the track, in the order of the recording."""
+    if not takes:
+        return []
     follower = _Follower(track, reference)
     reader = Reader(track, syncs, takes)
     doubtful: deque[Sighting] = deque(maxlen=100)
@@ -90,7 +96,7 @@ def find_pieces(
         if not sure and not follower.is_heard(take) and not any(map(sighting.fits, doubtful)):
             doubtful.append(sighting)
             continue
-        # Pieces that share a template share a time reference, and pool their markers to find the direct sound.
+        # Pieces with one template share a time reference, and pool their markers to find the direct sound.
         known = dict.fromkeys(piece.template for piece in follower.pieces if piece.take is take)
         template = next((other for other in known if other.resembles(template)), template)
         cell = reference(take).marker_cells[sighting.index]
@@ -104,12 +110,12 @@ class _Line:
     MEMORY = 0.98
 
     def __init__(self, first: Anchor) -> None:
-        self.origin_s, self.offset_s = first.cell.middle_s, first.at_s - first.cell.middle_s
+        self.origin_s, self.offset_s = first.cell.middle_s, first.offset_s
         self.sums = np.zeros(5)
         self.add(first)
 
     def add(self, anchor: Anchor) -> None:
-        x, y = anchor.cell.middle_s - self.origin_s, anchor.at_s - anchor.cell.middle_s - self.offset_s
+        x, y = anchor.cell.middle_s - self.origin_s, anchor.offset_s - self.offset_s
         self.sums = self.MEMORY * self.sums + (1, x, y, x * x, x * y)
 
     def predict(self, playback_s: float) -> tuple[float, float]:

@@ -28,13 +28,14 @@ BANDWIDTH_DB = -30.0
 class Levels:
     """Mean squares over frames of the recording."""
 
-    at_s: float
-    """Where the first frame starts in the recording."""
     playback_s: NDArray[np.float64]
     plain: Samples
     emphasised: Samples
+    """By `_emphasised_power`, which weighs speech evenly and rumble little."""
     predicted: Samples
     """The emphasised level with no noise and no fault."""
+    dry: Samples
+    """The level of the playback itself, with the rumble that the prediction leaves out."""
     zero: NDArray[np.bool_]
     """Digital silence."""
     clips: NDArray[np.intp]
@@ -53,13 +54,15 @@ def measure_levels(track: Track, reference: Reference, stretch: Stretch) -> Leve
     first = dsp.samples(stretch.clock.to_recording(start_s))
     count = (dsp.samples(stretch.clock.to_recording(end_s)) - first) // FRAME
     heard = track.audio.read(first, count * FRAME)
+    plain = _frame_power(heard - np.median(heard[::97]))
     middles_s = first / RATE + (np.arange(count) + 0.5) * FRAME_S
-    playback_s = stretch.clock.to_playback(middles_s)
+    playback_s = stretch.clock.all_to_playback(middles_s)
 
     first_played = dsp.samples(start_s) - response.LENGTH
     played = dsp.excerpt(reference.audio, first_played, dsp.samples(end_s - start_s) + 2 * response.LENGTH)
     predicted = _frame_power(dsp.convolved(played, dsp.emphasised(stretch.response.samples)))
-    frames = ((playback_s + stretch.response.direct_s) * RATE - first_played + response.LEAD) // FRAME
+    dry = _emphasised_power(played, _frame_power(played)) * 10 ** (stretch.response.level_db / 10)
+    positions = (playback_s + stretch.response.direct_s) * RATE - first_played
 
     first_tick = int(first / RATE / track.tick_s) - 1
     zero = track.zero.read(first_tick, int(count * FRAME_S / track.tick_s) + 4)
@@ -72,16 +75,21 @@ def measure_levels(track: Track, reference: Reference, stretch: Stretch) -> Leve
     guarded = np.abs(previous_word_s[:, None] - words_s).min(axis=1, initial=1) < 0.01
     clips = np.searchsorted(playback_s, spans_s)
     return Levels(
-        first / RATE,
         playback_s,
-        _frame_power(heard - heard.mean()),
-        _frame_power(dsp.emphasised(heard)),
-        predicted.take(frames.astype(int), mode="clip"),
+        plain,
+        _emphasised_power(heard, plain),
+        predicted.take(((positions + response.LEAD) // FRAME).astype(int), mode="clip"),
+        dry.take((positions // FRAME).astype(int), mode="clip"),
         zero.take(ticks, mode="clip") & zero.take(ticks - 1, mode="clip"),
         clips,
         clips[guarded, :1] - np.arange(round(PAUSE_S / FRAME_S)) - 5,
         np.searchsorted(playback_s, words_s).clip(max=count - 1),
     )
+
+
+def _emphasised_power(signal: Samples, plain: Samples) -> Samples:
+    """Emphasis alone would take the flat top of a clipped wave for silence."""
+    return _frame_power(dsp.emphasised(signal)) + 0.02 * plain
 
 
 def _frame_power(signal: Samples) -> Samples:

@@ -49,7 +49,19 @@ def extend(track: Track, reference: Reference, stretches: Sequence[Stretch]) -> 
         backward = _proven(_advantage(track, reference, after, before, last - length, length)[::-1])
         before.end_s += forward * FRAME / RATE
         after.start_s -= backward * FRAME / RATE
+        _close_in_on_zeros(track, before, after)
     _extend_to_edges(track, stretches[0], stretches[-1])
+
+
+def _close_in_on_zeros(track: Track, before: Stretch, after: Stretch) -> None:
+    """Digital silence that is as long as the jump is what was inserted."""
+    first = int(before.clock.to_recording(before.end_s) / track.tick_s)
+    ticks = int(after.clock.to_recording(after.start_s) / track.tick_s) - first
+    runs_s = (first + dsp.runs(track.zero.read(first, max(ticks, 0)))) * track.tick_s
+    fitting = runs_s[np.abs(runs_s[:, 1] - runs_s[:, 0] - jump_s(before, after)) < 2 * track.tick_s]
+    if len(fitting) == 1 and jump_s(before, after) > 4 * track.tick_s:
+        before.end_s = before.clock.to_playback(fitting[0, 0])
+        after.start_s = after.clock.to_playback(fitting[0, 1])
 
 
 def _markers_between(reference: Reference, before: Stretch, after: Stretch) -> int:
@@ -62,8 +74,8 @@ def _extend_to_edges(track: Track, first: Stretch, last: Stretch) -> None:
 
     That clip counts if some of it was anchored, and nothing up to the edge went unheard.
     """
-    start_s = float(first.clock.to_playback(np.zeros(1))[0])
-    end_s = float(last.clock.to_playback(np.array([track.duration_s]))[0])
+    start_s = first.clock.to_playback(0.0)
+    end_s = last.clock.to_playback(track.duration_s)
     for slot in first.piece.take.slots:
         slot_end_s = slot.start_s + slot.duration_s
         if slot.start_s < first.piece.anchors[0].cell.middle_s < slot_end_s and _runs_out(

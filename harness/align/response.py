@@ -7,6 +7,7 @@ behind a laptop's lid, a reflection is often the stronger.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,18 +43,30 @@ class Response:
     bands_db: NDArray[np.float64]
     """The gain between each pair of `RESPONSE_EDGES_HZ`."""
     uncertainty_db: float
-    markers: int
+
+    @property
+    def level_db(self) -> float:
+        return float(
+            10 * np.log10(np.average(10 ** (self.bands_db / 10), weights=np.diff(RESPONSE_EDGES_HZ)))
+        )
+
+
+class Timing(NamedTuple):
+    playback_s: float
+    offset_s: float
+    """The recording's time less the playback's, at that moment."""
 
 
 def measure(
     track: Track, reference: Reference, anchors: Sequence[Anchor]
-) -> tuple[Response, dict[Anchor, float]]:
+) -> tuple[Response, dict[Anchor, Timing]]:
     """The response at these markers, and their times again, now far more exact."""
-    played, heard = _spectra(track, reference, anchors)
+    played, heard = _windows(track, reference, anchors)
+    sent = fft.rfft(played, SIZE)
     # Weighting by the inverse of the power keeps a slammed door out of the average.
     energies = dsp.power(heard) @ dsp.band(SIZE)
     weights = 1 / (np.maximum(energies, np.median(energies)) + TINY)
-    cross, auto = heard * played.conj() * weights[:, None], dsp.power(played) * weights[:, None]
+    cross, auto = heard * sent.conj() * weights[:, None], dsp.power(sent) * weights[:, None]
     lags = _lags(cross, _ratio(cross, auto), dsp.whitener(dsp.power(heard).mean(axis=0), SIZE))
     cross *= dsp.advance(SIZE, lags)
 
@@ -62,28 +75,29 @@ def measure(
     noise_power = float(np.square(impulse[: LEAD // 2]).mean())
     direct_s, polarity = _first_arrival(transfer)
     bands_db, uncertainty_db = _bands(cross, auto)
-    response = Response(
-        dsp.denoised(impulse, noise_power), direct_s, polarity, bands_db, uncertainty_db, len(anchors)
-    )
+    response = Response(dsp.denoised(impulse, noise_power), direct_s, polarity, bands_db, uncertainty_db)
+    # The offset is that of whatever the window holds, which in the lead-in is two markers.
+    middles_s = np.square(played) @ np.arange(WINDOW) / np.square(played).sum(axis=1) / RATE
     return response, {
-        anchor: anchor.at_s + lag / RATE for anchor, lag in zip(anchors, lags.tolist(), strict=True)
+        anchor: Timing(_first_sample(anchor) / RATE + middle_s, anchor.offset_s + lag / RATE)
+        for anchor, middle_s, lag in zip(anchors, middles_s.tolist(), lags.tolist(), strict=True)
     }
 
 
-def _spectra(
-    track: Track, reference: Reference, anchors: Sequence[Anchor]
-) -> tuple[dsp.Spectra, dsp.Spectra]:
-    """Each marker as played and as heard, through the same window, so that a loopback comes out exact."""
-    firsts = [dsp.samples(anchor.cell.start_s - markers.SYNC_S) - LEAD for anchor in anchors]
-    offsets = np.array([anchor.at_s - anchor.cell.middle_s for anchor in anchors]) * RATE
+def _first_sample(anchor: Anchor) -> int:
+    return dsp.samples(anchor.cell.start_s - markers.SYNC_S) - LEAD
+
+
+def _windows(track: Track, reference: Reference, anchors: Sequence[Anchor]) -> tuple[Samples, dsp.Spectra]:
+    """Each marker's samples as played and spectrum as heard. One window for both keeps a loopback exact."""
+    firsts = np.array([_first_sample(anchor) for anchor in anchors])
+    offsets = np.array([anchor.offset_s for anchor in anchors]) * RATE
     whole = np.rint(offsets).astype(int)
-    played = np.array([dsp.excerpt(reference.audio, first, WINDOW) for first in firsts])
+    played = np.array([dsp.excerpt(reference.audio, first, WINDOW) for first in firsts.tolist()])
     heard = np.array([track.audio.read(first, WINDOW) for first in (firsts + whole).tolist()])
     edge = np.minimum(np.arange(WINDOW), np.arange(WINDOW)[::-1]) / dsp.samples(0.016)
     window = (np.sin(np.pi / 2 * np.minimum(edge, 1)) ** 2).astype(np.float32)
-    return fft.rfft(played * window, SIZE), fft.rfft(heard * window, SIZE) * dsp.advance(
-        SIZE, offsets - whole
-    )
+    return played * window, fft.rfft(heard * window, SIZE) * dsp.advance(SIZE, offsets - whole)
 
 
 def _ratio(cross: dsp.Spectra, auto: Samples) -> dsp.Spectra:

@@ -19,6 +19,7 @@ TICK_S = 0.001
 SNAPSHOT_TICKS = 48
 SNAPSHOT_BAND_BINS = 4
 BLOCK_SNAPSHOTS = 128
+MAX_MAGNITUDE = 1e6  # anything larger, or not a number, is garbage and counts as silence
 
 
 class Spool:
@@ -52,6 +53,8 @@ class Track:
     def __init__(self, files: ExitStack, sample_rate: int) -> None:
         self.sample_rate = sample_rate
         self.length = 0
+        self.step = 1.0
+        """The smallest magnitude above zero: the rounding step of integer samples."""
         self._tick = to_samples(TICK_S, sample_rate)
         self.tick_s = self._tick / sample_rate
         self.block = self._tick * SNAPSHOT_TICKS * BLOCK_SNAPSHOTS
@@ -72,9 +75,12 @@ class Track:
         """Append `self.block` samples, or fewer to finish."""
         block = np.ascontiguousarray(block)
         magnitude = np.abs(block)
-        if not np.isfinite(peak := float(magnitude.max(initial=0))):
-            return self.add(np.nan_to_num(block, posinf=0, neginf=0))
+        if not (peak := float(magnitude.max(initial=0))) < MAX_MAGNITUDE:
+            self.add(np.where(magnitude < MAX_MAGNITUDE, block, np.float32(0)))
+            return
         self.length += len(block)
+        some = magnitude[::31]
+        self.step = float(some[some > 0].min(initial=self.step))
         last = len(block) < self.block
         self.audio.append(block if self.sample_rate == RATE else self._resampler.resample_chunk(block, last))
         self.zero.append(~_frames(block != 0, self._tick).any(axis=1))
@@ -83,7 +89,6 @@ class Track:
         self.snapshots.append(bins.reshape(-1, self._bands, SNAPSHOT_BAND_BINS).sum(axis=2))
         at_peak = magnitude > min(0.9999 * peak, 0.99 if peak < 2 else peak)
         self._peaks.append((peak, int(np.count_nonzero(at_peak[1:] & at_peak[:-1]))))
-        return None
 
     def clipped_share(self, start_s: float, end_s: float) -> float:
         first, last = (max(int(time_s * self.sample_rate) // self.block, 0) for time_s in (start_s, end_s))

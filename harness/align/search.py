@@ -29,7 +29,7 @@ TEMPLATE_LENGTH = dsp.samples(0.128)
 
 @dataclass(frozen=True)
 class Syncs:
-    """Likely syncs in the order of the recording: their strongest path's sample, and how far it stands out."""
+    """Likely syncs in the order of the recording: their strongest path, and how far it stands out."""
 
     at: NDArray[np.intp]
     score: Samples

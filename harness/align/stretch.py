@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from harness.align import dsp, response
 from harness.align.follow import MAX_DRIFT, Anchor, Piece
 from harness.align.reference import Reference
-from harness.align.response import Response
+from harness.align.response import Response, Timing
 from harness.align.scan import Track
 from harness.audio import Samples
 from harness.takes import Slot
@@ -21,11 +21,11 @@ SPEECH_WEIGHT = 1e-3  # a marker's time is that much more exact, so speech count
 class Clock:
     """Maps the playback's time to that of the direct sound in the recording."""
 
-    def __init__(self, anchors: Sequence[Anchor], exact_s: dict[Anchor, float], direct_s: float) -> None:
-        self.playback_s = np.array([anchor.cell.middle_s for anchor in anchors])
-        at_s = np.array([exact_s.get(anchor, anchor.at_s) for anchor in anchors])
-        self.offsets_s = at_s + direct_s - self.playback_s
-        self.weights = np.array([1.0 if anchor in exact_s else SPEECH_WEIGHT for anchor in anchors])
+    def __init__(self, anchors: Sequence[Anchor], exact: dict[Anchor, Timing], direct_s: float) -> None:
+        timings = [exact.get(anchor, (anchor.cell.middle_s, anchor.offset_s)) for anchor in anchors]
+        self.playback_s, offsets_s = np.array(timings).T
+        self.offsets_s = offsets_s + direct_s
+        self.weights = np.array([1.0 if anchor in exact else SPEECH_WEIGHT for anchor in anchors])
         self.offset_s, self.drift = self._fit(slice(None))
 
     def around(self, start_s: float, end_s: float) -> tuple[float, float]:
@@ -37,7 +37,10 @@ class Clock:
     def to_recording(self, playback_s: float) -> float:
         return self.around(playback_s, playback_s)[0]
 
-    def to_playback(self, at_s: NDArray[np.float64]) -> NDArray[np.float64]:
+    def to_playback(self, at_s: float) -> float:
+        return float(self.all_to_playback(np.array(at_s)))
+
+    def all_to_playback(self, at_s: NDArray[np.float64]) -> NDArray[np.float64]:
         """The inverse, to a fraction of a millisecond."""
         residuals_s = self.offsets_s - self.offset_s - self.drift * self.playback_s
         wander_s = np.interp(at_s, self.playback_s + self.offsets_s, residuals_s)
@@ -67,7 +70,7 @@ class Stretch:
     def predicted(self, reference: Reference, at: int, length: int) -> Samples:
         """What the recording should hold from sample `at`, over a span too short for drift to matter."""
         middle_s = (at + length / 2) / dsp.RATE
-        offset_s = middle_s - self.clock.to_playback(np.array([middle_s]))[0] - self.response.direct_s
+        offset_s = middle_s - self.clock.to_playback(middle_s) - self.response.direct_s
         first = at - offset_s * dsp.RATE + response.LEAD - response.LENGTH
         whole = round(first)
         impulse = dsp.shifted(self.response.samples, first - whole)
@@ -84,9 +87,9 @@ def measure_stretches(track: Track, reference: Reference, pieces: Sequence[Piece
         measured[template] = response.measure(track, reference, words)
     stretches = []
     for piece in pieces:
-        path, exact_s = measured[piece.template]
+        path, exact = measured[piece.template]
         # An anchor vouches only for some part of its cell.
         first, last = piece.anchors[0].cell, piece.anchors[-1].cell
-        clock = Clock(piece.anchors, exact_s, path.direct_s)
+        clock = Clock(piece.anchors, exact, path.direct_s)
         stretches.append(Stretch(piece, clock, path, first.end_s, last.start_s))
     return stretches
