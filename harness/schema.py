@@ -141,6 +141,11 @@ def _compose(path: Path) -> yaml.Node:
         raise InputError(f"{path} is not UTF-8 text (at byte {error.position}). Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+            raise InputError(
+                f"{path}:{line}: not valid YAML: the file holds no-break spaces, as text pasted from a page "
+                "often does. Replace them with plain spaces."
+            ) from None
         raise InputError(
             f"{path}:{line}: not valid YAML: {error.problem}. Indent with spaces, "
             "and put text that holds `: `, `\\`, `{` or `#` in single quotes."

@@ -103,6 +103,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
     [
         (b"seed: 1\nseed: 2", "session.yaml:2: duplicate key `seed`"),
         (b"targets:\n\tt: {}", "session.yaml:2: not valid YAML"),
+        ("seed:\N{NO-BREAK SPACE}1\ntargets: {}".encode(), "no-break spaces"),
         (b"", "is empty"),
         (b"- a list", "needs keys and values"),
         (b"seed: 1", "add the key `targets`"),
