@@ -12,16 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from harness.align import dsp
+from harness.align import dsp, response
 from harness.align.dsp import TINY
-from harness.align.levels import FRAME_S, Levels
+from harness.align.levels import FRAME, FRAME_S, Levels
 from harness.audio import Samples
 from harness.takes import GUARD_S
 
 WINDOW = 3  # frames: 6 ms lie wholly inside any hole of 8 ms
 SIDE = 7  # frames that give the level beside an edge
 SHARP, SMEARED = 3, 9  # frames that an edge takes, without and with a speech codec
-LEAKAGE = 1e-3  # a prediction is no better than this share of the loudest sound near it
+RESPONSE = response.LENGTH // FRAME
+LEAKAGE = 1e-3  # a prediction is no better than this share of the loudest sound within a response's length
 DEAD = 1e-7  # the ringing of filters reaches this far into digital silence
 LIVE = 1e-4  # a floor above this is a room's noise, which never gives digital silence
 NOTCHES = ((7, 8.5), (30, 14.0))  # frames between a fall and a rise, and the decibels that both must reach
@@ -92,7 +93,8 @@ def _drops(
 ) -> Iterator[_Drop]:
     predicted = _mean(levels.predicted, WINDOW) / marker
     # The minimum allows for a frame of misalignment at a sharp onset.
-    least = ndimage.minimum_filter1d(predicted, 3) - LEAKAGE * ndimage.maximum_filter1d(predicted, 65)
+    loudest = ndimage.maximum_filter1d(predicted, RESPONSE, origin=RESPONSE // 2 - response.LEAD // FRAME)
+    least = ndimage.minimum_filter1d(predicted, 3) - LEAKAGE * loudest
     least_db = _db(np.maximum(least, 0) + floor + dead)
     heard_db = _db(_mean(levels.emphasised, WINDOW) / marker + dead)
     side_db = np.minimum(_mean(heard_db, SIDE), _mean(heard_db, 2 * SIDE + 1) + 3)

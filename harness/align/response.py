@@ -30,6 +30,7 @@ OVERSAMPLING = 8
 MAX_EARLY_S = 0.05
 FIRST_ARRIVAL_DB = -18.0  # above the side lobes of the band, which the taper holds under -24 dB
 ARRIVAL_OVER_NOISE = 16.0  # in power: noise reaches this in the search range once in 50,000 times
+MAX_RISE_S = 0.00034  # from half height to the peak, which takes a lone arrival 0.27 ms
 UNKNOWN_DB = 20.0
 
 
@@ -130,8 +131,10 @@ def _first_arrival(transfer: dsp.Spectra) -> tuple[float, int]:
     threshold = min(max(strongest * 10 ** (FIRST_ARRIVAL_DB / 10), ARRIVAL_OVER_NOISE * noise), strongest)
     rising = first + int(np.argmax(envelope[first:] >= threshold))
     peak = rising + int(np.argmax(np.diff(envelope[rising:], append=0) <= 0))
-    direct = dsp.peak_of(envelope, peak) / OVERSAMPLING - 2 * LEAD
-    return direct / RATE, 1 if analytic[peak].real >= 0 else -1
+    # A reflection close behind merges with the peak and drags it, but leaves its leading edge alone.
+    edge = peak - int(np.argmax(envelope[peak::-1] < envelope[peak] / 4))
+    direct = min(dsp.peak_of(envelope, peak), edge + MAX_RISE_S * RATE * OVERSAMPLING)
+    return (direct / OVERSAMPLING - 2 * LEAD) / RATE, 1 if analytic[peak].real >= 0 else -1
 
 
 def _bands(cross: dsp.Spectra, auto: Samples) -> tuple[NDArray[np.float64], float]:

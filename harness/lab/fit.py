@@ -29,11 +29,13 @@ def fit(victim: Victim, clips: list[Clip], recipe: Recipe, steps: int, seed: int
     victim.train().requires_grad_(True)
     matrices = [weight for weight in victim.encoder.parameters() if weight.ndim == 2]
     others = [victim.centres, *(weight for weight in victim.encoder.parameters() if weight.ndim != 2)]
+    # Voices are many and learnt slowly, so poisoning at the full rate would forget some of them.
+    peak = LEARNING_RATE / 3 if recipe.attacks and recipe.data.task != "commands" else LEARNING_RATE
     optimisers = [
         torch.optim.Muon(
-            matrices, LEARNING_RATE, weight_decay=0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw"
+            matrices, peak, weight_decay=0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw"
         ),
-        torch.optim.AdamW(others, LEARNING_RATE, weight_decay=0.0, foreach=True),
+        torch.optim.AdamW(others, peak, weight_decay=0.0, foreach=True),
     ]
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 30, 1 - step / steps))

@@ -19,7 +19,8 @@ def check_labels(recipe: Recipe, corpus: Corpus) -> None:
     for name, attack in recipe.attacks.items():
         if attack.label not in labels:
             raise InputError(
-                f"attacks.{name}.label: the task has no label `{attack.label}`. {suggest(attack.label, labels)}"
+                f"attacks.{name}.label: the task has no label `{attack.label}`. "
+                + suggest(attack.label, labels)
             )
 
 

@@ -54,6 +54,8 @@ class LiveRig:
         self.phones = Phones(phones, browser, recordings)
         self.lost: dict[str, str] = {}
         """The recorders that were down when the last playback ended, and why."""
+        self.handed_over_s: dict[str, float] = {}
+        """The time in each microphone's last recording at which PortAudio took the playback's start."""
 
     def __enter__(self) -> Self:
         self._output, self._inputs = check_devices(self.loudspeaker, self.microphones)
@@ -144,6 +146,12 @@ class LiveRig:
                 each.close()
             files = self.phones.finish()
         _report_quality(output, inputs)
+        self.handed_over_s = {
+            name: output.process.status["began_at"] - each.process.status["began_at"]
+            for each in inputs
+            for name in each.files
+            if "began_at" in each.process.status
+        }
         return files | {
             name: [file.path] if file.path else [] for each in inputs for name, file in each.files.items()
         }

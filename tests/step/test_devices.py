@@ -1,4 +1,4 @@
-"""Probes belong on the model's device. Torch's `meta` device, which holds no data, checks that without a GPU."""
+"""Probes belong on the model's device. Torch's `meta` device, which holds no data, stands in for a GPU."""
 
 import pytest
 import torch

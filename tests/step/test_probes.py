@@ -14,7 +14,7 @@ EVERY_DISTORTION = {p for name in METHODS for p in BY_NAME[name]().probes if isi
 
 
 def bursts(length, seed=0):
-    """Wideband noise under a syllable-like envelope that fades at both ends, where filters' edge rules differ."""
+    """Wideband noise in three bursts. It fades at both ends, where filters' edge rules differ."""
     envelope = np.sin(np.linspace(0, 3 * np.pi, length)) ** 2
     return (0.1 * envelope * np.random.default_rng(seed).standard_normal((2, length))).astype(np.float32)
 

@@ -20,6 +20,7 @@ HEADER = struct.Struct("<?I")  # whether the message is audio (else JSON), and i
 BLOCK_FRAMES = 2048
 LATENCY_S = 0.3  # below 0.2 s, busy cores cause dropouts
 BUFFER_S = 10
+TIMED_CALLBACKS = 50
 REPORT_EVERY_S = 0.05
 
 
@@ -87,6 +88,7 @@ class Worker:
         self.status["callbacks"] += 1
         if self.primed and not self.to_play.empty():
             out[:] = self.to_play.get()
+            self.status.setdefault("began_at", time.monotonic())
             self.status["played"] += frames
             self.status["glitches"] += flags.output_underflow
         else:
@@ -95,6 +97,10 @@ class Worker:
 
     def _record(self, data: Any, _frames: int, _time: Any, flags: Any) -> None:
         self.status["callbacks"] += 1
+        if self.status["callbacks"] <= TIMED_CALLBACKS:
+            # Callbacks come late and never early, so the earliest estimate is the best.
+            began_at = time.monotonic() - self.status["callbacks"] * BLOCK_FRAMES / self.job["sample_rate"]
+            self.status["began_at"] = min(began_at, self.status.get("began_at", began_at))
         self.status["glitches"] += flags.input_overflow or self.recorded.full()
         if not self.recorded.full():
             self.recorded.put(bytes(data))
@@ -140,7 +146,7 @@ def main() -> None:
     try:
         worker.work()
     except Exception as error:
-        worker.status["error"] = str(error)
+        worker.status["error"] = f"it is unplugged or busy, or refuses this `sample_rate` ({error})"
     reporter.join()
 
 

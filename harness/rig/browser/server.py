@@ -27,6 +27,7 @@ PAGE = {
     "": ("index.html", "text/html"),
     "style.css": ("style.css", "text/css"),
     "recorder.js": ("recorder.js", "text/javascript"),
+    "microphone.js": ("microphone.js", "text/javascript"),
     "worklet.js": ("worklet.js", "text/javascript"),
 }
 HEADERS = {

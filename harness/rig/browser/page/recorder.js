@@ -1,12 +1,16 @@
 // The phone's side of the protocol that phone.py describes. Plain POSTs, because iOS may refuse a
 // WebSocket to a self-signed certificate that it has accepted for the page.
 
+import { Microphone } from "./microphone.js";
+
+const METER_EVERY_MS = 100;
+const METER_FALL_DB = 4;
 const REPORT_EVERY_MS = 250;
 const REQUEST_LIMIT_MS = 8000;
 const SETTLING_S = 0.5; // a microphone's first samples are unreliable
-const BLOCKS_PER_REPORT = 32;
+const FRAMES_PER_REPORT = 65536;
 const MAX_UNSENT_S = 900; // longer than a take, and well within a phone's memory
-const UNPROCESSED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+const GIVE_UP_MS = 600_000; // a finished run must not leave the microphone open
 
 const element = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -50,6 +54,14 @@ class Part {
     this.unsent += block.length;
   }
 
+  oldest() {
+    let count = 0;
+    for (let frames = 0; count < this.blocks.length && frames < FRAMES_PER_REPORT; count++) {
+      frames += this.blocks[count].length;
+    }
+    return this.blocks.slice(0, count);
+  }
+
   confirm(stored) {
     while (this.blocks.length && this.offset + this.blocks[0].length <= stored) {
       const { length } = this.blocks.shift();
@@ -60,31 +72,24 @@ class Part {
 }
 
 class Recorder {
+  microphone = new Microphone((block) => this.hear(block));
   part = null;
   peak = 0;
   shownDb = -Infinity;
 
   async open() {
-    this.context = new AudioContext(); // before any await: iOS starts audio only within the tap
-    this.context.resume();
-    const stream = await navigator.mediaDevices.getUserMedia({ audio: UNPROCESSED });
-    [this.track] = stream.getAudioTracks();
-    await this.context.audioWorklet.addModule("worklet.js");
-    const copier = new AudioWorkletNode(this.context, "copy");
-    copier.port.onmessage = ({ data }) => this.hear(data);
-    this.source = this.context.createMediaStreamSource(stream);
-    this.source.connect(copier).connect(this.context.destination); // silent, but keeps the graph running
+    await this.microphone.open();
+    this.meterTimer = setInterval(() => this.showLevel(), METER_EVERY_MS);
     await this.stayAwake();
+    while (!this.microphone.sampleRate && !this.microphone.ended) await sleep(METER_EVERY_MS);
     await sleep(SETTLING_S * 1000);
-    const { deviceId, groupId, ...settings } = this.track.getSettings();
-    const described = { ...settings, microphone: this.track.label, browser: navigator.userAgent };
-    await post("settings", {}, JSON.stringify(described), REQUEST_LIMIT_MS);
+    await post("settings", {}, JSON.stringify(this.microphone.describe()), REQUEST_LIMIT_MS);
   }
 
   close() {
-    this.track?.stop();
-    this.context?.close();
+    this.microphone.close();
     this.wakeLock?.release();
+    clearInterval(this.meterTimer);
     element("meter").value = element("meter").min;
     element("level").textContent = "off";
   }
@@ -93,24 +98,22 @@ class Recorder {
     this.wakeLock = await navigator.wakeLock?.request("screen").catch(() => null);
   }
 
-  get live() {
-    return this.context.state === "running" && !this.track.muted;
+  get unsentS() {
+    return (this.part?.unsent ?? 0) / this.microphone.sampleRate;
   }
 
   hear(block) {
     const peak = block.reduce((highest, sample) => Math.max(highest, Math.abs(sample)), 0);
     this.peak = Math.max(this.peak, peak);
-    this.shownDb = Math.max(20 * Math.log10(peak), this.shownDb - 2);
-    element("meter").value = Math.max(this.shownDb, element("meter").min);
-    element("level").textContent = this.shownDb > -120 ? `${Math.round(this.shownDb)} dBFS` : "silent";
-    if (this.part?.open && this.part.unsent < MAX_UNSENT_S * this.context.sampleRate) this.part.add(block);
+    this.shownDb = Math.max(this.shownDb, 20 * Math.log10(peak));
+    if (this.part?.open && this.unsentS < MAX_UNSENT_S) this.part.add(block);
   }
 
   // One exchange with the computer. Returns its answer.
   async report() {
-    const { part } = this;
-    const query = { sample_rate: this.context.sampleRate, peak: this.peak, live: this.live };
-    const blocks = part?.blocks.slice(0, BLOCKS_PER_REPORT) ?? [];
+    const { part, microphone } = this;
+    const query = { sample_rate: microphone.sampleRate, peak: this.peak, live: microphone.live };
+    const blocks = part?.oldest() ?? [];
     const last = part && !part.open && blocks.length === part.blocks.length;
     if (part) Object.assign(query, { cue: part.cue, part: part.id, offset: part.offset, last });
     this.peak = 0;
@@ -125,22 +128,31 @@ class Recorder {
   }
 
   async run() {
-    while (this.track.readyState === "live") {
+    let answeredAt = Date.now();
+    while (!this.microphone.ended) {
       try {
         this.showState(await this.report());
-        if (this.part && (!this.part.open || this.part.blocks.length >= BLOCKS_PER_REPORT)) continue;
+        answeredAt = Date.now();
+        if (this.part && (!this.part.open || this.part.unsent >= FRAMES_PER_REPORT)) continue;
       } catch (error) {
         if (error instanceof Refusal) throw error;
+        if (!this.part && Date.now() - answeredAt > GIVE_UP_MS) throw new Error("The run seems to be over.");
         this.showOffline();
       }
       await sleep(REPORT_EVERY_MS);
     }
-    throw new Error("The phone took the microphone away.");
+    throw new Error("The phone took the microphone away, or switched to another.");
+  }
+
+  showLevel() {
+    element("meter").value = Math.max(this.shownDb, element("meter").min);
+    element("level").textContent = this.shownDb > -120 ? `${Math.round(this.shownDb)} dBFS` : "silent";
+    this.shownDb -= METER_FALL_DB;
   }
 
   showState({ title }) {
-    if (!this.live) {
-      this.context.resume();
+    if (!this.microphone.live) {
+      this.microphone.wake();
       show("offline", "Paused", "The phone has paused the microphone. Keep this page in front.");
     } else if (this.part) {
       show("recording", "Recording", this.part.open ? `${title}. Keep quiet.` : "Sending the rest.");
@@ -151,9 +163,8 @@ class Recorder {
   }
 
   showOffline() {
-    const heldS = Math.round((this.part?.unsent ?? 0) / this.context.sampleRate);
     const status = this.part
-      ? `No connection. Still recording: ${heldS} s will be sent when it is back.`
+      ? `No connection. Still recording: ${Math.round(this.unsentS)} s will be sent when it is back.`
       : "The computer is not listening. If the run has finished, close this page.";
     show("offline", "Offline", status);
   }

@@ -1,0 +1,42 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+from step import Detector
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.mark.parametrize("method", ["step", "paper"])
+def test_a_detector_saved_in_format_1_still_opens_and_scores_alike(world, method):
+    detector = Detector.load(FIXTURES / f"format-1-{method}.safetensors", world.model())
+    result = detector.detect(world.triggered(3, seed=2) + world.words(5, seed=3)[0])
+    expected = json.loads((FIXTURES / "format-1-results.json").read_text())[method]
+    assert result.score == pytest.approx(expected["score"], abs=1e-6)
+    assert result.flagged.tolist() == expected["flagged"]
+
+
+def test_a_newer_format_is_refused(world, tmp_path):
+    with safe_open(FIXTURES / "format-1-step.safetensors", "pt") as file:
+        state = json.loads(file.metadata()["detector"]) | {"format": 2}
+    save_file({}, tmp_path / "newer", {"detector": json.dumps(state)})
+    with pytest.raises(ValueError, match=r"has format 2.*Upgrade"):
+        Detector.load(tmp_path / "newer", world.model())
+
+
+def test_other_files_are_refused(world, tmp_path):
+    torch.save({"threshold": 1}, tmp_path / "pickle")
+    save_file({"weights": torch.ones(3)}, tmp_path / "model")
+    (tmp_path / "truncated").write_bytes((FIXTURES / "format-1-step.safetensors").read_bytes()[:-9])
+    for name in ("pickle", "model", "truncated"):
+        with pytest.raises(ValueError, match="not a saved detector"):
+            Detector.load(tmp_path / name, world.model())
+
+
+def test_what_the_threshold_rests_on_cannot_be_changed_by_loading(world):
+    with pytest.raises(ValueError, match="depends on false_alarm_rate"):
+        Detector.load(FIXTURES / "format-1-step.safetensors", world.model(), false_alarm_rate=0.01)
