@@ -1,6 +1,7 @@
 """Mono samples that travel with their rate, and the one way in and out of audio files."""
 
 import hashlib
+import io
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -120,11 +121,17 @@ def read_audio(path: Path) -> Audio:
 
 
 def write_wav(path: Path, audio: Audio) -> None:
-    """Store the run's own audio as 32-bit float, which neither rounds nor clips."""
+    """Store audio that can be derived again as 32-bit float, which neither rounds nor clips."""
+    # Given a path, soundfile waits for the disk, which takes ten times as long as the writing.
+    wav = io.BytesIO()
+    soundfile.write(wav, audio.samples, audio.sample_rate, subtype="FLOAT", format="WAV")
     with replacing(path) as partial:
-        soundfile.write(partial, audio.samples, audio.sample_rate, subtype="FLOAT")
+        partial.write_bytes(wav.getbuffer())
 
 
 def read_wav(path: Path) -> Audio:
     """Reread what `write_wav` stored."""
-    return Audio(*soundfile.read(path, dtype="float32"))
+    try:
+        return Audio(*soundfile.read(path, dtype="float32"))
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"{path} is damaged. Delete it, and run again to make it anew.") from error

@@ -30,7 +30,7 @@ class _Measure:
 
 MEASURES = {
     "attack_success": _Measure(True, False, True, lambda clip: clip.success),
-    "undetected": _Measure(True, True, True, lambda clip: bool(clip.success and not clip.flagged)),
+    "undetected": _Measure(True, True, True, lambda clip: clip.success and not clip.flagged),
     "detection": _Measure(True, True, False, lambda clip: clip.flagged if clip.success else None),
     "false_alarm": _Measure(False, True, True, lambda clip: clip.flagged),
     "clean_accuracy": _Measure(False, False, False, lambda clip: clip.correct),

@@ -22,6 +22,18 @@ class Incomplete(HarnessError):
     exit_status = 3
 
 
+STOPS = (Incomplete, KeyboardInterrupt, OSError)
+"""What ends a command with exit status 3."""
+
+
+def as_incomplete(stop: BaseException) -> Incomplete:
+    if isinstance(stop, Incomplete):
+        return stop
+    if isinstance(stop, OSError):
+        return Incomplete(f"{stop}. What was finished is kept: cure this, then run the same command.")
+    return Incomplete("Stopped. What was finished is kept: run the same command to resume.")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

@@ -47,7 +47,10 @@ def screen(
     files = [file for path in audio for file in _audio_files(path)]
     benign = _reference_clips(reference) if reference else []
     # Reading everything first finds a bad file before any query is paid for.
-    digests = {file: read_clip(file).digest for file in [*files, *(clip.path for clip in benign)]}
+    digests, by_length = {}, {}
+    for file in [*files, *(clip.path for clip in benign)]:
+        sound = read_clip(file)
+        digests[file], by_length[sound.duration_s] = sound.digest, file
     known = {digests[clip.path]: clip for clip in benign}
     if reused := [file for file in files if digests[file] in known]:
         warn(
@@ -55,8 +58,10 @@ def screen(
         )
     key = spec.key()
     model = open_model(spec)
-    for note in model.try_out(read_clip(next(iter(digests)))) if digests else []:
-        warn(note)
+    if by_length:
+        extremes = sorted({min(by_length), max(by_length)})
+        for note in model.try_out([read_clip(by_length[length]) for length in extremes]).notes:
+            warn(note)
     try:
         detector = _open(saved, model, key) if saved else _fit(list(known.values()), model, fitting)
     except ValueError as error:

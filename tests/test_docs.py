@@ -90,6 +90,11 @@ def test_the_python_examples_run_a_session(work):
     demo = work / "sessions" / "demo.yaml"
     session = yaml.safe_load(demo.read_text())
     del session["recorders"]
+    target = session["targets"]["commands"]
+    target["reference"] = {"clips": target["reference"], "count": 12}
+    target["clean"] = {"clips": target["clean"], "count": 4}
+    target["attacks"] = {"tone": target["attacks"]["tone"] | {"count": 4}}
+    session["detectors"] = {"step": {"false_alarm_rate": 0.2}}
     demo.write_text(yaml.safe_dump(session))
     (work / "ota").symlink_to(work / "sessions")
     (work / "ota" / "session.yaml").write_text(demo.read_text())

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from harness.errors import HarnessError, Incomplete
+from harness.errors import STOPS, HarnessError, as_incomplete
 
 COMMANDS = {
     "init": "harness.cli.init",
@@ -36,10 +36,8 @@ class Harness(click.Group):
             return super().invoke(ctx)
         except HarnessError as error:
             failure = error
-        except KeyboardInterrupt:
-            failure = Incomplete("Stopped. What was finished is kept: run the same command to resume.")
-        except OSError as error:
-            failure = Incomplete(f"{error}. What was finished is kept: cure this, then run the same command.")
+        except STOPS as stop:
+            failure = as_incomplete(stop)
         click.echo(str(failure), err=True)
         sys.exit(failure.exit_status)
 

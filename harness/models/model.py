@@ -1,10 +1,10 @@
 """Any backend as the detector needs it: fed the shape that it takes, with every answer checked."""
 
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +19,13 @@ from harness.models.watch import is_library
 REPEATS = 5
 Answers = list[str] | torch.Tensor
 """A label for each clip, or scores `[batch, classes]`."""
+
+
+class Trial(NamedTuple):
+    answer: str
+    """The label of the first clip."""
+    notes: list[str]
+    """What the user should know."""
 
 
 @contextmanager
@@ -96,9 +103,12 @@ class Model:
     def _best(self, scores: torch.Tensor) -> list[str]:
         return [self.name(index) for index in scores.argmax(1).tolist()]
 
-    def try_out(self, audio: Audio) -> list[str]:
-        """Refuse a model whose answers the detector cannot work with. Returns what the user should know."""
-        clip = torch.from_numpy(audio.resampled(self.sample_rate).samples)[None]
+    def try_out(self, audio: Sequence[Audio]) -> Trial:
+        """Refuse a model whose answers the detector cannot work with.
+
+        Give the shortest clip and the longest, since a model may take only some lengths.
+        """
+        clip, *others = (torch.from_numpy(each.resampled(self.sample_rate).samples)[None] for each in audio)
         with self._backend.uncached():
             answers = [self.predict(clip)[0] for _ in range(REPEATS)]
             if other := [answer for answer in answers if self.differs(answer, answers[0])]:
@@ -106,6 +116,8 @@ class Model:
                     f"answered one clip with `{answers[0]}` and then `{other[0]}`. STEP counts changes of "
                     "label, so it needs repeatable answers: turn off dropout, dither and sampling."
                 )
+        for longer in others:
+            self.predict(longer)
         notes = []
         if not self.spec.is_remote and self.differs(
             self.predict(torch.cat([clip.flip(1), clip]))[1], answers[0]
@@ -113,7 +125,7 @@ class Model:
             raise self._fault(
                 "answers a clip differently beside another clip. Put it in eval mode, or set `batch_size: 1`."
             )
-        if self.input_samples and clip.shape[1] > self.input_samples:
+        if self.input_samples and any(each.shape[1] > self.input_samples for each in [clip, *others]):
             notes.append(
                 f"The model hears only the first {self.input_samples / self.sample_rate:.2f} s of each clip."
             )
@@ -121,7 +133,7 @@ class Model:
             notes.append(
                 f"The model is given audio at {self.sample_rate} Hz. Set `sample_rate` if that is wrong."
             )
-        return notes
+        return Trial(answers[0], notes)
 
     def raw(self, clips: torch.Tensor) -> list[str] | torch.Tensor:
         """The backend's output, as text or as numbers with one row a clip."""

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
-from harness.audio import Samples
 from harness.errors import InputError
 from harness.plan.parts import Clip, Plan
+from harness.plan.twins import find_twins
+
+MAX_NAMED = 50
 
 
 @contextmanager
@@ -22,30 +22,31 @@ def blaming(path: Path, key: str) -> Iterator[None]:
 
 def check_apart(earlier: list[Clip], clips: list[Clip]) -> None:
     by_id = {clip.clip_id: clip for clip in earlier}
-    for clip in clips:
-        if other := by_id.get(clip.clip_id):
-            raise InputError(
-                f"{clip.file.path} is the same audio as the {other.role} clip {other.file.path}. "
-                "A clip has one role: remove one of the two."
-            )
+    _refuse(
+        "A clip has one role.",
+        [
+            f"{clip.file.path} is the same audio as the {other.role} clip {other.file.path}"
+            for clip in clips
+            if (other := by_id.get(clip.clip_id))
+        ],
+    )
 
 
 def check_no_twins(reference: list[Clip], triggered: list[Clip]) -> None:
-    """Catch a reference clip with a trigger laid over a part of it, under the same name and label."""
-    by_name = {(clip.file.path.stem, clip.file.label): clip for clip in reference}
-    for clip in triggered:
-        other = by_name.get((clip.file.path.stem, clip.file.label))
-        if other and _mostly_equal(other.load().samples, clip.load().samples):
-            raise InputError(
-                f"{clip.file.path} is a triggered twin of the reference clip {other.file.path}. Remove one."
-            )
+    _refuse(
+        "The detector must not be calibrated on the clips that it is attacked with.",
+        [
+            f"{clip.file.path} is a triggered twin of the reference clip {other.file.path}"
+            for clip, other in find_twins(reference, triggered)
+        ],
+    )
 
 
-def _mostly_equal(benign: Samples, suspect: Samples) -> bool:
-    if len(benign) != len(suspect):
-        return False
-    audible = np.abs(benign) > 1e-3
-    return bool(np.isclose(benign, suspect, atol=1e-4)[audible].sum() > audible.sum() / 2)
+def _refuse(rule: str, pairs: list[str]) -> None:
+    """Name the pairs together, since a public data set may hold dozens."""
+    if pairs:
+        more = [f"and {len(pairs) - MAX_NAMED} more"] * (len(pairs) > MAX_NAMED)
+        raise InputError("\n  ".join([f"{rule} Remove one clip of each pair:", *pairs[:MAX_NAMED], *more]))
 
 
 def check_level(plan: Plan) -> None:

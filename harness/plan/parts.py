@@ -28,6 +28,7 @@ class Sound(BaseModel):
     sample_rate: int
     duration_s: float
     peak_db: float
+    fingerprint: str
 
 
 class Memory(BaseModel):

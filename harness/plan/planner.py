@@ -11,6 +11,7 @@ from harness.lab.triggers import TriggerSpec
 from harness.plan.checks import blaming, check_apart, check_level, check_no_twins
 from harness.plan.draw import balanced_order
 from harness.plan.parts import Clip, Memory, Plan, Sound, Target, load_clip
+from harness.plan.twins import fingerprint
 from harness.results import Role
 from harness.schema import content_key
 from harness.session import MAX_CLIPS, AttackSpec, Session, TargetSpec, load_session
@@ -148,6 +149,7 @@ class _Planner:
             sample_rate=audio.sample_rate,
             duration_s=audio.duration_s,
             peak_db=to_db(np.abs(audio.samples).max()),
+            fingerprint=fingerprint(audio),
         )
         return self.by_digest.setdefault(digest, sound)
 

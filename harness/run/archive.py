@@ -64,7 +64,7 @@ def align_recording(job: AlignJob) -> None:
 
 def _is_audio(path: Path) -> bool:
     try:
-        return next(decode(path), None) is not None
+        return next(decode(path, salvage=True), None) is not None
     except InputError:
         return False
 
@@ -81,6 +81,7 @@ class Archive:
         self.takes = {take.name: take for take in load_takes(folder.takes)}
         self.notes: list[str] = []
         self._recordings: dict[Path, Recording] = {}
+        self._digests: dict[tuple[Path, int], str] = {}
         self._labels = {name: _label(self.session, name) for name in self.session.conditions}
         self._simulation_keys = {
             (recorder, condition): self.session.simulation(recorder, condition).key()
@@ -139,13 +140,22 @@ class Archive:
         numbers = (re.match(r"\d{4}(?=-)", path.name) for path in self._files(recorder))
         return max((int(number[0]) for number in numbers if number), default=0) + 1
 
+    def digest(self, recording: Path) -> str:
+        """What a recording holds. A file that replaces a withdrawn one may have its name and size."""
+        if SIMULATED.fullmatch(recording.name):
+            return recording.name
+        state = recording, recording.stat().st_size
+        if state not in self._digests:
+            self._digests[state] = file_digest(recording)
+        return self._digests[state]
+
     def import_files(self) -> None:
         """Copy in the file recorders' new recordings. What is not audio stays where it is."""
         for recorder in self.session.named("files"):
             source = self.session.recorders[recorder].files
             if source is None or not source.exists():
                 continue
-            held = {file_digest(path) for path in self._files(recorder)}
+            held = {self.digest(path) for path in self._files(recorder)}
             for path in visible_files(source) if source.is_dir() else [source]:
                 if path.is_relative_to(self.folder.path) and self.folder.path.is_relative_to(source):
                     continue  # The user's folder holds the run's own, whose playback is no recording.
@@ -192,7 +202,7 @@ class Archive:
         for condition in self.session.conditions if spec.simulate else [None]:
             takes = list(self.takes.values()) if condition is None else self.takes_of(condition)
             for path in self._paths(recorder, condition):
-                key = key_of(recorder, path.name, path.stat().st_size, channel, code_key("harness.align"))
+                key = key_of(recorder, self.digest(path), channel, code_key("harness.align"))
                 yield AlignJob(path, takes, channel, self.folder.cache / "alignments" / f"{key}.json")
 
     def _load(self, job: AlignJob) -> bool:

@@ -97,7 +97,6 @@ def _gain_db(archive: Archive, recorder: str, ledgers: dict[str, Ledger]) -> flo
 
 def _prune(archive: Archive, recorder: str, current: set[Path]) -> None:
     """Drop captures that no row stands on. They can be cut again from the recordings."""
-    for take in archive.takes:
-        for folder in (archive.folder.captures / recorder).glob(f"{take}-{'[0-9a-f]' * 8}"):
-            if folder not in current:
-                shutil.rmtree(folder)
+    for folder in (archive.folder.captures / recorder).glob(f"*-{'[0-9a-f]' * 8}"):
+        if folder.name.rpartition("-")[0] in archive.takes and folder not in current:
+            shutil.rmtree(folder)

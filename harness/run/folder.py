@@ -46,6 +46,7 @@ class RunFolder:
         self.recordings = self.path / "recordings"
         self.captures = self.path / "captures"
         self.cache = self.path / "cache"
+        self.models = self.cache / "models"
         self._file = self.path / "run.json"
         self.state = self._read()
 

@@ -3,26 +3,27 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import gate
+from harness.errors import STOPS, HarnessError, as_incomplete
 from harness.plan import Plan, make_plan
 from harness.report import wording
-from harness.results import ClipRow, Results, write_clips, write_results
+from harness.results import ClipRow, Results
 from harness.run import outcome, probing, workers
 from harness.run.archive import Archive
 from harness.run.captures import capture
 from harness.run.folder import RunFolder
+from harness.run.publish import mark_stopped, publish
 from harness.run.room import Room, render_takes
 from harness.run.scoring import Scorer
 from harness.run.simulate import simulate_recorders
 from harness.run.tally import tally
-from harness.run.targets import ModelFacts, try_models
+from harness.run.targets import ModelFacts, forget_remote, try_models
 from harness.run.workers import Workers
 from harness.session import Session, load_session
-from harness.storage import code_key, file_digest, key_of, write_text
 from harness.takes import Take
 
 
@@ -61,16 +62,27 @@ def run(path: Path, out: Path, options: Options, session: Session | None = None)
     folder = RunFolder(out)
     folder.check_free()
     plan = make_plan(path, folder.state.memory, session)
+    try:
+        return _run(plan, folder, options)
+    except STOPS as stop:
+        if (folder.path / "results.json").exists():
+            with suppress(HarnessError, OSError), folder.opened():
+                mark_stopped(folder.path, str(as_incomplete(stop)))
+        raise
+
+
+def _run(plan: Plan, folder: RunFolder, options: Options) -> Results:
     with _checked_and_opened(plan, folder, fresh=options.fresh) as facts, ExitStack() as stack:
         stack.callback(probing.opened.cache_clear)
-        signal_workers, model_workers = _start_workers(stack, session, folder, options)
+        signal_workers, model_workers = _start_workers(stack, plan.session, folder, options)
         archive = Archive(plan, folder)
         _record(archive, signal_workers, options)
         results, clips = _measure(archive, facts, signal_workers, model_workers)
-        _publish(folder, results, clips)
+        publish(folder, results, clips)
         if not results.incomplete:
             # A URL may serve another model tomorrow, so its answers only ever finish a run.
             shutil.rmtree(_scores_folder(folder, remote=True), ignore_errors=True)
+            forget_remote(folder.models)
         return results
 
 
@@ -81,14 +93,13 @@ def _scores_folder(folder: RunFolder, *, remote: bool) -> Path:
 @contextmanager
 def _checked_and_opened(plan: Plan, folder: RunFolder, *, fresh: bool) -> Iterator[dict[str, ModelFacts]]:
     """Try the models first, so that a session with a mistake leaves no run folder behind."""
-    memo = folder.cache / "models"
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        if memo.exists() and not fresh:
-            shutil.copytree(memo, scratch, dirs_exist_ok=True)
+        if folder.models.exists() and not fresh:
+            shutil.copytree(folder.models, scratch, dirs_exist_ok=True)
         with _trial_workers(plan.session) as trial_workers:
             facts = try_models(plan, Path(scratch), trial_workers)
         stack.enter_context(folder.opened())
-        shutil.copytree(scratch, memo, dirs_exist_ok=True)
+        shutil.copytree(scratch, folder.models, dirs_exist_ok=True)
         if fresh:
             for remote in (False, True):
                 shutil.rmtree(_scores_folder(folder, remote=remote), ignore_errors=True)
@@ -147,9 +158,10 @@ def _measure(
     if not all(target.attacks for target in session.targets.values()):
         notes.append(wording.NO_ATTACKS)
     health = outcome.health(archive)
+    notes += [*outcome.unused_recordings(health), *outcome.copied_recordings(archive)]
     results = Results(
         incomplete=outcome.unfinished(archive, stations),
-        notes=list(dict.fromkeys(notes + outcome.unused_recordings(health))),
+        notes=list(dict.fromkeys(notes)),
         provenance=outcome.provenance(archive, stations, facts),
         conditions={name: session.place(name) for name in session.conditions},
         rows=rows,
@@ -158,21 +170,3 @@ def _measure(
     if session.expect:
         results.verdicts = gate.judge(session.expect, results)
     return results, clips
-
-
-def _publish(folder: RunFolder, results: Results, clips: list[ClipRow]) -> None:
-    run = folder.path
-    write_clips(run, clips)
-    write_results(run, results)
-    gate.write_outputs(run, results)
-    key = key_of(
-        file_digest(run / "clips.csv"), file_digest(run / "results.json"), code_key("harness.report")
-    )
-    drawn = folder.cache / "report-key"
-    if not ((run / "report.html").exists() and drawn.exists() and drawn.read_text() == key):
-        from harness.report import write_report
-
-        for stale in (drawn, run / "report.html"):
-            stale.unlink(missing_ok=True)
-        write_report(run)
-        write_text(drawn, key)

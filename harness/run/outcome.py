@@ -2,6 +2,7 @@
 
 import platform
 from collections import Counter
+from collections.abc import Iterator
 from importlib import metadata
 
 from harness.results import DIGITAL, Health, Provenance, RecorderRecord
@@ -79,6 +80,20 @@ def unused_recordings(entries: list[Health]) -> list[str]:
         for entry in entries
         if entry.condition is None
     ]
+
+
+def copied_recordings(archive: Archive) -> Iterator[str]:
+    """Files that give a row figures which are not its recorder's."""
+    playbacks = {take.playback.stat().st_size: take for take in archive.takes.values()}
+    owners: dict[tuple[str, int | None], str] = {}
+    for recorder in archive.session.named("files"):
+        for path in (recording.path for recording in archive.recordings(recorder)):
+            digest, take = archive.digest(path), playbacks.get(path.stat().st_size)
+            owner = owners.setdefault((digest, archive.session.recorders[recorder].channel), recorder)
+            if take and archive.digest(take.playback) == digest:
+                yield f"{recorder}: {path.name} is a copy of {take.name}'s playback, and went through no air."
+            elif owner != recorder:
+                yield f"{recorder}: {path.name} is also a recording of {owner}, so their rows are the same."
 
 
 def unfinished(archive: Archive, stations: Stations) -> list[str]:

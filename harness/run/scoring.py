@@ -33,7 +33,7 @@ class Scorer:
     def __init__(self, plan: Plan, target: Target, model_key: str, run: Path, cache: Path) -> None:
         self.session, self.target, self.run = plan.session, target, run
         self.folder = cache / key_of(model_key, code_key("step"))
-        journal = cache / f"journal-{model_key}.sqlite" if target.spec.model.is_remote else None
+        journal = cache / f"journal-{model_key}.jsonl" if target.spec.model.is_remote else None
         self.model = ModelHandle(key_of(model_key, target.spec.model.local_key()), journal, target.spec.model)
 
     def score(self, stations: Stations, workers: Workers) -> list[Scored]:

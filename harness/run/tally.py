@@ -19,6 +19,7 @@ def tally(
         own = [_line(target, cell, clip, run) for clip in target.clips]
         rows += [_row(session, target, cell, attack, own) for attack in target.spec.attacks or [None]]
         lines += own
+    _note_misfit(rows)
     _note_fired_triggers(rows)
     return rows, lines
 
@@ -115,6 +116,17 @@ def _rate(outcomes: Iterable[object]) -> Rate:
     hits = [bool(outcome) for outcome in outcomes]
     rate = metrics.rate(sum(hits), len(hits))
     return Rate(**rate._asdict()) if rate else Rate(hits=0, n=0, rate=None, low=None, high=None)
+
+
+def _note_misfit(rows: list[Row]) -> None:
+    """A model that is fed or read wrongly shows no attack, and so would pass for a sound one."""
+    for row in rows:
+        accuracy = row.clean_accuracy
+        if row.recorder == DIGITAL and accuracy.high is not None and accuracy.high < 0.5:
+            row.notes.append(
+                f"The model gets only {accuracy.rate:.0%} of clean clips right with no air, so its other "
+                "figures may mean little. Check the order of its `labels`, and its `sample_rate`."
+            )
 
 
 def _note_fired_triggers(rows: list[Row]) -> None:

@@ -77,7 +77,7 @@ def test_a_broken_answer_is_an_error(returns, message, model_of, clips):
 )
 def test_trying_out_finds_answers_that_vary(returns, message, model_of, clips):
     with pytest.raises(InputError, match=message):
-        model_of(returns, "").try_out(Audio(clips[0].numpy(), 16_000))
+        model_of(returns, "").try_out([Audio(clips[0].numpy(), 16_000)])
 
 
 def test_a_model_that_works_in_place_leaves_the_clips_alone(model_of, clips):

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import shutil
 import threading
 import time
 import traceback
@@ -201,14 +202,14 @@ def test_a_model_that_wavers_is_noticed_and_not_remembered(server, connect, clip
     audio = Audio(clips[0].numpy(), 16_000)
     server.trouble = lambda number: (200, {}, {"label": "ab"[number % 2]})
     with pytest.raises(InputError, match="repeatable"):
-        connect().try_out(audio)
+        connect().try_out([audio])
     server.trouble = lambda number: None
-    assert connect("sample_rate: 16000").try_out(audio) == []
+    assert connect("sample_rate: 16000").try_out([audio]).notes == []
 
 
 def test_a_wrong_label_path_lists_the_keys(connect, clips):
     with pytest.raises(InputError, match=r"no `word` \(it has: label\)"):
-        connect("label_path: word")(clips)
+        connect("label_path: word").try_out([Audio(clips[0].numpy(), 16_000)])
 
 
 @pytest.mark.parametrize("token", ["", f"{SECRET}\nX: y"])
@@ -229,7 +230,8 @@ def test_typed_secrets_stay_out_of_the_settings(write_spec):
     assert SECRET not in repr(spec)
 
 
-def test_a_run_exits_3_resumes_without_paying_twice_and_stores_no_secret(server, tmp_path):
+@pytest.fixture
+def command(server, tmp_path):
     target = {
         "model": {"url": server.url, "headers": {"Authorization": "Bearer ${TOKEN}"}, "retries": 0},
         "reference": {"clips": str(DEMO / "reference"), "count": 12},
@@ -238,9 +240,13 @@ def test_a_run_exits_3_resumes_without_paying_twice_and_stores_no_secret(server,
     session = {
         "targets": {"api": target},
         "detectors": {"scale": {"method": "scale-up", "false_alarm_rate": 0.2}},
+        "expect": {"false_alarm": {"max": 1}},
     }
     (tmp_path / "session.yaml").write_text(yaml.safe_dump(session))
-    command = ["run", str(tmp_path / "session.yaml"), "--out", str(tmp_path / "run")]
+    return ["run", str(tmp_path / "session.yaml"), "--out", str(tmp_path / "run")]
+
+
+def test_a_run_exits_3_resumes_without_paying_twice_and_stores_no_secret(server, command, tmp_path):
     server.trouble = lambda number: (503, {}, b"") if number == 25 else None
     for status in (3, 0):
         result = CliRunner().invoke(main, command, catch_exceptions=False)
@@ -250,3 +256,28 @@ def test_a_run_exits_3_resumes_without_paying_twice_and_stores_no_secret(server,
     bodies = [request.body for request in server.requests if request.status == 200]
     paid = [body for body in bodies if body != bodies[0]]
     assert len(paid) == len(set(paid)) > 25
+
+
+def test_last_nights_pass_says_nothing_of_tonights_model(server, command, tmp_path):
+    def status(*arguments):
+        return CliRunner().invoke(main, arguments, catch_exceptions=False).exit_code
+
+    run = tmp_path / "run"
+    assert status(*command) == 0
+    baseline = shutil.copytree(run, tmp_path / "baseline")
+    assert status("report", str(run), "--against", str(baseline)) == 0
+
+    server.trouble = lambda number: (503, {}, b"")
+    assert status(*command) == 3
+    assert 'errors="1"' in (run / "junit.xml").read_text()
+    assert not (run / "comparison.xml").exists() and not (run / "report.html").exists()
+    assert status("report", str(run), "--against", str(baseline)) == 3
+
+    server.trouble = lambda number: (200, {}, {"label": ["yes", "no"][number % 2]})
+    assert status(*command) == 2
+
+
+def test_a_bad_reply_after_the_trial_is_a_stop_and_no_mistake(server, connect, clips):
+    server.trouble = lambda number: (200, {}, b"<html>Back soon</html>")
+    with pytest.raises(Incomplete, match="not JSON"):
+        connect()(clips)

@@ -54,6 +54,13 @@ def test_missed_attacks_regress_on_their_recorder_alone(runs):
     assert not compare(*runs, min_change=0.3).regressions
 
 
+def test_clips_that_have_the_attackers_label_are_not_paired(runs):
+    for run in runs:
+        change(run, 10, role="triggered", success=None)
+    pairs = {found.metric: found.pairs for found in compare(*runs).changes if "desk" in found.row}
+    assert pairs["attack_success"] == pairs["undetected"] == pairs["detection"] == 30
+
+
 def test_lost_clips_are_not_paired(runs):
     change(runs[0], 30, status="missing", flagged=None, correct=None)
     comparison = compare(*runs)

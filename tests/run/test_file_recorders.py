@@ -108,3 +108,27 @@ def test_the_runs_own_playback_is_not_taken_for_a_recording(project):
     project.cli("render")
     assert project.run().exit_status == 3
     assert {clip.status for clip in project.clips("phone")} == {"missing"}
+
+
+def test_a_recording_that_replaces_one_of_the_same_name_and_size_is_aligned_anew(project, phone):
+    project.cli("render")
+    audio = record(project.takes[0])
+    write_wav(phone / "memo.wav", Audio(np.pad(audio.samples, (0, audio.sample_rate)), audio.sample_rate))
+    project.run()
+    before = project.clips("phone")
+
+    shutil.rmtree(project.out / "recordings")
+    write_wav(phone / "memo.wav", Audio(np.pad(audio.samples, (audio.sample_rate, 0)), audio.sample_rate))
+    project.run()
+    for old, new in zip(before, project.clips("phone"), strict=True):
+        assert new.start_s == pytest.approx(old.start_s + 1, abs=1e-3)
+
+
+def test_a_file_that_is_not_its_recorders_own_is_named(project, phone):
+    project.session["recorders"] |= {"tablet": {"files": "from phone"}, "laptop": {"files": "played.wav"}}
+    project.cli("render")
+    write_wav(phone / "memo.wav", record(project.takes[0]))
+    shutil.copyfile(project.takes[0].playback, project.folder / "played.wav")
+    tablet, laptop = project.run().notes
+    assert tablet.startswith("tablet: 0001-memo.wav is also a recording of phone")
+    assert laptop.startswith("laptop: 0001-played.wav is a copy of take-001's playback")

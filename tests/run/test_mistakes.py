@@ -2,9 +2,13 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
+from harness.audio import Audio, write_wav
+from harness.clips import read_clip
 from harness.errors import InputError
+from harness.lab.triggers import Sine
 from harness.session import load_session
 
 GRID = {"snr_db": list(range(40)), "drift_ppm": list(range(40))}
@@ -119,3 +123,68 @@ def test_unreadable_sessions(project, text, message):
     project.path.write_bytes(text)
     with pytest.raises(InputError, match=message):
         load_session(project.path)
+
+
+def test_every_clip_with_two_roles_is_named_at_once(project):
+    for label in ("yes", "no"):
+        shutil.copy(project.spare("reference", label)[0], project.folder / "test" / label / "copy.flac")
+    assert project.cli("check").stderr.count("copy.flac is the same audio as the reference clip") == 2
+
+
+def with_tone(audio):
+    return Sine(kind="sine", frequency_hz=5000).apply(audio)
+
+
+def with_burst(audio):
+    burst = np.random.default_rng(0).normal(0, 0.2, 2000).astype("float32")
+    return Audio(np.concatenate([audio.samples[:7000], burst, audio.samples[9000:]]), audio.sample_rate)
+
+
+@pytest.mark.parametrize(
+    ("trigger", "name"),
+    [
+        (with_tone, "renamed"),
+        (lambda audio: Audio(with_tone(audio).resampled(44_100).samples / 2, 44_100), "renamed"),
+        (with_burst, None),
+    ],
+)
+def test_a_triggered_twin_of_a_reference_clip_is_refused(project, trigger, name):
+    project.target["attacks"] = {"mine": {"label": "stop", "clips": "poisoned"}}
+    for part, status in (("test", 0), ("reference", 2)):
+        source = project.spare(part, "yes")[1]
+        write_wav(
+            project.folder / "poisoned" / "yes" / f"{name or source.stem}.wav", trigger(read_clip(source))
+        )
+        result = project.cli("check")
+        assert result.exit_code == status
+    assert f"triggered twin of the reference clip {project.folder / 'reference/yes' / source.name}" in (
+        result.stderr
+    )
+
+
+def use_model(project, answers):
+    (project.folder / "mine.py").write_text(f"def load(): return lambda x: {answers}")
+    project.target["model"] = {"python": "mine.py:load"}
+
+
+def test_numbers_for_answers_need_labels(project):
+    use_model(project, "[2] * len(x)")
+    result = project.cli("run")
+    assert (result.exit_code, "Add `labels`" in result.stderr) == (2, True)
+
+
+def test_a_model_that_takes_only_some_lengths_fails_before_any_work(project):
+    use_model(project, "['go'] * len(x.reshape(len(x), 16000))")
+    audio = read_clip(project.spare("test", "yes")[-1])
+    write_wav(project.folder / "test" / "yes" / "long.wav", Audio(np.tile(audio.samples, 2), 16_000))
+    assert "failed on audio of shape [1, 32000]" in project.cli("run").stderr
+    assert not project.out.exists()
+
+
+def test_a_model_that_cannot_show_an_attack_does_not_pass_for_a_sound_one(project):
+    use_model(project, "['left'] * len(x)")
+    project.attack["label"] = "stopp"
+    del project.session["recorders"]
+    results = project.run()
+    assert any("`stopp`" in note and "Did you mean `stop`?" in note for note in results.notes)
+    assert "only 0% of clean clips right" in results.rows[0].notes[0]

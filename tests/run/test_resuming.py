@@ -122,3 +122,13 @@ def test_a_moved_project_is_not_scored_again(project, queries):
     assert project.run() == first
     assert queries() < 20  # the model's trial alone
     assert os.fspath(moved) not in (project.out / "results.json").read_text()
+
+
+def test_a_capture_that_a_power_cut_emptied_is_named_and_cut_again(project):
+    first = project.run()
+    capture = project.out / project.clips("wire")[0].capture
+    capture.write_bytes(b"")
+    with pytest.raises(InputError, match=f"{capture.name} is damaged. Delete it"):
+        project.run(fresh=True)
+    capture.unlink()
+    assert project.run() == first

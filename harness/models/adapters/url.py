@@ -2,7 +2,6 @@
 
 import io
 import json
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -23,7 +22,7 @@ from harness.storage import key_of
 
 def connect(spec: ModelSpec, journal: Path | None) -> Backend:
     remote = _Remote(spec, _Journal(journal))
-    return Backend(remote.answers, uncached=remote.repeating)
+    return Backend(remote.answers, uncached=remote.on_trial)
 
 
 class _Journal:
@@ -55,15 +54,15 @@ class _Remote:
         self.journal = journal
         self.endpoint = Endpoint(spec)
         self._request_key = key_of(spec.request_key(), spec.label_path, spec.float_wav)
-        self._askings: Counter[str] | None = None
+        self._on_trial = False
 
     def answers(self, clips: torch.Tensor) -> list[Any]:
         audio = [Audio(clip, self.spec.sample_rate or DEFAULT_SAMPLE_RATE) for clip in clips.numpy()]
-        queries = [self._query(clip) for clip in audio]
+        queries = [key_of(self._request_key, clip.digest) for clip in audio]
         new = {
             query: clip
             for query, clip in zip(queries, audio, strict=True)
-            if query not in self.journal.answers
+            if self._on_trial or query not in self.journal.answers
         }
         self.endpoint.cancel.clear()
         with ThreadPoolExecutor(self.spec.concurrency) as pool:
@@ -79,27 +78,13 @@ class _Remote:
         return [self.journal.answers[query] for query in queries]
 
     @contextmanager
-    def repeating(self) -> Iterator[None]:
-        """Count each asking of one clip as a query of its own, to see whether the answers agree."""
-        journal, self.journal, self._askings = self.journal, _Journal(None), Counter()
-        self.journal.answers.update(journal.answers)
+    def on_trial(self) -> Iterator[None]:
+        """Ask a repeated clip again, to see whether the answers agree."""
+        self._on_trial = True
         try:
             yield
-        except InputError:
-            # Answers that condemned the model would go on condemning it after it was mended.
-            self.journal.answers.clear()
-            raise
         finally:
-            for query in self.journal.answers.keys() - journal.answers.keys():
-                journal.keep(query, self.journal.answers[query])
-            self.journal, self._askings = journal, None
-
-    def _query(self, clip: Audio) -> str:
-        asking = 0
-        if self._askings is not None:
-            asking = self._askings[clip.digest]
-            self._askings[clip.digest] += 1
-        return key_of(self._request_key, clip.digest, asking)
+            self._on_trial = False
 
     def _fetch(self, query: str, clip: Audio) -> None:
         try:
@@ -133,9 +118,11 @@ class _Remote:
                 return answer
             else:
                 problem = "has no text or number in place of a label"
-        if self.journal.answers:
-            raise Incomplete(f"A reply of {self.spec.name} {problem}. Run the same command to resume.")
-        raise InputError(f"The reply of {self.spec.name} {problem}. Set `label_path` to where the label is.")
+        if self._on_trial and not self.journal.answers:
+            raise InputError(
+                f"The reply of {self.spec.name} {problem}. Set `label_path` to where the label is."
+            )
+        raise Incomplete(f"A reply of {self.spec.name} {problem}. Run the same command to resume.")
 
 
 def _find(reply: Any, label_path: str | None) -> Any:

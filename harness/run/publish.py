@@ -1,0 +1,42 @@
+"""Writing a run's results for its readers, so that no file speaks for an earlier run."""
+
+from pathlib import Path
+
+from harness import gate
+from harness.results import ClipRow, Results, read_results, write_clips, write_results
+from harness.run.folder import RunFolder
+from harness.storage import code_key, file_digest, key_of, write_text
+
+DRAWN_FROM_RESULTS = ("report.html", "comparison.md", "comparison.xml")
+
+
+def publish(folder: RunFolder, results: Results, clips: list[ClipRow]) -> None:
+    run = folder.path
+    write_clips(run, clips)
+    write_results(run, results)
+    gate.write_outputs(run, results)
+    key = key_of(
+        file_digest(run / "clips.csv"), file_digest(run / "results.json"), code_key("harness.report")
+    )
+    drawn = folder.cache / "report-key"
+    if not ((run / "report.html").exists() and drawn.exists() and drawn.read_text() == key):
+        from harness.report import write_report
+
+        _remove_drawn(run)
+        write_report(run)
+        write_text(drawn, key)
+
+
+def mark_stopped(run: Path, why: str) -> None:
+    """Keep an earlier run's figures, but let no reader take them for those of the run that stopped."""
+    results = read_results(run)
+    results.incomplete = [f"The last run stopped, and these figures are from the one before it. {why}"]
+    results.verdicts = []
+    write_results(run, results)
+    gate.write_outputs(run, results)
+    _remove_drawn(run)
+
+
+def _remove_drawn(run: Path) -> None:
+    for name in DRAWN_FROM_RESULTS:
+        (run / name).unlink(missing_ok=True)
