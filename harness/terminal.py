@@ -1,6 +1,7 @@
 """The one console, so that messages and progress bars do not write over each other."""
 
 import multiprocessing
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -26,12 +27,28 @@ def warn(message: str) -> None:
 
 def ask(instruction: str) -> None:
     """Wait until a person has followed an instruction."""
+    _discard_typed()
     try:
         console.input(f"{instruction} Press Enter when ready. ", markup=False, emoji=False)
     except EOFError:
         raise Incomplete(
             f"{instruction} Nobody is there to confirm it. Run again at a terminal, or with --unattended."
         ) from None
+
+
+def _discard_typed() -> None:
+    """An Enter that was pressed during the last take does not confirm what is asked now."""
+    if not sys.stdin.isatty():
+        return
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
