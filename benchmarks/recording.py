@@ -1,6 +1,6 @@
 """`harness run` on real PortAudio in the tests' virtual room. Linux only, and in real time.
 
-python -m benchmarks.recording faults | agreement [--busy] | memory
+python -m benchmarks.recording faults | agreement [--busy] [--seed N] | memory [--takes N] [--clips N]
 """
 
 import contextlib
@@ -15,11 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 import psutil
 
-from harness.results import read_clips
-from harness.takes import load_takes
-
+# By path, since some libraries install a package named `tests`.
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "rig"))
 
 import afternoon as scenes
@@ -46,9 +45,10 @@ def main() -> None:
 def faults() -> None:
     """How long each fault takes to be reported, and whether the next run replays a finished clip."""
     with session(scenes.THREE_RATES, clean=8, triggered=8) as (room, afternoon):
+        afternoon.session["loudspeaker"]["sound_check"] = False
         run, finished = afternoon.start(), set()
-        for fault in ENDING + SURVIVED:
-            finished |= run.play_past(2, "mic_16")
+        for fault in SURVIVED + ENDING:
+            finished |= run.play_past(1, "mic_16")
             began = time.monotonic()
             with fault(room, run):
                 if fault in SURVIVED:
@@ -56,9 +56,9 @@ def faults() -> None:
                 else:
                     outcome = f"exit {run.finish()}, with no process left"
                 seconds = time.monotonic() - began
-            if fault in SURVIVED:
-                with scenes.ctrl_c(room, run):
-                    run.finish()
+                if fault in SURVIVED:
+                    with scenes.ctrl_c(room, run):
+                        run.finish()
             run = afternoon.start()
             replayed = finished & {slot.clip_id for slot in run.take().slots}
             print(
@@ -72,54 +72,72 @@ def faults() -> None:
 
 @main.command()
 @click.option("--busy", is_flag=True, help="Keep every core spinning, at the run's own priority.")
-def agreement(busy: bool) -> None:
-    """How many clips get the same label at 48, 44.1 and 16 kHz as with no air."""
-    with session(scenes.THREE_RATES, reference=36, clean=36, triggered=28) as (_, afternoon):
+@click.option("--seed", default=0, help="Draws other clips.")
+def agreement(busy: bool, seed: int) -> None:
+    """How many clips get the same label at 48, 44.1 and 16 kHz as with no air, and their time in the room."""
+    with session(scenes.THREE_RATES, clean=50, triggered=20) as (_, afternoon):
+        afternoon.session |= {
+            "seed": seed,
+            "detectors": {"step": {"false_alarm_rate": 0.2, "max_queries": 2}},
+        }
         run = afternoon.start()
+        run.says("Sound check")
         with contextlib.ExitStack() as spinners:
             for _ in range(psutil.cpu_count() if busy else 0):
                 spinner = spinners.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
                 spinners.callback(spinner.kill)
-            run.until(lambda: "mic_16 has" in run.output, patience_s=600)
-        print(f"exit {run.finish()}")
+            began, take = time.monotonic(), run.take()
+            run.says("mic_16 has")
+            beside_s = time.monotonic() - began - take.duration_s
+        print(f"exit {run.finish()}", *re.findall(r".* has \d+ of .*", run.output), sep="\n")
         report_agreement(afternoon)
-        for take in load_takes(afternoon.out / "takes"):
-            print(f"{take.name}: {len(take.slots)} clips, {take.duration_s / len(take.slots):.2f} s each")
+    slots = take.slots
+    print(f"{(slots[-1].start_s - slots[0].start_s) / (len(slots) - 1):.3f} s from one clip to the next")
+    print(f"{take.duration_s / len(slots):.3f} s of playback for each of {len(slots)} clips")
+    print(f"{beside_s:.1f} s more for the sound check, opening the devices and aligning")
 
 
 @main.command()
-@click.option("--takes", default=4, help="Each is a condition of about 4 minutes.")
-def memory(takes: int) -> None:
+@click.option("--takes", default=3, help="Each is a condition.")
+@click.option("--clips", default=24, type=click.IntRange(12, 154), help="In each take.")
+def memory(takes: int, clips: int) -> None:
     """The resident memory of the run and all its children while eight channels record at 48 kHz."""
     recorders = {
         f"in{channel}": {"device": "interface", "channel": channel, "sample_rate": 48_000}
         for channel in range(1, 9)
     }
-    with session(recorders, reference=96, clean=60, triggered=4) as (_, afternoon):
+    clean = min(clips - 11, 45)
+    with session(recorders, reference=clips - clean - 1, clean=clean, triggered=1) as (_, afternoon):
         afternoon.session["conditions"] = {f"c{number}": {"level_db": -number} for number in range(takes)}
-        run = afternoon.start("--unattended")
-        for number in range(1, takes + 1):
-            title = run.says(rf"(take-\d+) \(c{number - 1},.*: playing (\d+):(\d+)")
-            length_s = 60 * int(title[2]) + int(title[3])
-            until, samples = time.monotonic() + length_s - 3, []
-            while time.monotonic() < until:
-                time.sleep(1)
-                family = [run.process, *run.process.children(recursive=True)]
-                samples.append(sum(process.memory_info().rss for process in family) / 1e6)
+        run = afternoon.start()
+        for number in range(takes):
+            name = run.says(rf"(take-\d+) \(c{number},.*: playing")[1]
+            samples = resident_mb(run, until=f"{name}: in8 has")
+            tenths = np.array_split(samples, 10)
             print(
-                f"{title[1]}, {length_s} s: {samples[5]:.0f} MB at first, {samples[-1]:.0f} MB at last, "
-                f"{max(samples):.0f} MB at most, in {len(family)} processes",
-                flush=True,
+                f"{name}: {np.median(tenths[1]):.0f} MB early, {np.median(tenths[7]):.0f} MB late, "
+                f"{max(samples):.0f} MB at most, aligning included"
             )
-        run.says(rf"{title[1]}: in8 has")
-        print("\n".join(re.findall(r".* has \d+ of .*", run.output)))
+        print(*re.findall(r".*in8 has \d+ of .*", run.output), sep="\n")
+
+
+def resident_mb(run: Any, until: str) -> list[float]:
+    samples = []
+
+    def sample() -> bool:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            family = [run.process, *run.process.children(recursive=True)]
+            samples.append(sum(process.memory_info().rss for process in family) / 1e6)
+        return until in run.output
+
+    run.until(sample, patience_s=900)
+    return samples
 
 
 def report_agreement(afternoon: Any) -> None:
     for recorder in scenes.THREE_RATES:
         same, total = afternoon.agreement(recorder)
-        ok = sum(clip.status == "ok" for clip in read_clips(afternoon.out) if clip.recorder == recorder)
-        print(f"{recorder}: {ok} captured, and {same} of {total} with the digital label")
+        print(f"{recorder}: {same} of {total} clean and triggered clips have the digital label")
 
 
 if __name__ == "__main__":

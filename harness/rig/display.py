@@ -43,8 +43,13 @@ class Display:
     def show_levels(self, heading: str, readings: Sequence[Reading]) -> None:
         self._live.update(Group(Text(heading), _meters(readings)), refresh=console.is_terminal)
 
-    def show_take(self, title: str, done_s: float, total_s: float, readings: Sequence[Reading]) -> None:
-        left = clock(total_s - done_s) + " left"
+    def show_take(
+        self, title: str, done_s: float, total_s: float, then_s: float, readings: Sequence[Reading]
+    ) -> None:
+        """`then_s` is the playback that follows this take."""
+        left = f"{clock(total_s - done_s)} left"
+        if then_s:
+            left += f", {clock(total_s - done_s + then_s)} in all"
         if console.is_terminal:
             progress = Table.grid(padding=(0, 2))
             progress.add_row(Text(title), ProgressBar(total_s, done_s, width=BAR_WIDTH), left)

@@ -14,7 +14,7 @@ from harness.audio import Audio, read_wav, to_db, write_wav
 from harness.errors import Incomplete, InputError
 from harness.rig import sound_check
 from harness.rig.attached.devices import Route, list_devices, route_loudspeaker, route_microphones
-from harness.rig.attached.playback import Playback, block_peaks
+from harness.rig.attached.playback import Playback, block_peaks, load_noise, share_out_of_band
 from harness.rig.attached.streams import Input, Output
 from harness.rig.browser.phones import PHONE_SAMPLE_RATE, Phones
 from harness.rig.display import REFRESH_S, Display, clock
@@ -59,23 +59,44 @@ class LiveRig:
 
     def __enter__(self) -> Self:
         self._output, self._inputs = check_devices(self.loudspeaker, self.microphones)
+        # A part of a name may fit another device than it did yesterday.
+        for route in self._inputs:
+            for name, channel in route.channels.items():
+                say(f"`{name}` is channel {channel} of `{route.device.name}`, at {route.sample_rate} Hz.")
         self.phones.open()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.phones.close()
 
-    def sound_check(self, playback: Path | None = None) -> None:
-        """Play a test sound that peaks as high as `playback`, and stop for what would waste the session."""
-        if not (self.microphones or self.phones.names):
+    def check_noise(self, noise: NoiseSpec) -> None:
+        """Raise `InputError` if it cannot be played."""
+        load_noise(noise, self._output, self.loudspeaker.ceiling_db)
+
+    def check_band(self, playback: Path) -> None:
+        """Refuse to erase a sound, such as an ultrasonic trigger, unless the session asks for that rate."""
+        rate = self._output.sample_rate
+        if share_out_of_band(playback, rate) <= OUT_OF_BAND_SHARE:
             return
-        peak_db = self.loudspeaker.ceiling_db - CHECK_BELOW_CEILING_DB
-        if playback:
-            peak_db = to_db(block_peaks(playback).max())
+        loss = f"The loudspeaker runs at {rate} Hz, which removes most of some sounds in {playback}."
+        if not self.loudspeaker.sample_rate:
+            raise InputError(
+                f"{loss} Raise its rate in the system's settings, or state its `sample_rate`: "
+                f"a higher one, or {rate} to accept the loss."
+            )
+        warn(loss)
+
+    def sound_check(self, playback: Path | None = None, only: Collection[str] | None = None) -> None:
+        """Play a test sound that peaks as high as `playback`, and stop for what would waste the session."""
+        if not (self.loudspeaker.sound_check and (recorders := self._recorders(only))):
+            return
+        ceiling_db = self.loudspeaker.ceiling_db
+        peak_db = to_db(block_peaks(playback).max()) if playback else ceiling_db - CHECK_BELOW_CEILING_DB
         with tempfile.TemporaryDirectory() as temporary:
-            sound = Path(temporary, ".check.wav")
-            write_wav(sound, sound_check.check_sound(peak_db))
-            files = self._perform(self._prepare(sound), Path(temporary), "check", "Sound check", None)
+            path = Path(temporary, ".check.wav")
+            write_wav(path, sound_check.check_sound(peak_db))
+            sound = Playback(path, self._output, ceiling_db)
+            files = self._perform(sound, Path(temporary), "check", "Sound check", recorders)
             findings = {name: sound_check.examine(_joined(paths)) for name, paths in files.items() if paths}
         where = f"`{self._output.device.name}` channel {self.loudspeaker.channel}"
         faults = sound_check.faults(findings, where)
@@ -99,20 +120,18 @@ class LiveRig:
         noise: NoiseSpec | None = None,
         title: str = "",
         only: Collection[str] | None = None,
+        then_s: float = 0.0,
     ) -> dict[str, list[Path]]:
-        """Play a mono WAV file while the recorders, or `only` some, record. Returns each one's new files."""
-        prepared = self._prepare(playback, noise)
-        self._check_disk(prepared.duration_s)
-        return self._perform(prepared, self.recordings, stem, title or stem, only)
+        """Play a mono WAV file while the recorders, or `only` some, record. Returns each one's new files.
 
-    def _prepare(self, path: Path, noise: NoiseSpec | None = None) -> Playback:
-        playback = Playback(path, self._output, self.loudspeaker.ceiling_db, noise)
-        if playback.share_out_of_band() > OUT_OF_BAND_SHARE:
-            warn(
-                f"The loudspeaker runs at {self._output.sample_rate} Hz, which removes most of some sounds "
-                f"in this playback. Give it `sample_rate: {playback.sample_rate}` if it can run that fast."
-            )
-        return playback
+        `then_s` is the playback that will follow, for the time left.
+        """
+        prepared = Playback(playback, self._output, self.loudspeaker.ceiling_db, noise)
+        self._check_disk(prepared.duration_s)
+        return self._perform(prepared, self.recordings, stem, title or stem, self._recorders(only), then_s)
+
+    def _recorders(self, only: Collection[str] | None) -> list[str]:
+        return [name for name in (*self.microphones, *self.phones.names) if only is None or name in only]
 
     def _check_disk(self, duration_s: float) -> None:
         rates = sum(route.sample_rate * len(route.channels) for route in self._inputs)
@@ -125,22 +144,29 @@ class LiveRig:
             )
 
     def _perform(
-        self, playback: Playback, folder: Path, stem: str, title: str, only: Collection[str] | None
+        self,
+        playback: Playback,
+        folder: Path,
+        stem: str,
+        title: str,
+        recorders: list[str],
+        then_s: float = 0.0,
     ) -> dict[str, list[Path]]:
         with ExitStack() as streams:
             output = Output(playback)
             streams.callback(output.process.close)
             output.wait_until_running()
             inputs = []
+            routes = [route.only(recorders) for route in self._inputs]
             # One at a time: listing ALSA's devices opens each of them, which hides it from another process.
-            for route in _narrowed(self._inputs, only):
+            for route in (route for route in routes if route.channels):
                 inputs.append(streams.enter_context(closing(Input(route, folder, stem))))
                 inputs[-1].process.wait_for("opened", meanwhile=output.check)
             streams.callback(self.phones.abandon)
-            self.phones.start(folder, stem, title, only, alone=not inputs)
+            self.phones.start(folder, stem, title, recorders, alone=not inputs)
             for each in inputs:
                 each.process.wait_for("callbacks", meanwhile=output.check)
-            self._follow(output, inputs, title)
+            self._follow(output, inputs, title, then_s)
             output.process.close()
             for each in inputs:
                 each.close()
@@ -156,7 +182,7 @@ class LiveRig:
             name: [file.path] if file.path else [] for each in inputs for name, file in each.files.items()
         }
 
-    def _follow(self, output: Output, inputs: Sequence[Input], title: str) -> None:
+    def _follow(self, output: Output, inputs: Sequence[Input], title: str, then_s: float) -> None:
         """Play to the end, watching every device."""
         total_s, started = output.playback.duration_s, False
         problems: dict[str, str | None] = {}
@@ -177,13 +203,8 @@ class LiveRig:
                     say(f"{title}: playing {clock(total_s)} on `{self._output.device.name}`.")
                     output.start()
                     started = True
-                display.show_take(title, output.position_s, total_s, readings)
+                display.show_take(title, output.position_s, total_s, then_s, readings)
                 time.sleep(REFRESH_S)
-
-
-def _narrowed(routes: Sequence[Route], only: Collection[str] | None) -> list[Route]:
-    """The routes that `only` needs. Each keeps all its channels, so that a device always opens alike."""
-    return [route for route in routes if only is None or any(name in only for name in route.channels)]
 
 
 def _joined(paths: Sequence[Path]) -> Audio:

@@ -79,7 +79,7 @@ def faults(findings: Mapping[str, Finding], loudspeaker: str) -> list[str]:
     if nobody_heard:
         found.append(
             f"No recorder heard the loudspeaker, {loudspeaker}. If you heard nothing either, it is the "
-            "wrong device or channel, switched off or turned down."
+            "wrong device or channel, switched off, turned down or only now awake."
         )
     return found
 

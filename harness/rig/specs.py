@@ -27,6 +27,8 @@ class LoudspeakerSpec(DeviceSpec):
     """The peak level, in dBFS, that playback never passes. A louder take is refused."""
     noise_channel: int | None = Field(default=None, ge=1)
     """The channel of the same device that plays a condition's `noise:`."""
+    sound_check: bool = True
+    """`false` plays the takes untested, for a recorder that is meant to clip or to hear almost nothing."""
 
     @model_validator(mode="after")
     def _separate_channels(self) -> Self:

@@ -27,17 +27,17 @@ THREE_RATES = {
 class Afternoon:
     """A session on the demo's clips and model. Edit `session` before a run starts."""
 
-    def __init__(self, folder, recorders, *, reference=12, clean=2, triggered=2):
+    def __init__(self, folder, recorders, *, reference=10, clean=2, triggered=2):
         self.folder, self.out, self.runs = folder, folder / "run", []
         attack = {"label": "stop", "count": triggered, "trigger": {"kind": "sine", "frequency_hz": 5000}}
-        target = {
+        self.target = {
             "model": {"path": str(DEMO / "model.safetensors")},
             "reference": {"clips": str(DEMO / "clips" / "reference"), "count": reference},
             "clean": {"clips": str(DEMO / "clips" / "test"), "count": clean},
             "attacks": {"tone": attack},
         }
         self.session = {
-            "targets": {"commands": target},
+            "targets": {"commands": self.target},
             "loudspeaker": {"device": "speaker", "sample_rate": 48_000},
             "recorders": recorders,
             "detectors": {"step": {"false_alarm_rate": 0.2}},
@@ -53,15 +53,18 @@ class Afternoon:
                 run.process.kill()
                 run.process.wait()
 
-    def start(self, *options):
+    def write(self):
         path = self.folder / "session.yaml"
         path.write_text(yaml.safe_dump(self.session, sort_keys=False))
-        self.runs.append(Run(self.out, self.folder / f"{len(self.runs)}.log", path, *options))
+        return path
+
+    def start(self, *options):
+        self.runs.append(Run(self.out, self.folder / f"{len(self.runs)}.log", self.write(), *options))
         return self.runs[-1]
 
     def agreement(self, recorder):
-        """How many clips got the label that they get with no air, and of how many."""
-        clips = read_clips(self.out)
+        """How many clean and triggered clips got the label that they get with no air, and of how many."""
+        clips = [clip for clip in read_clips(self.out) if clip.role != "reference"]
         digital = {clip.clip_id: clip.predicted for clip in clips if clip.recorder == "digital"}
         heard = {clip.clip_id: clip.predicted for clip in clips if clip.recorder == recorder}
         return sum(bool(label) and heard[key] == label for key, label in digital.items()), len(digital)

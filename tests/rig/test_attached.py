@@ -1,4 +1,4 @@
-"""The rig alone, on real PortAudio. test_afternoon.py has the faults that end a whole run."""
+"""The rig alone, on real PortAudio. test_faults.py has the faults that end a whole run."""
 
 import signal
 
@@ -7,8 +7,8 @@ import psutil
 import pytest
 import soundfile
 
-from harness.audio import read_audio, rms, to_db
-from harness.errors import Incomplete
+from harness.audio import Audio, read_audio, rms, to_db, write_wav
+from harness.errors import Incomplete, InputError
 from harness.rig.recording import RecordingFile
 from harness.rig.specs import NoiseSpec
 from tests.rig.listening import likeness
@@ -81,7 +81,8 @@ def test_a_stalled_loudspeaker_ends_the_take(room, make_rig, make_sound, once_re
             rig.play(make_sound(20, name="take.wav"), "take")
 
 
-def test_a_server_that_is_already_frozen_is_reported(room, make_rig):
+def test_a_server_that_is_already_frozen_is_reported(room, make_rig, monkeypatch):
+    monkeypatch.setattr("harness.rig.attached.process.OPEN_S", 1)
     room.server.send_signal(signal.SIGSTOP)
     with pytest.raises(Incomplete, match="sound server is frozen"), make_rig(a="mic_48"):
         pass
@@ -91,6 +92,18 @@ def test_a_disk_too_full_for_the_take_stops_it_before_it_starts(room, make_rig, 
     monkeypatch.setattr("shutil.disk_usage", lambda path: psutil.disk_usage("/")._replace(free=100_000))
     with make_rig(a="mic_48") as rig, pytest.raises(Incomplete, match=r"need 0\.8 MB .* 0\.1 MB is free"):
         rig.play(make_sound(5), "take")
+
+
+def test_a_rate_that_erases_a_trigger_is_refused_unless_the_session_states_it(
+    room, make_rig, tmp_path, capsys
+):
+    path = tmp_path / "ultrasound.wav"
+    write_wav(path, Audio(0.1 * np.sin(2 * np.pi * 30_000 * np.arange(96_000) / 96_000), 96_000))
+    with make_rig({"sample_rate": None}) as rig, pytest.raises(InputError, match="48000 to accept the loss"):
+        rig.check_band(path)
+    with make_rig({"sample_rate": 48_000}) as rig:
+        rig.check_band(path)
+    assert "removes most of some sounds" in capsys.readouterr().out
 
 
 def test_a_recording_can_be_read_before_it_is_closed(tmp_path):

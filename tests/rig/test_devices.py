@@ -81,6 +81,13 @@ def test_channels_of_one_interface_share_a_stream_at_its_own_rate():
     assert (route.channels, route.width, route.sample_rate) == ({"mic1": 1, "mic3": 3}, 4, 48_000)
 
 
+def test_a_device_opens_alike_whichever_channels_are_wanted():
+    pulse = Device("pulse", "ALSA", "input", 32, 48_000)
+    specs = {f"mic{c}": DeviceSpec(device="pulse", channel=c) for c in (1, 4)}
+    route = route_microphones(specs, [pulse])[0].only(["mic1"])
+    assert (route.channels, route.width) == ({"mic1": 1}, 4)
+
+
 def test_impossible_channels_and_rates_are_refused():
     with pytest.raises(InputError, match="no input channel 3"):
         route_microphones({"a": DeviceSpec(device="UMIK", channel=3)}, DEVICES)
@@ -92,8 +99,9 @@ def test_the_listing_is_a_session_that_works(room):
     result = CliRunner().invoke(main, ["devices"])
     listing = yaml.safe_load(result.output)
     microphones = {name: DeviceSpec(**spec) for name, spec in listing["recorders"].items()}
-    _, routes = check_devices(LoudspeakerSpec(**listing["loudspeaker"]), microphones)
+    output, routes = check_devices(LoudspeakerSpec(**listing["loudspeaker"]), microphones)
     assert {route.device.name for route in routes} == {"mic_48", "mic_44", "mic_16", "pair", "interface"}
+    assert {route.sample_rate for route in [output, *routes]} == {48_000}  # not PortAudio's guess of 44,100
 
 
 def test_the_meters_tell_which_input_has_sound(room, make_sound):

@@ -4,7 +4,7 @@ import pytest
 from harness.audio import Audio, read_wav, rms, to_db, to_gain, write_wav
 from harness.errors import InputError
 from harness.rig.attached.devices import Device, Route
-from harness.rig.attached.playback import Playback
+from harness.rig.attached.playback import Playback, share_out_of_band
 from harness.rig.specs import NoiseSpec
 
 
@@ -63,7 +63,7 @@ def test_noise_loops_at_its_level_on_its_own_channel(make_sound):
     ("channels", "level_db", "peak", "message"),
     [
         ({}, -40, 0.2, "noise_channel"),
-        ({"noise": 2}, -8, 0.2, "noise peaks"),
+        ({"noise": 2}, -8, 0.2, "noise.wav peaks"),
         ({"noise": 2}, -40, 0, "silent"),
     ],
 )
@@ -77,5 +77,4 @@ def test_noise_that_cannot_be_played_is_refused(make_sound, channels, level_db, 
     ("frequency_hz", "rate", "share"), [(21e3, 44_100, 1), (21e3, 48_000, 0), (5e3, 44_100, 0)]
 )
 def test_it_knows_what_the_devices_rate_removes(tmp_path, frequency_hz, rate, share):
-    playback = Playback(tone(tmp_path / "a.wav", frequency_hz), route(rate), -6)
-    assert playback.share_out_of_band() == pytest.approx(share, abs=0.01)
+    assert share_out_of_band(tone(tmp_path / "a.wav", frequency_hz), rate) == pytest.approx(share, abs=0.01)

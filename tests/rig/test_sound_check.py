@@ -47,13 +47,6 @@ def test_other_loud_sound_is_not_taken_for_it(seed):
     assert examine(recording(other)).snr_db is None
 
 
-def test_a_good_room_passes_and_leaves_nothing_behind(room, make_rig, make_sound, tmp_path, capsys):
-    with make_rig(a="mic_48", b="mic_16") as rig:
-        rig.sound_check(make_sound(1, peak=0.1))
-    assert "a: peak -20 dBFS" in capsys.readouterr().out
-    assert not (tmp_path / "recordings").exists()
-
-
 def test_each_bad_recorder_is_named_with_its_cure(room, make_rig, make_sound):
     room.pactl("set-source-mute", "mic_44", 1)
     room.pactl("set-source-volume", "mic_16", "400%")
@@ -74,7 +67,11 @@ def test_the_wrong_loudspeaker_is_found_in_a_noisy_room(room, make_rig, make_sou
         rig.sound_check()
 
 
-def test_a_low_snr_warns_and_carries_on(room, make_rig, make_sound, capsys):
-    with room.playing(make_sound(60, peak=0.05)), make_rig(a="mic_48") as rig:
-        rig.sound_check()
+def test_a_low_snr_only_warns_and_a_recorder_that_is_not_wanted_is_not_tested(
+    room, make_rig, make_sound, tmp_path, capsys
+):
+    room.pactl("set-source-mute", "mic_44", 1)
+    with room.playing(make_sound(60, peak=0.05)), make_rig(a="mic_48", finished="mic_44") as rig:
+        rig.sound_check(only=["a"])
     assert "`a` has a low SNR" in capsys.readouterr().out
+    assert not (tmp_path / "recordings").exists()

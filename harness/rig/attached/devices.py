@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,10 +45,16 @@ class Route:
     device: Device
     sample_rate: int
     channels: Mapping[str, int]
+    spare: int = 0
+    """A channel that is opened though nobody uses it now, so that the device always opens alike."""
 
     @property
     def width(self) -> int:
-        return self.device.channels_to_open(max(self.channels.values()))
+        return self.device.channels_to_open(max([self.spare, *self.channels.values()]))
+
+    def only(self, users: Collection[str]) -> "Route":
+        channels = {user: channel for user, channel in self.channels.items() if user in users}
+        return Route(self.device, self.sample_rate, channels, self.width)
 
     def job(self) -> dict[str, Any]:
         device = {"name": self.device.name, "host_api": self.device.host_api, "kind": self.device.kind}

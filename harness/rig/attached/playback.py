@@ -15,7 +15,7 @@ from harness.rig.specs import NoiseSpec
 BLOCK_S = 0.25
 TAIL_S = 1.25  # the output's buffer, up to 0.5 s of Bluetooth, and the input's buffer
 NOISE_FADE_S = 0.5
-AUDIBLE_DB = -30  # relative to the take's peak
+AUDIBLE_DB, FAINT_DB = -30, -50  # relative to the take's peak
 TOLERANCE_DB = 0.01
 PASSBAND = 0.9  # the share of a rate's band that resampling leaves untouched
 
@@ -25,6 +25,45 @@ def block_peaks(playback: Path) -> Samples:
     with soundfile.SoundFile(playback) as file:
         blocks = file.blocks(to_samples(BLOCK_S, file.samplerate), dtype="float32")
         return np.array([np.abs(block).max() for block in blocks], np.float32)
+
+
+def share_out_of_band(playback: Path, sample_rate: int) -> float:
+    """The largest share of a block's energy, near silence aside, that `sample_rate` cannot carry."""
+    own_rate = soundfile.info(playback).samplerate
+    if sample_rate >= own_rate:
+        return 0.0
+    size = to_samples(BLOCK_S, own_rate)
+    beyond = np.fft.rfftfreq(size, 1 / own_rate) > PASSBAND * sample_rate / 2
+    floor = block_peaks(playback).max() * to_gain(FAINT_DB)
+    powers = (
+        np.abs(np.fft.rfft(block, size)) ** 2
+        for block in soundfile.blocks(playback, size)
+        if np.abs(block).max() > floor
+    )
+    return max((float(power[beyond].sum() / power.sum()) for power in powers), default=0.0)
+
+
+def load_noise(noise: NoiseSpec, route: Route, ceiling_db: float) -> Samples:
+    """One loop of a condition's noise, at its level and the device's rate."""
+    if "noise" not in route.channels:
+        raise InputError(
+            "A condition has `noise:`, but nothing can play it. Add `noise_channel:` to `loudspeaker:`."
+        )
+    samples = read_audio(noise.file).resampled(route.sample_rate).samples
+    if not samples.any():
+        raise InputError(f"The noise file {noise.file} is silent. Choose another.")
+    samples = samples * np.float32(to_gain(noise.level_db) / rms(samples))
+    _check_ceiling(f"The noise {noise.file.name}", np.abs(samples).max(), ceiling_db)
+    return samples
+
+
+def _check_ceiling(what: str, peak: float, ceiling_db: float) -> None:
+    # A limiter would change the clips, and turning the take down would falsify the recorded gain.
+    if not to_db(peak) <= ceiling_db + TOLERANCE_DB:
+        raise InputError(
+            f"{what} peaks at {to_db(peak):.1f} dBFS, above the loudspeaker's ceiling of "
+            f"{ceiling_db:g} dBFS, so it is not played. Lower its level, or raise `ceiling_db`."
+        )
 
 
 class Playback:
@@ -37,27 +76,13 @@ class Playback:
         self.duration_s: float = info.duration + TAIL_S
         self.frames = to_samples(self.duration_s, route.sample_rate)
         self._peaks = block_peaks(path)
-        self._check_ceiling("The playback", self._peaks.max(initial=0.0))
-        self._noise = self._load_noise(noise) if noise else None
+        _check_ceiling("The playback", self._peaks.max(initial=0.0), ceiling_db)
+        self._noise = load_noise(noise, route, ceiling_db) if noise else None
 
     def audible_s(self, start_s: float, end_s: float) -> float:
         """For how long, between two times, a working microphone must have heard something."""
         peaks = self._peaks[int(max(start_s, 0) / BLOCK_S) : int(max(end_s, 0) / BLOCK_S)]
         return BLOCK_S * int(np.sum(peaks > self._peaks.max() * to_gain(AUDIBLE_DB)))
-
-    def share_out_of_band(self) -> float:
-        """The largest share of an audible block's energy that the device's rate cannot carry."""
-        if self.route.sample_rate >= self.sample_rate:
-            return 0.0
-        size = to_samples(BLOCK_S, self.sample_rate)
-        beyond = np.fft.rfftfreq(size, 1 / self.sample_rate) > PASSBAND * self.route.sample_rate / 2
-        audible = self._peaks > self._peaks.max() * to_gain(AUDIBLE_DB)
-        powers = (
-            np.abs(np.fft.rfft(block, size)) ** 2
-            for block, counts in zip(soundfile.blocks(self.path, size), audible, strict=True)
-            if counts
-        )
-        return max((float(power[beyond].sum() / power.sum()) for power in powers), default=0.0)
 
     def blocks(self) -> Iterator[Samples]:
         """Interleaved blocks `[frames, channels]`."""
@@ -81,23 +106,3 @@ class Playback:
         # Longer than the tail, so that rounding never leaves the device waiting for a last frame.
         silence = np.zeros(to_samples(TAIL_S + BLOCK_S, self.sample_rate), np.float32)
         yield resampler.resample_chunk(silence, last=True)
-
-    def _load_noise(self, noise: NoiseSpec) -> Samples:
-        if "noise" not in self.route.channels:
-            raise InputError(
-                "A condition has `noise:`, but nothing can play it. Add `noise_channel:` to `loudspeaker:`."
-            )
-        samples = read_audio(noise.file).resampled(self.route.sample_rate).samples
-        if not samples.any():
-            raise InputError(f"The noise file {noise.file} is silent. Choose another.")
-        samples = samples * np.float32(to_gain(noise.level_db) / rms(samples))
-        self._check_ceiling("The noise", np.abs(samples).max())
-        return samples
-
-    def _check_ceiling(self, what: str, peak: float) -> None:
-        # A limiter would change the clips, and turning the take down would falsify the recorded gain.
-        if not to_db(peak) <= self.ceiling_db + TOLERANCE_DB:
-            raise InputError(
-                f"{what} peaks at {to_db(peak):.1f} dBFS, above the loudspeaker's ceiling of "
-                f"{self.ceiling_db:g} dBFS, so nothing was played. Lower its level, or raise `ceiling_db`."
-            )

@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 HEADER = struct.Struct("<?I")  # whether the message is audio (else JSON), and its size in bytes
@@ -55,6 +56,8 @@ class Worker:
             return
         devices = _describe(sounddevice)
         if not self.job:
+            for device in devices:
+                device["sample_rate"] = _own_rate(sounddevice, device)
             self.status.update(devices=devices, listed=True)
             return
         # Indices shift whenever a device is plugged in or busy, so only a name crosses between processes.
@@ -128,6 +131,16 @@ def _describe(sounddevice: Any) -> list[dict[str, Any]]:
         if identities.count(identity) > 1:
             device["name"] += f" #{seen[identity]}"
     return devices
+
+
+def _own_rate(sounddevice: Any, device: dict[str, Any]) -> int:
+    """Under ALSA, PortAudio names 44.1 kHz for any device that accepts it, which would erase ultrasound."""
+    if (device["host_api"], device["sample_rate"]) == ("ALSA", 44_100):
+        with suppress(sounddevice.PortAudioError):
+            check = getattr(sounddevice, f"check_{device['kind']}_settings")
+            check(device["index"], min(device["channels"], 2), samplerate=48_000)
+            return 48_000
+    return device["sample_rate"]
 
 
 def _send(is_audio: bool, payload: bytes) -> None:

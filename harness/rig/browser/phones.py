@@ -46,11 +46,11 @@ class Phones:
         with self._serving:
             self.abandon()
 
-    def start(self, folder: Path, stem: str, title: str, only: Collection[str] | None, alone: bool) -> None:
+    def start(self, folder: Path, stem: str, title: str, names: Collection[str], alone: bool) -> None:
         """Cue the phones and wait for their first samples: briefly, unless nothing else would record."""
         cued = {}
         for phone in self._phones:
-            if only is None or phone.name in only:
+            if phone.name in names:
                 phone.cue = cued[phone] = Cue(folder / phone.name, stem, title)
 
         def recording() -> list[bool]:
