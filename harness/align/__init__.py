@@ -1,6 +1,6 @@
 """Finding takes in a recording, and cutting their clips out of it.
 
-    scan -> search -> follow -> response -> reach, holes -> judge -> cutting
+    scan -> search -> follow -> response -> reach, drops, holes -> judge -> cutting
 
 `align` and `cut` load on first use, so reading a stored `Alignment` does not import scipy.
 """

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, ndimage
 
 from harness import markers
 from harness.align import dsp
@@ -31,6 +31,7 @@ MAX_EARLY_S = 0.05
 FIRST_ARRIVAL_DB = -18.0  # above the side lobes of the band, which the taper holds under -24 dB
 ARRIVAL_OVER_NOISE = 16.0  # in power: noise reaches this in the search range once in 50,000 times
 MAX_RISE_S = 0.00034  # from half height to the peak, which takes a lone arrival 0.27 ms
+NOTCH_HZ = 12.0  # a noise suppressor's frames resolve no finer detail
 UNKNOWN_DB = 20.0
 
 
@@ -119,22 +120,36 @@ def _lags(cross: dsp.Spectra, transfer: dsp.Spectra, weights: Samples) -> NDArra
 
 
 def _first_arrival(transfer: dsp.Spectra) -> tuple[float, int]:
-    """The time and sign of the first peak in the response's envelope."""
-    inside = np.flatnonzero(dsp.band(SIZE) > 0.5)
-    taper = np.zeros(len(transfer), np.float32)
-    taper[inside] = np.kaiser(len(inside), 3.5)
-    analytic = np.roll(fft.ifft(transfer * taper, SIZE * OVERSAMPLING), 2 * LEAD * OVERSAMPLING)
-    envelope = dsp.power(analytic[: 3 * LEAD * OVERSAMPLING])
+    """The time and sign of the first peak in the response's envelope.
+
+    Noise suppression deepens the notches of a room's comb filter, which mirrors each reflection to before
+    the direct sound. Filling the notches again cancels such a ghost and spares a real arrival, so an
+    arrival counts only if it stands both ways.
+    """
+    smooth = ndimage.gaussian_filter1d(dsp.power(transfer * dsp.band(SIZE)), NOTCH_HZ * SIZE / RATE)
+    flattened = transfer / (smooth + 0.02 * smooth.mean() + TINY) ** 0.25
+    analytic = _analytic(np.array([transfer, flattened]))
+    envelopes = dsp.power(analytic)
     first = (2 * LEAD - dsp.samples(MAX_EARLY_S)) * OVERSAMPLING
-    strongest = float(envelope[first:].max())
+    envelopes /= envelopes[:, first:].max(axis=1, keepdims=True) + TINY
+    envelope, standing = envelopes[0], envelopes.min(axis=0)
     noise = float(envelope[first - LEAD * OVERSAMPLING // 2 : first].mean())
-    threshold = min(max(strongest * 10 ** (FIRST_ARRIVAL_DB / 10), ARRIVAL_OVER_NOISE * noise), strongest)
-    rising = first + int(np.argmax(envelope[first:] >= threshold))
+    threshold = min(max(10 ** (FIRST_ARRIVAL_DB / 10), ARRIVAL_OVER_NOISE * noise), standing[first:].max())
+    rising = first + int(np.argmax(standing[first:] >= threshold))
     peak = rising + int(np.argmax(np.diff(envelope[rising:], append=0) <= 0))
     # A reflection close behind merges with the peak and drags it, but leaves its leading edge alone.
     edge = peak - int(np.argmax(envelope[peak::-1] < envelope[peak] / 4))
     direct = min(dsp.peak_of(envelope, peak), edge + MAX_RISE_S * RATE * OVERSAMPLING)
-    return (direct / OVERSAMPLING - 2 * LEAD) / RATE, 1 if analytic[peak].real >= 0 else -1
+    return (direct / OVERSAMPLING - 2 * LEAD) / RATE, 1 if analytic[0, peak].real >= 0 else -1
+
+
+def _analytic(transfers: dsp.Spectra) -> dsp.Spectra:
+    """Oversampled analytic impulse responses, from two leads before the time reference to one after it."""
+    inside = np.flatnonzero(dsp.band(SIZE) > 0.5)
+    taper = np.zeros(transfers.shape[1], np.float32)
+    taper[inside] = np.kaiser(len(inside), 3.5)
+    lags = np.arange(-2 * LEAD * OVERSAMPLING, LEAD * OVERSAMPLING)
+    return fft.ifft(transfers * taper, SIZE * OVERSAMPLING)[:, lags]
 
 
 def _bands(cross: dsp.Spectra, auto: Samples) -> tuple[NDArray[np.float64], float]:

@@ -161,6 +161,35 @@ def test_a_slammed_door_and_a_direct_current_are_no_faults(studio, recording):
     assert ok(recording, studio.save(samples)) == ALL
 
 
+def test_the_lull_between_two_clinks_is_no_hole(studio, recording):
+    samples = recording.samples
+    clinks = np.random.default_rng(0).normal(0, 0.03, 2000) * (np.arange(2000) % 700 < 500)
+    for clip in ALL:
+        samples[recording.at(clip, 0.85) :][:2000] += clinks
+    assert ok(recording, studio.save(samples)) == ALL
+
+
+@pytest.mark.parametrize("codec", ["none", "aac"])
+def test_a_dropout_that_starts_behind_a_shut_gate_is_caught_by_the_speech_that_it_takes(studio, air, codec):
+    clips = [studio.babble(seed) for seed in range(12)]
+    clips[4] = Audio(clips[4].samples / 2, 16000)
+    (take,) = studio.takes(clips)
+    fault = {"kind": "zeroed", "start_s": take.slots[4].start_s - 0.02, "duration_s": 1.05}
+    channel = air | {"snr_db": 30, "gate_db": -18, "codec": codec}
+    assert ok(studio.record(take, **channel, faults=[fault])) == ALL - {4}
+
+
+def test_faint_sound_that_is_dropped_all_through_a_take_is_the_codecs_doing(studio, air):
+    (take,) = studio.takes([Audio(np.pad(studio.babble(n).samples, (0, 12000)), 16000) for n in range(12)])
+    recording = studio.record(take, **air | {"snr_db": 50})
+    samples = recording.samples
+    samples[recording.at(3, 1.6) :][:400] /= 100
+    assert ok(recording, studio.save(samples)) == ALL - {3}
+    for clip in ALL - {3}:
+        samples[recording.at(clip, 1.6) :][:400] /= 100
+    assert ok(recording, studio.save(samples)) == ALL
+
+
 def test_samples_that_are_not_numbers_are_a_hole(studio, recording):
     samples = recording.samples
     samples[recording.at(9, 0.5) :][:200] = np.nan

@@ -38,6 +38,12 @@ def test_the_direct_sound_is_the_first_arrival_not_the_strongest(studio, take, a
     assert hearing(recording).offset_s == pytest.approx(recording.truth.offset_s, abs=2e-4)
 
 
+def test_the_ghost_that_noise_suppression_puts_before_the_direct_sound_is_no_arrival(studio, take):
+    echo = {"reflection_db": -5, "reflection_s": 0.004}
+    recording = studio.record(take, **echo, snr_db=0, noise_suppression_db=25, latency_s=1)
+    assert hearing(recording).offset_s == pytest.approx(recording.truth.offset_s, abs=2e-4)
+
+
 def test_clipping_is_measured_at_any_ceiling(studio, recording):
     ceiling = np.quantile(np.abs(recording.samples), 0.95)
     clipped = hearing(recording, studio.save(np.clip(recording.samples, -ceiling, ceiling)))
