@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from harness.acoustics.stream import Reader
 from harness.audio import Audio, rms, to_db, to_gain, write_wav
 from harness.errors import InputError
+from harness.rig.simulated.noise import noise_at
 from harness.rig.specs import NoiseSpec
 
 
@@ -37,6 +39,13 @@ def test_pink_noise_has_equal_octaves_and_white_does_not(record):
         pauses = seconds(record({"snr_db": 0, "noise": noise})[0], 1)
         rise = band_db(pauses, 16000, 3200, 6400) - band_db(pauses, 16000, 200, 400)
         assert rise == pytest.approx(rise_db, abs=0.7)
+
+
+def test_noise_is_gaussian_and_steady():
+    blocks = noise_at("white", 0.1, 16000, np.random.default_rng(0))
+    noise = Reader(blocks).read(400_000) / 0.1
+    assert np.mean(noise**4) == pytest.approx(3, abs=0.05)
+    assert noise.reshape(-1, 2000).std(axis=1) == pytest.approx(1, abs=0.07)
 
 
 def test_a_noise_file_is_looped_at_the_stated_snr(record, tmp_path):

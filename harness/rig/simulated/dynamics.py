@@ -27,7 +27,7 @@ def gain_controlled(blocks: Blocks, sample_rate: int, target: float, range_db: f
     def gain(level: float) -> float:
         nonlocal envelope
         envelope += (attack if level > envelope else release) * (level - envelope)
-        return min(max(target / max(envelope, 1e-10), 1 / most), most)
+        return most if envelope * most <= target else max(target / envelope, 1 / most)
 
     return _ridden(blocks, sample_rate, gain)
 
@@ -51,12 +51,11 @@ def _ridden(blocks: Blocks, sample_rate: int, gain: Callable[[float], float]) ->
     last = 1.0
     for block in in_blocks_of(blocks, 1000 * size):
         frames = np.pad(block, (0, -len(block) % size)).reshape(-1, size)
-        levels = np.sqrt(np.square(frames).mean(axis=1))
+        levels = np.sqrt(np.einsum("ij,ij->i", frames, frames) / size)
         gains = np.array([last, *map(gain, levels.tolist())], np.float32)[:, None]
         last = float(gains[-1, 0])
-        yield np.multiply(frames, gains[:-1] + np.diff(gains, axis=0) * ramp, dtype=np.float32).ravel()[
-            : len(block)
-        ]
+        frames *= gains[:-1] + np.diff(gains, axis=0) * ramp
+        yield frames.ravel()[: len(block)]
 
 
 def suppressed(blocks: Blocks, sample_rate: int, depth_db: float) -> Blocks:
