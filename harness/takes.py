@@ -101,7 +101,8 @@ def write_takes(
     if sample_rate < MIN_SAMPLE_RATE:
         raise ValueError(f"a take needs a rate of at least {MIN_SAMPLE_RATE} Hz, not {sample_rate}")
     by_duration = _split([source.duration_s for source in sources], tail_s, max_duration_s)
-    takes = []
+    alike = [take for take in load_takes(folder) if (take.condition, take.gain_db) == (condition, gain_db)]
+    takes: list[Take] = []
     for number, part in enumerate(by_duration, start=max(_numbered(folder), default=0) + 1):
         playlist = sources[part]
         clip_ids = [source.clip_id for source in playlist]
@@ -109,7 +110,7 @@ def write_takes(
         partial, final = folder / f".{uuid.uuid4().hex[:12]}", folder / f"take-{number:03d}"
         partial.mkdir(parents=True)
         try:
-            _write_take(partial, playlist, code, condition, sample_rate, gain_db, tail_s)
+            _write_take(partial, playlist, code, condition, sample_rate, gain_db, tail_s, alike + takes)
             partial.rename(final)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
@@ -178,9 +179,12 @@ def _write_take(
     sample_rate: int,
     gain_db: float,
     tail_s: float,
+    earlier: Sequence[Take],
 ) -> None:
     path = folder / "playback.wav"
-    slots, marker_starts, loudness = [], [], _Loudness(sample_rate)
+    slots: list[Slot] = []
+    marker_starts: list[int] = []
+    loudness = _Loudness(sample_rate)
     with soundfile.SoundFile(path, "w+", sample_rate, 1, "FLOAT") as playback:
 
         def pause(seconds: float) -> None:
@@ -207,7 +211,10 @@ def _write_take(
         duration_s = playback.tell() / sample_rate
 
         # The markers' level follows from the clips', so they go in last and no take is held in memory.
-        marker_db = loudness.marker_db(gain_db)
+        # A retake keeps the level of the takes before it: under gain control, fainter markers would be
+        # turned up further, and pass for a microphone that was moved.
+        weighty = [take.marker_db for take in earlier if take.duration_s > duration_s / 2]
+        marker_db = weighty[0] if weighty else loudness.marker_db(gain_db)
         for index, start in enumerate(marker_starts):
             playback.seek(start)
             playback.write(markers.marker(code, index, sample_rate) * to_gain(marker_db))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import soxr
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import fft
 
 from harness.align.dsp import RATE, power
@@ -30,9 +30,10 @@ class Spool:
         self.row = np.zeros(row_shape, dtype)
         self.length = 0
 
-    def append(self, rows: NDArray) -> None:
-        self.file.write(np.ascontiguousarray(rows, self.row.dtype).data)
-        self.length += len(rows)
+    def append(self, rows: ArrayLike) -> None:
+        stored = np.ascontiguousarray(rows, self.row.dtype)
+        self.file.write(stored.data)
+        self.length += len(stored)
 
     def read(self, start: int, length: int) -> NDArray:
         out = np.zeros((length, *self.row.shape), self.row.dtype)

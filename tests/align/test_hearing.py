@@ -5,6 +5,8 @@ import pytest
 
 from harness.align import align
 from harness.align.result import setup_change
+from harness.audio import Audio, read_wav
+from harness.rig.simulated import SimulateSpec, simulate
 
 
 def hearing(recording, path=None):
@@ -73,6 +75,14 @@ def test_noise_and_a_short_retake_are_no_change_of_setup(studio, take, air):
         assert (
             setup_change(first, hearing(studio.record(played, seed, **channel | {"snr_db": snr_db}))) is None
         )
+
+
+def test_a_retake_of_a_faint_clip_is_no_change_of_setup_under_gain_control(studio, air, tmp_path):
+    (take,) = studio.takes(12, tmp_path)
+    (retake,) = studio.takes([Audio(studio.babble(0).samples / 5, 16000)], tmp_path)
+    both = [read_wav(played.playback).samples for played in (take, retake)]
+    simulate(studio.save(np.concatenate(both)), SimulateSpec(**air, agc_db=18), 0, tmp_path / "heard.wav")
+    assert setup_change(*align(tmp_path / "heard.wav", [take, retake]).hearings) is None
 
 
 def test_a_changed_volume_or_a_covered_microphone_is_put_in_words(studio, take, air, recording):
