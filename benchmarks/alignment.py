@@ -19,8 +19,8 @@ from harness.takes import Take
 
 
 @click.command()
-@click.option("--trials", default=22, help="Recordings of each case. There are 22 rooms.")
-@click.option("--seed", default=1, help="Draws the clips and the channels.")
+@click.option("--trials", default=44, help="Recordings of each case. There are 22 rooms.")
+@click.option("--seed", default=2027, help="Draws the clips and the channels.")
 @click.option("--case", "cases", type=click.Choice(list(CASES)), multiple=True, default=list(CASES))
 @click.option("--development", is_flag=True, help="Use the rooms that the aligner was developed on.")
 def main(trials: int, seed: int, cases: list[str], development: bool) -> None:

@@ -39,6 +39,11 @@ CASES["dropouts, codec"] = lambda rng: CASES["dropouts"](rng) | CASES[rng.choice
 CASES["mixture"] = lambda rng: {
     key: value for name in MIXED if rng.random() < 0.4 for key, value in CASES[name](rng).items()
 }
+CASES["mixture, 0 to 5 dB"] = lambda rng: CASES["mixture"](rng) | {"snr_db": rng.uniform(0, 5)}
+CASES["dropouts, gate, codec"] = lambda rng: CASES["dropouts, codec"](rng) | CASES["gate"](rng)
+CASES["measured loudspeakers"] = lambda rng: {
+    "loudspeaker": rng.choice(np.array(sorted(DATA.glob("loudspeakers/*.flac"))))
+}
 
 
 def rooms(development: bool) -> list[Path]:

@@ -73,8 +73,8 @@ def _place(track: Track, slot: Slot, part: _Part) -> Placement | None:
         hits = (fault.text for fault in part.within if fault.start_s < end_s and fault.end_s > slot.start_s)
         reason = next(hits, "")
     else:
-        fault = part.before if slot.start_s < stretch.start_s else part.after
-        reason = fault.text if fault else "only part of the clip is heard"
+        fault, side = (part.before, "before") if slot.start_s < stretch.start_s else (part.after, "after")
+        reason = fault.text if fault else f"no marker is heard {side} the clip to show that it is whole"
     return Placement(
         take=take.name,
         clip_id=slot.clip_id,

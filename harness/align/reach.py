@@ -50,7 +50,6 @@ def extend(track: Track, reference: Reference, stretches: Sequence[Stretch]) -> 
         before.end_s += forward * FRAME / RATE
         after.start_s -= backward * FRAME / RATE
         _close_in_on_zeros(track, before, after)
-    _extend_to_edges(track, stretches[0], stretches[-1])
 
 
 def _close_in_on_zeros(track: Track, before: Stretch, after: Stretch) -> None:
@@ -67,32 +66,6 @@ def _close_in_on_zeros(track: Track, before: Stretch, after: Stretch) -> None:
 def _markers_between(reference: Reference, before: Stretch, after: Stretch) -> int:
     first_s, last_s = before.piece.anchors[-1].cell.end_s, after.piece.anchors[0].cell.start_s
     return sum(first_s < start_s < last_s - 0.1 for start_s in reference.take.marker_starts_s)
-
-
-def _extend_to_edges(track: Track, first: Stretch, last: Stretch) -> None:
-    """A recording that starts or stops between two markers has no marker to close its outer clip.
-
-    That clip counts if some of it was anchored, and nothing up to the edge went unheard.
-    """
-    start_s = first.clock.to_playback(0.0)
-    end_s = last.clock.to_playback(track.duration_s)
-    for slot in first.piece.take.slots:
-        slot_end_s = slot.start_s + slot.duration_s
-        if slot.start_s < first.piece.anchors[0].cell.middle_s < slot_end_s and _runs_out(
-            first, start_s, slot_end_s
-        ):
-            first.start_s = start_s
-        if slot.start_s < last.piece.anchors[-1].cell.middle_s < slot_end_s and _runs_out(
-            last, slot.start_s, end_s
-        ):
-            last.end_s = end_s
-
-
-def _runs_out(stretch: Stretch, start_s: float, end_s: float) -> bool:
-    whole_marker = any(start_s <= at_s <= end_s - 0.2 for at_s in stretch.piece.take.marker_starts_s)
-    return not whole_marker and not any(
-        start_s <= cell.start_s and cell.end_s <= end_s for cell in stretch.piece.unheard
-    )
 
 
 def _advantage(

@@ -103,9 +103,16 @@ def test_a_fragment_places_itself_and_its_cut_clips_are_damaged(studio, recordin
     assert alignment.hearings[0].offset_s < -10
 
 
-def test_whole_clips_at_the_edges_of_a_fragment_need_no_outer_marker(studio, recording):
-    path = studio.save(recording.samples[recording.at(3, -0.1) : recording.at(4, 1.03)])
-    assert statuses(align(path, [recording.take])) == {3: "ok", 4: "ok"}
+def test_a_clip_at_the_edge_of_a_fragment_is_ok_only_with_its_outer_marker(studio, recording):
+    samples, start, end = recording.samples, recording.at(3, -0.1), recording.at(5, 1.03)
+    # Nothing but the marker could show this loss, since the clip opens with silence.
+    glitched = np.delete(samples[start:end], np.s_[1700:2100])
+    alignment = align(studio.save(glitched), [recording.take])
+    assert statuses(alignment) == {3: "damaged", 4: "ok", 5: "damaged"}
+    assert "no marker is heard before" in alignment.placements[0].reason
+    assert "no marker is heard after" in alignment.placements[2].reason
+    whole = studio.save(samples[recording.at(3, -0.62) : recording.at(5, 1.3)])
+    assert statuses(align(whole, [recording.take])) == {3: "ok", 4: "ok", 5: "ok"}
 
 
 def test_a_pause_loses_only_the_clips_that_it_spans(studio, recording):
