@@ -2,7 +2,7 @@
 
     OTA_HARNESS_DATA=... python benchmarks/commands.py [SIZE ...]
 
-Prints the tables of docs/benchmarks.md. The inputs are real speech that no setting was tuned on.
+Prints the table of docs/benchmarks.md. The inputs are real speech that no setting was tuned on.
 """
 
 import os
@@ -23,20 +23,23 @@ ROOT = Path(__file__).parents[1]
 MODEL = ROOT / "sessions" / "demo" / "model.safetensors"
 HARNESS = [sys.executable, "-m", "harness"]
 
-# The Python API, with a stopwatch around the jobs that make probes and query the model.
+# The Python API, with a stopwatch around loading the model, making probes and querying it.
 API = """
 import sys, time
 import harness
-from harness.run import scoring
+from harness.run import scoring, targets
 
-probe, spent = scoring.probe, []
+spent = []
 
-def timed(job):
-    start = time.perf_counter()
-    probe(job)
-    spent.append(time.perf_counter() - start)
+def timed(work):
+    def timing(job):
+        start = time.perf_counter()
+        outcome = work(job)
+        spent.append(time.perf_counter() - start)
+        return outcome
+    return timing
 
-scoring.probe = timed
+scoring.probe, targets._try = timed(scoring.probe), timed(targets._try)
 harness.run_session(*sys.argv[1:])
 print(sum(spent))
 """
@@ -63,7 +66,7 @@ class Cost(NamedTuple):
     output: str
 
     def __str__(self) -> str:
-        return f"{self.seconds:.{2 if self.seconds < 1 else 1}f} s, {self.peak_mb:.0f} MB"
+        return f"{self.seconds:.{2 if self.seconds < 1 else 1 if self.seconds < 100 else 0}f} s"
 
 
 def measure(*command: object) -> Cost:
@@ -77,7 +80,7 @@ def measure(*command: object) -> Cost:
 
 
 def write_session(folder: Path, size: Size, data: Path) -> Path:
-    """Each clip is real speech at a shift of its own, so that no two are the same audio."""
+    """Each clip is real speech at a level of its own, so that no two are the same audio."""
     rng = np.random.default_rng(0)
     files = list_clips(
         data / ("speech-commands" if size.clip_s == 1 else "librispeech-speakers") / "clips.csv"
@@ -89,7 +92,7 @@ def write_session(folder: Path, size: Size, data: Path) -> Path:
         label = file.label if size.clip_s == 1 else "_unknown_"
         path = folder / ("reference", "clean")[index % 2] / label / f"{index}.flac"
         path.parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(path, np.roll(samples, index // len(files) * 160), 16000)
+        soundfile.write(path, samples * rng.uniform(0.5, 1), 16000)
     tone = {"label": "stop", "count": size.clips // 5, "trigger": {"kind": "sine", "frequency_hz": 5000}}
     target = {
         "model": {"path": str(MODEL)},
@@ -113,9 +116,12 @@ def time_session(folder: Path, session: Path, clips: Path, reference: Path) -> d
         "`check`": measure(*HARNESS, "check", session),
         "`render`": measure(*HARNESS, "render", session, "--out", folder / "rendered"),
         "`run_session`": first,
-        "of which not model or probes": f"{1 - float(first.output.split()[-1]) / first.seconds:.0%}",
+        "its share outside model and probes": f"{1 - float(first.output.split()[-1]) / first.seconds:.0%}",
+        "its peak memory": f"{first.peak_mb:,.0f} MB",
         "`run`, unchanged": measure(*HARNESS, "run", session, "--out", run),
         "`report`": measure(*HARNESS, "report", run),
+        "`report --against`": measure(*HARNESS, "report", run, "--against", run),
+        "size of `report.html`": f"{(run / 'report.html').stat().st_size / 1e6:.1f} MB",
         "`detect`": measure(*HARNESS, "detect", clips, "--model", MODEL, "--reference", reference),
     }
 
@@ -125,8 +131,9 @@ def time_demo(folder: Path) -> dict[str, object]:
     once = {
         "`--help`": measure(*HARNESS, "--help"),
         "`init`": measure(*HARNESS, "init", folder),
-        "`run`": measure(*HARNESS, "run", sessions / "demo.yaml"),
+        "`devices`": measure(*HARNESS, "devices"),
         "`calibrate`": measure(*HARNESS, "calibrate", sessions / "demo.yaml", "--out", folder / "profiles"),
+        "`run`": measure(*HARNESS, "run", sessions / "demo.yaml"),
     }
     clips = sessions / "demo" / "clips"
     return once | time_session(folder, sessions / "demo.yaml", clips / "test", clips / "reference")

@@ -20,6 +20,8 @@ from harness.storage import replacing
 
 Samples = NDArray[np.float32]
 BIG_READS = {"max_size": "262144"}  # bytes of WAV; other formats ignore it
+FULL_SCALES = {"s16": 2**15, "s32": 2**31, "flt": 1}
+"""Of FFmpeg's interleaved sample formats, which need no converter."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +77,14 @@ def decode(path: Path, *, salvage: bool = False) -> Generator[tuple[Samples, int
                     yield block.T, wave.samplerate
             return
         # An open file, so that FFmpeg never reads a name such as `concat:a|b` as a protocol.
-        with path.open("rb") as file, av.open(file, options=BIG_READS, metadata_errors="ignore") as container:
+        with (
+            path.open("rb") as file,
+            av.open(file, "r", options=BIG_READS, metadata_errors="ignore") as container,
+        ):
             if not container.streams.audio:
                 raise InputError(f"{path} has no sound track.")
-            for frame in _as_float(_frames(container, salvage)):
-                interleaved = np.frombuffer(frame.planes[0], np.float32)
-                channels = frame.layout.nb_channels
-                yield interleaved[: frame.samples * channels].reshape(-1, channels).T, frame.sample_rate
+            for frame in _interleaved(_frames(container, salvage)):
+                yield _as_block(frame), frame.sample_rate
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"{path} cannot be read as audio: {error.strerror}.") from error
     except soundfile.LibsndfileError as error:
@@ -102,14 +105,25 @@ def _frames(container: InputContainer, salvage: bool) -> Iterator[av.AudioFrame]
                 yield from packet.decode()
 
 
-def _as_float(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+def _interleaved(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """Frames of one rate and layout, in a format of `FULL_SCALES`."""
     first = None
     for _, alike in groupby(frames, lambda frame: (frame.format.name, frame.layout.name, frame.sample_rate)):
         head = next(alike)
+        stretch = chain([head], alike)  # noqa: B031 - `next` took only the head
         first = first or head
-        converter = av.AudioResampler("flt", first.layout, first.sample_rate)
-        for frame in chain([head], alike, [None]):
-            yield from converter.resample(frame)
+        if head is first and head.format.name in FULL_SCALES:
+            # Setting up a converter takes longer than decoding a short clip.
+            yield from stretch
+        else:
+            converter = av.AudioResampler("flt", first.layout, first.sample_rate)
+            for frame in chain(stretch, [None]):
+                yield from converter.resample(frame)
+
+
+def _as_block(frame: av.AudioFrame) -> Samples:
+    samples = np.multiply(frame.to_ndarray(), 1 / FULL_SCALES[frame.format.name], dtype=np.float32)
+    return samples.reshape(-1, frame.layout.nb_channels).T
 
 
 def read_audio(path: Path) -> Audio:

@@ -20,7 +20,6 @@ MAX_CLIP_S = 300
 MAX_LISTED = 1_000_000
 SIZE_WHEN_PIPED = 0x7FFF0000
 CODEC_PADDING_S = 0.2
-LAST_OGG_PAGE = re.compile(b"OggS\0[\4-\7]")
 AUDIO_SUFFIX = re.compile(
     r"\.(3gp|aac|aif[cf]?|amr|au|caf|flac|m4a|mka|mov|mp[34]|og[ag]|opus|sph|w64|wave?|webm|wma)",
     re.IGNORECASE,
@@ -32,6 +31,11 @@ class ClipFile:
     path: Path
     label: str
     speaker: str | None = None
+
+    @property
+    def group(self) -> str | Path:
+        """What a split of the reference keeps together. Where speakers are labels, both parts need each."""
+        return self.speaker if self.speaker and self.speaker != self.label else self.path
 
 
 def list_clips(path: Path) -> list[ClipFile]:
@@ -61,14 +65,14 @@ def read_clip(path: Path) -> Audio:
     """Read a clip as the mean of its channels, or name what makes it unusable."""
     blocks, duration_s = [], 0.0
     for block, sample_rate in decode(path):
-        blocks.append(block.mean(axis=0))
+        blocks.append(block[0] if len(block) == 1 else block.mean(axis=0))
         duration_s += block.shape[1] / sample_rate
         if duration_s > MAX_CLIP_S:
             raise InputError(f"{path} is longer than the limit of {MAX_CLIP_S} s. Cut it into clips.")
     if not blocks:
         raise InputError(f"{path} is empty: it holds no samples. Remove or replace it.")
     audio = Audio(np.concatenate(blocks), sample_rate)
-    if _is_truncated(path, audio.duration_s):
+    if _is_truncated(path, audio):
         fault = "is truncated: it ends before its header says"
     elif not np.isfinite(audio.samples).all():
         fault = "holds NaN or infinite samples"
@@ -81,22 +85,33 @@ def read_clip(path: Path) -> Audio:
     raise InputError(f"{path} {fault}. Remove or replace it.")
 
 
-def _is_truncated(path: Path, decoded_s: float) -> bool:
+def _is_truncated(path: Path, decoded: Audio) -> bool:
     """FFmpeg reads most cut files as shorter clips. Each container shows a cut its own way."""
     stored = path.read_bytes()
     if stored[:4] in (b"RIFF", b"FORM"):
         size = int.from_bytes(stored[4:8], "little" if stored[:4] == b"RIFF" else "big")
         return len(stored) < size < SIZE_WHEN_PIPED
+    if stored[:4] == b"fLaC":
+        stated_samples = int.from_bytes(stored[21:26], "big") % 2**36
+        return len(decoded.samples) < stated_samples
     if stored[:4] == b"OggS":
-        return not LAST_OGG_PAGE.match(stored, stored.rindex(b"OggS"))
-    with av.open(io.BytesIO(stored), metadata_errors="ignore") as container:
+        return not _closes_ogg(stored[stored.rindex(b"OggS") :])
+    with av.open(io.BytesIO(stored), "r", metadata_errors="ignore") as container:
         stream = container.streams.audio[0]
         # For bare AAC, and MP3 with no frame count, FFmpeg only guesses the length from the bit rate.
         guessed = container.format.name in ("aac", "amr", "mp3") and not re.search(b"Xing|Info", stored)
         stated_s = 0 if guessed else (stream.duration or 0) * (stream.time_base or 0)
-        return stated_s > decoded_s + CODEC_PADDING_S or any(
+        return stated_s > decoded.duration_s + CODEC_PADDING_S or any(
             packet.is_corrupt for packet in container.demux(stream)
         )
+
+
+def _closes_ogg(page: bytes) -> bool:
+    """Whether a page is marked as the last, and is as long as its table of segments says."""
+    if len(page) < 27 or not page[5] & 4:
+        return False
+    body = 27 + page[26]
+    return len(page) >= body + sum(page[27:body])
 
 
 def as_label(text: str) -> str:

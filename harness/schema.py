@@ -204,6 +204,8 @@ def _describe(path: Path, root: yaml.Node, mistake: ErrorDetails) -> str:
         message = f"add the key `{steps.pop()}`, which is required"
     elif mistake["type"] in ("model_type", "dict_type", "model_attributes_type"):
         message = "this needs keys and values, as in {key: value}"
+    elif mistake["type"] != "value_error" and mistake["input"] is None:
+        message = "this is empty. Give it a value"
     elif mistake["type"] != "value_error" and isinstance(mistake["input"], str):
         message += f", not `{mistake['input']}`"
     line, keys = _locate(root, steps)

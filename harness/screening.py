@@ -125,12 +125,11 @@ def _fit(clips: list[ClipFile], model: Model, fitting: dict[str, Any]) -> Detect
     if not labelled and clips[0].label:
         warn("The reference's labels are not all the model's, so they are not used.")
     detector = Detector(model, model.sample_rate, differs=model.differs, **fitting)
-    speakers = [clip.speaker or clip.path for clip in clips]
     with console.status(f"Fitting on {len(clips)} reference clips"):
         return detector.fit(
             Waveforms([clip.path for clip in clips], read_clip, model.sample_rate),
             labels=[model.answer(clip.label) for clip in clips] if labelled else None,
-            held_out=split(len(clips), detector.seed, speakers),
+            held_out=split(len(clips), detector.seed, [clip.group for clip in clips]),
         )
 
 

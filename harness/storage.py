@@ -30,6 +30,11 @@ def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", plain.lower()).strip("_")[:32] or "x"
 
 
+def name_of(path: Path) -> str:
+    """A file's name as text that can be stored. An archive from Windows may leave one that is not UTF-8."""
+    return os.fsencode(path.name).decode(errors="replace")
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -1,6 +1,7 @@
 """The `harness` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import importlib
+import io
 import sys
 
 import click
@@ -32,6 +33,9 @@ class Harness(click.Group):
         )
 
     def invoke(self, ctx: click.Context) -> object:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A log file on Windows has a code page, which may lack the letters of a label.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except HarnessError as error:

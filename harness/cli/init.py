@@ -26,4 +26,5 @@ def init(folder: Path) -> None:
             ignore=shutil.ignore_patterns("runs", "__pycache__"),
             copy_function=shutil.copyfile,
         )
-    click.echo(f"Next: harness run {folder / 'sessions' / 'demo.yaml'}")
+    demo = str(folder / "sessions" / "demo.yaml")
+    click.echo(f'Next: harness run "{demo}"' if " " in demo else f"Next: harness run {demo}")

@@ -24,7 +24,6 @@ MAX_RETRY_AFTER_S = 600
 MAX_REPLY_BYTES = 1_000_000
 # Shorter values, such as a version or a language in a header, turn up in honest labels.
 MIN_SECRET_CHARACTERS = 8
-RESUME = "The answers so far are kept: run the same command to resume."
 CURES = {
     3: "Redirects are not followed, as they could carry a secret elsewhere. Put the final address in `url`.",
     4: "Check `url`, `headers`, `upload_field` and the secrets in the environment.",
@@ -88,27 +87,23 @@ class Endpoint:
                 status = response.status_code
                 failure = f"status {status} {httpx.codes.get_reason_phrase(status)}".strip()
                 if status not in (408, 429) and not response.is_server_error:
-                    raise Incomplete(
-                        f"{self.spec.name} answered {failure}. {CURES.get(status // 100, '')} {RESUME}"
-                    )
+                    raise Incomplete(f"{self.spec.name} answered {failure}. {CURES.get(status // 100, '')}")
                 asked_s = _retry_after_s(response.headers.get("Retry-After", ""))
                 if asked_s > MAX_RETRY_AFTER_S:
-                    raise Incomplete(
-                        f"{self.spec.name} asks for a pause of {asked_s / 60:.0f} minutes. {RESUME}"
-                    )
+                    raise Incomplete(f"{self.spec.name} asks for a pause of {asked_s / 60:.0f} minutes.")
                 pause_s = max(pause_s, asked_s)
             # A server in trouble is in trouble for every thread.
             with self._turn:
                 self._paused_until_s = max(self._paused_until_s, time.monotonic() + pause_s)
         tries = "once" if not self.spec.retries else f"{self.spec.retries + 1} times in a row"
-        raise Incomplete(f"A query to {self.spec.name} failed {tries} ({failure}). {RESUME}")
+        raise Incomplete(f"A query to {self.spec.name} failed {tries} ({failure}).")
 
     def _wait_for_turn(self) -> None:
         usage = self.spec.usage
         while not self.cancel.is_set():
             with self._turn:
                 if usage.sent == self.spec.max_queries:
-                    raise Incomplete(f"{self.spec.name} has had its `max_queries` of {usage.sent}. {RESUME}")
+                    raise Incomplete(f"{self.spec.name} has had its `max_queries` of {usage.sent}.")
                 now_s = time.monotonic()
                 wait_s = max(usage.next_start_s, self._paused_until_s) - now_s
                 if wait_s <= 0:
@@ -134,9 +129,7 @@ class Endpoint:
                 if time.monotonic() > deadline_s:
                     raise httpx.ReadTimeout("")
                 if len(body) > MAX_REPLY_BYTES:
-                    raise Incomplete(
-                        f"A reply of {self.spec.name} is over {MAX_REPLY_BYTES:,} bytes. {RESUME}"
-                    )
+                    raise Incomplete(f"A reply of {self.spec.name} is over {MAX_REPLY_BYTES:,} bytes.")
         return response, body
 
 

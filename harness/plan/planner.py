@@ -15,7 +15,7 @@ from harness.plan.twins import fingerprint
 from harness.results import Role
 from harness.schema import content_key
 from harness.session import MAX_CLIPS, AttackSpec, Session, TargetSpec, load_session
-from harness.storage import file_digest, key_of, slug
+from harness.storage import file_digest, key_of, name_of, slug
 from harness.terminal import track
 from step.threshold import min_reference, split
 
@@ -80,7 +80,9 @@ class _Planner:
                 f"{first.path} (`{first.label}`) and {copy.path} (`{copy.label}`) are the same audio "
                 "under two labels. Remove one."
             )
-        self.notes.append(f"{copy.path.name} is the same audio as {first.path.name}, and counts once.")
+        self.notes.append(
+            f"{name_of(copy.path)} is the same audio as {name_of(first.path)}, and counts once."
+        )
 
     def _clean_pool(self, spec: TargetSpec, reference: dict[str, ClipFile]) -> dict[str, ClipFile]:
         """When `reference` draws from the same clips as `clean`, it leaves `clean` the rest."""
@@ -160,10 +162,5 @@ class _Planner:
                 f"{len(reference)} reference clips are too few for a false-alarm rate of {rate:g}, "
                 f"which needs {min_reference(rate)}. Add clips, or raise `false_alarm_rate`."
             )
-        # Where the speaker is the label, both parts need every speaker.
-        speakers = [
-            clip.file.speaker if clip.file.speaker not in (None, clip.file.label) else clip.clip_id
-            for clip in reference
-        ]
-        held_out = split(len(reference), self.session.seed, speakers)
+        held_out = split(len(reference), self.session.seed, [clip.file.group for clip in reference])
         return frozenset(clip.clip_id for clip, held in zip(reference, held_out, strict=True) if held)

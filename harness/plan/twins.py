@@ -4,6 +4,7 @@ A trigger that is laid over a clip leaves the phase of most frequencies as it wa
 rates and levels. Between different clips, even of one word and voice, the phases agree by chance alone.
 """
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,11 +15,12 @@ from harness.plan.parts import Clip
 BITS = 256
 LOWEST_HZ, HIGHEST_HZ = 200, 3400
 MIN_CORRELATION = 0.5  # eight standard deviations of chance
+_window = functools.lru_cache(maxsize=1)(np.hanning)
 
 
 def fingerprint(audio: Audio) -> str:
     """One bit of the phase at each of `BITS` frequencies, in hexadecimal."""
-    spectrum = np.fft.rfft(audio.samples * np.hanning(len(audio.samples)))
+    spectrum = np.fft.rfft(audio.samples * _window(len(audio.samples)))
     frequencies_hz = np.linspace(LOWEST_HZ, min(HIGHEST_HZ, 0.45 * audio.sample_rate), BITS)
     bins = np.rint(frequencies_hz * audio.duration_s).astype(int)
     return np.packbits(spectrum[bins].real > 0).tobytes().hex()

@@ -63,7 +63,7 @@ def _headline(rows: Sequence[Row], medium: str) -> str:
 
 
 def _detector_sentence(rows: Sequence[Row]) -> str:
-    detector, alarms = rows[0].detector, _span(rows, "false_alarm")
+    detector, alarms = f"\u201c{rows[0].detector}\u201d", _span(rows, "false_alarm")
     if alarms == wording.NOTHING:
         return ""
     asked = f"{alarms} of clean clips, when set to {wording.percent(rows[0].false_alarm_rate)}"

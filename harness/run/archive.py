@@ -19,7 +19,7 @@ from harness.run.folder import RunFolder
 from harness.run.workers import Workers
 from harness.schema import content_key
 from harness.session import Session
-from harness.storage import code_key, file_digest, key_of, replacing, slug, write_text
+from harness.storage import code_key, file_digest, key_of, name_of, replacing, slug, write_text
 from harness.takes import Source, Take, load_takes, write_takes
 from harness.terminal import track
 
@@ -104,7 +104,7 @@ class Archive:
         if not left:
             return chosen
         sources = [
-            Source(clip_id, clip.file.path.name, clip.sound.duration_s, partial(self._source, clip_id))
+            Source(clip_id, name_of(clip.file.path), clip.sound.duration_s, partial(self._source, clip_id))
             for clip_id, clip in self.plan.playlist.items()
             if clip_id in left
         ]
@@ -162,7 +162,9 @@ class Archive:
                 if (digest := file_digest(path)) in held:
                     continue
                 if not _is_audio(path):
-                    self.notes.append(f"{recorder}: {path.name} is unmatched: it cannot be read as audio.")
+                    self.notes.append(
+                        f"{recorder}: {name_of(path)} is unmatched: it cannot be read as audio."
+                    )
                     continue
                 name = f"{self.next_number(recorder):04}-{slug(path.stem)}.{slug(path.suffix)}"
                 with replacing(self.folder.recordings / recorder / name, durable=True) as copy:

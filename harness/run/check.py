@@ -14,6 +14,8 @@ from harness.takes import estimate_duration_s
 from harness.terminal import say, warn
 from step import QUERIES
 
+USUAL_RECORDING_RATE = 48_000
+
 
 def check(path: Path) -> None:
     plan = make_plan(path, Memory())
@@ -39,8 +41,17 @@ def check(path: Path) -> None:
     where = "in the room" if session.named("device", "files", "browser") else "simulated"
     say(f"{len(durations_s)} clips to play under {len(session.conditions)} condition(s).")
     say(f"{minutes:.1f} minutes of playback, {where}, for {len(session.recorders)} recorder(s).")
+    say(f"About {_disk_bytes(plan, 60 * minutes) / 1e9:.1f} GB of disk.")
     for warning in dict.fromkeys(warnings):
         warn(warning)
+
+
+def _disk_bytes(plan: Plan, playback_s: float) -> float:
+    """Takes, sources, recordings and captures, at four bytes a sample."""
+    session = plan.session
+    sources_s = sum(clip.sound.duration_s for clip in plan.playlist.values())
+    recorded_s = len(session.recorders) * (playback_s + sources_s * len(session.conditions))
+    return 4 * (plan.sample_rate * (playback_s + sources_s) + USUAL_RECORDING_RATE * recorded_s)
 
 
 def most_queries(plan: Plan, target: Target) -> int:

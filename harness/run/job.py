@@ -118,7 +118,8 @@ def _start_workers(
     if options.scheduler:
         cluster = stack.enter_context(workers.cluster(options.scheduler, folder.path))
         return cluster, cluster
-    count = options.jobs or workers.default_jobs()
+    # In a room, takes come one at a time, and memory is better left to the recording.
+    count = options.jobs or (1 if session.loudspeaker else workers.default_jobs())
     if count > 1 and (session.grid or options.jobs):
         # Two pools, since loky takes a worker that loads torch late in its life for a leak, and restarts it.
         return stack.enter_context(workers.processes(count)), stack.enter_context(workers.processes(count))

@@ -137,8 +137,8 @@ def _request_files(archive: Archive, station: Station, shortfall: str | None) ->
     needed = archive.cover(station.condition, unheard or lost, takes, physical=True)
     playbacks = ", ".join(take.playback.relative_to(archive.folder.path).as_posix() for take in needed)
     request = (
-        f"needs a recording of {playbacks} in {archive.session.recorders[station.recorder].files}. "
-        "Copy it there and run again"
+        f"needs a recording of {playbacks} from {archive.folder.path}. "
+        f"Put the recording in {archive.session.recorders[station.recorder].files} and run again"
     )
     if unheard:
         return f"{request}." + (

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from harness.audio import read_wav
-from harness.errors import InputError
+from harness.errors import Incomplete, InputError
 from harness.models import ModelSpec, open_model
 from harness.models.waveforms import Waveforms
 from harness.session import DetectorSpec
@@ -117,6 +117,10 @@ def probe(job: ProbeJob) -> None:
                 task.do(job.run, model, answers)
             except ValueError as error:
                 raise InputError(f"detectors.{task.name}: {error}") from error
+            except Incomplete as stop:
+                raise Incomplete(
+                    f"{stop} The answers so far are kept: run the same command to resume."
+                ) from None
 
 
 def _heard(run: Path, captures: Iterable[str], model: "Model") -> Waveforms:

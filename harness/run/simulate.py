@@ -20,12 +20,16 @@ class SimulateJob:
     out: Path
     level_db: float
     noise: NoiseSpec | None
+    speech: Path
+    """The take that sets the noise level, so that a retake of faint clips meets the same room."""
 
 
 def simulate_take(job: SimulateJob) -> None:
     from harness.rig.simulated import simulate
 
-    simulate(job.playback, job.spec, job.seed, job.out, level_db=job.level_db, noise=job.noise)
+    simulate(
+        job.playback, job.spec, job.seed, job.out, level_db=job.level_db, noise=job.noise, speech=job.speech
+    )
 
 
 def simulate_recorders(archive: Archive, workers: Workers) -> None:
@@ -59,6 +63,7 @@ def _next_jobs(archive: Archive, recorder: str, condition: str) -> list[Simulate
             archive.simulated_path(recorder, condition, take),
             session.conditions[condition].level_db,
             session.conditions[condition].noise,
+            archive.takes_of(condition)[0].playback,
         )
         for take in archive.cover(condition, wanted, unheard, physical=False)
     ]

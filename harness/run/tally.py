@@ -8,6 +8,7 @@ from harness.results import DIGITAL, ClipRow, Figures, Rate, Row
 from harness.run.probing import Scores
 from harness.run.scoring import Scored
 from harness.session import Session
+from harness.storage import name_of
 from step import metrics
 
 
@@ -37,7 +38,7 @@ def _line(target: Target, cell: Scored, clip: Clip, run: Path) -> ClipRow:
         label=clip.file.label,
         status=station.ledger.status(clip_id),
         capture=station.captures.get(clip_id),
-        source=f"{clip.file.path.parent.name}/{clip.file.path.name}",
+        source=f"{name_of(clip.file.path.parent)}/{name_of(clip.file.path)}",
         reason=station.ledger.reason(clip_id),
     )
     if find := station.ledger.ok.get(clip_id) or station.ledger.damaged.get(clip_id):

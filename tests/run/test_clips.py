@@ -86,6 +86,8 @@ def test_a_folder_ignores_what_systems_leave_in_it(tmp_path):
         ("a.wav", "PCM_24", 2),
         ("a.wav", "PCM_32", 1),
         ("a.wav", "DOUBLE", 6),
+        ("a.wav", "PCM_16", 12),
+        ("a.wav", "FLOAT", 8),
         ("a.flac", "PCM_16", 2),
         ("a.aiff", "PCM_16", 1),
     ],
@@ -114,10 +116,15 @@ def test_an_unusable_clip_is_named(tmp_path, samples, message):
         read_clip(tmp_path / "bad.wav")
 
 
-@pytest.mark.parametrize("share", [0, 0.5, 0.9])
-@pytest.mark.parametrize(
-    "name", ["cut.wav", "cut.flac", "cut.aiff", "cut.mp3", "cut.ogg", "cut.caf", "cut.w64"]
-)
+CUTS = [
+    (f"cut.{suffix}", share)
+    for suffix in ("wav", "flac", "aiff", "mp3", "ogg", "caf", "w64")
+    # In an MP3, a smaller loss passes for the encoder's padding.
+    for share in (0, 0.5, 0.9 if suffix == "mp3" else 0.99)
+]
+
+
+@pytest.mark.parametrize(("name", "share"), CUTS)
 def test_a_truncated_clip_is_named(tmp_path, name, share):
     path = tmp_path / name
     soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, 48000), 16000)

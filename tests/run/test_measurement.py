@@ -1,11 +1,15 @@
 """The rules of measurement, seen from the files that a run leaves."""
 
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from harness.audio import read_wav, rms, to_db, write_wav
+from harness.cli import main
 from harness.clips import list_clips, read_clip
 from harness.lab.triggers import Sine
 from harness.plan import Memory, make_plan
@@ -142,3 +146,13 @@ def test_the_reference_is_split_by_speaker(project):
     held = {clip.file.speaker for clip in target.reference if clip.clip_id in target.held_out}
     fitted = {clip.file.speaker for clip in target.reference if clip.clip_id not in target.held_out}
     assert held and fitted and held.isdisjoint(fitted)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems hold only Unicode names")
+def test_names_that_are_not_unicode_or_that_the_terminal_lacks_stop_nothing(project):
+    clip = next((project.folder / "test" / "yes").iterdir())
+    clip.rename(clip.with_name(os.fsdecode("café.flac".encode("cp1252"))))
+    project.session["targets"] = {"日本": project.target}
+    command = ["run", str(project.write()), "--out", str(project.out)]
+    assert CliRunner(charset="cp1252").invoke(main, command, catch_exceptions=False).exit_code == 0
+    assert "yes/caf\ufffd.flac" in {clip.source for clip in project.clips("wire")}

@@ -110,6 +110,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
         ("seed:\N{NO-BREAK SPACE}1\ntargets: {}".encode(), "no-break spaces"),
         (b"", "is empty"),
         (b"- a list", "needs keys and values"),
+        (b"seed:\ntargets: {}", "seed: this is empty"),
         (b"seed: 1", "add the key `targets`"),
         ("# café".encode("cp1252"), "Save it as UTF-8"),
         (LAUGHS.encode(), "more than 100,000 values"),

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.audio import Audio, read_wav, rms, to_db, write_wav
+from harness.clips import read_clip
 from harness.errors import Incomplete, InputError
 from harness.run.folder import RunFolder
 
@@ -132,3 +134,14 @@ def test_a_capture_that_a_power_cut_emptied_is_named_and_cut_again(project):
         project.run(fresh=True)
     capture.unlink()
     assert project.run() == first
+
+
+def test_faint_clips_that_are_added_later_meet_the_same_simulated_noise(project):
+    project.session["recorders"]["wire"] = {"simulate": {"snr_db": 40}}
+    project.run()
+    audio = read_clip(project.spare("test", "yes")[-1])
+    write_wav(project.folder / "test" / "yes" / "faint.wav", Audio(audio.samples / 10, audio.sample_rate))
+    project.run()
+    recordings = [read_wav(path).samples for path in sorted((project.out / "recordings" / "wire").iterdir())]
+    first, later = (to_db(rms(samples[-2000:])) for samples in recordings)
+    assert later == pytest.approx(first, abs=3)

@@ -122,7 +122,7 @@ class _Remote:
             raise InputError(
                 f"The reply of {self.spec.name} {problem}. Set `label_path` to where the label is."
             )
-        raise Incomplete(f"A reply of {self.spec.name} {problem}. Run the same command to resume.")
+        raise Incomplete(f"A reply of {self.spec.name} {problem}.")
 
 
 def _find(reply: Any, label_path: str | None) -> Any:
