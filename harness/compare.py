@@ -11,10 +11,10 @@ from pathlib import Path
 
 from scipy import stats
 
+from harness import wording
 from harness.errors import InputError
 from harness.gate.odds import false_alarm_counts
 from harness.gate.outputs import markdown_list, markdown_text, write_junit
-from harness.report import wording
 from harness.results import ClipRow, Row, Verdict, read_clips, read_results
 from harness.storage import write_text
 

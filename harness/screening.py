@@ -15,10 +15,10 @@ from harness.errors import InputError
 from harness.models import ModelSpec, open_model
 from harness.models.model import Model
 from harness.models.waveforms import Waveforms
-from harness.report.wording import percent
 from harness.storage import replacing
 from harness.tables import write_csv
 from harness.terminal import console, say, track, warn
+from harness.wording import percent
 from step import Detector
 from step.threshold import split
 

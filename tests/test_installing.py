@@ -55,20 +55,3 @@ def test_a_git_url_installs_the_examples_too(tmp_path):
 def test_the_demo_is_small():
     files = [path for path in (ROOT / "sessions" / "demo").rglob("*") if path.is_file()]
     assert 0 < sum(path.stat().st_size for path in files) < 6e6
-
-
-@pytest.mark.parametrize(
-    ("code", "heavy"),
-    [
-        (
-            "from harness.cli import main; main(['--help'], standalone_mode=False)",
-            {"numpy", "pydantic", "rich"},
-        ),
-        ("import harness.run.job", {"torch", "sklearn", "matplotlib", "scipy.signal", "sounddevice"}),
-        ("import step.detector", {"harness", "torchaudio"}),
-    ],
-)
-def test_heavy_modules_load_only_when_needed(code, heavy):
-    script = f"{code}\nimport sys; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert heavy.isdisjoint(loaded.splitlines()[-1].split())

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from harness.report import wording
+from harness import wording
 from harness.results import Rate, Results, Row, Verdict
 from harness.schema import Spec, suggest
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness.report import wording
+from harness import wording
 from harness.results import Results, Verdict
 from harness.storage import write_text
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.report import wording
+from harness import wording
 from harness.results import DIGITAL, Results, Row
 
 

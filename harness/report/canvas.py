@@ -18,7 +18,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from harness.report import wording
+from harness import wording
 from harness.results import DIGITAL
 from harness.storage import replacing
 

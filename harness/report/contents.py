@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.report import wording
+from harness import wording
 from harness.report.table import Cell, Number, Table
 from harness.results import DIGITAL, Health, Results, Row
 

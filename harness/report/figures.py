@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from matplotlib.figure import Figure
 
-from harness.report import canvas, grid, rate_figures, score_figures, wording
+from harness import wording
+from harness.report import canvas, grid, rate_figures, score_figures
 from harness.results import ClipRow, Results, Row
 from harness.storage import slug
 

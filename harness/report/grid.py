@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from harness.report import canvas, contents, rate_figures, wording
+from harness import wording
+from harness.report import canvas, contents, rate_figures
 from harness.report.table import Cell, Table
 from harness.results import DIGITAL, Results, Row
 

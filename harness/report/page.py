@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from harness.report import contents, examples, grid, manifest, wording
+from harness import wording
+from harness.report import contents, examples, grid, manifest
 from harness.report.answer import answer
 from harness.report.figures import draw_figures
 from harness.report.table import Number, Table

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from harness.report import canvas, wording
+from harness import wording
+from harness.report import canvas
 from harness.results import Rate, Row
 
 MAX_BARS_SIDE_BY_SIDE = 12

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from harness.report import canvas, wording
+from harness import wording
+from harness.report import canvas
 from harness.results import Row
 from step.metrics import roc
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.report import wording
+from harness import wording
 from harness.results import Rate
 from harness.storage import write_text
 from harness.tables import write_csv

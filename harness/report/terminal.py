@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from harness.report import wording
+from harness import wording
 from harness.results import Rate, Results, Row
 from harness.terminal import console, say, warn
 

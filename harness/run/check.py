@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import gate
+from harness import gate, wording
 from harness.plan import Memory, Plan, Target, blaming, make_plan
-from harness.report import wording
 from harness.run.targets import try_models
 from harness.run.workers import Workers
 from harness.takes import estimate_duration_s

@@ -7,10 +7,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import gate
+from harness import gate, wording
 from harness.errors import STOPS, HarnessError, as_incomplete
 from harness.plan import Plan, make_plan
-from harness.report import wording
 from harness.results import ClipRow, Results
 from harness.run import outcome, probing, workers
 from harness.run.archive import Archive

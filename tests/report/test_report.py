@@ -5,7 +5,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 from rich.console import Console
 
-from harness.report import contents, grid, wording, write_report
+from harness import wording
+from harness.report import contents, grid, write_report
 from harness.report.answer import answer
 from harness.report.examples import choose
 from harness.report.table import latex_text

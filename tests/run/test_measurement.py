@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from harness import wording
 from harness.audio import read_wav, rms, to_db, write_wav
 from harness.cli import main
 from harness.clips import list_clips, read_clip
 from harness.lab.triggers import Sine
 from harness.plan import Memory, make_plan
-from harness.report import wording
 from harness.results import source_path
 
 
