@@ -5,12 +5,14 @@
 The gap before each marker varies with the take's code, so no stretch of a take fits at another place.
 """
 
+import errno
 import json
 import math
 import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -132,6 +134,27 @@ def estimate_duration_s(
     return takes * _frame_s() + sum(_slot_s(duration_s, tail_s) for duration_s in durations_s)
 
 
+@contextmanager
+def writing_wav(path: Path, sample_rate: int) -> Iterator[soundfile.SoundFile]:
+    """A playback or a recording of one, written in parts. A full disk raises `OSError`."""
+    try:
+        with soundfile.SoundFile(path, "w+", sample_rate, 1, "FLOAT") as file:
+            yield file
+    except soundfile.LibsndfileError as error:
+        raise OSError(errno.EIO, "Writing failed, perhaps on a full disk", str(path)) from error
+
+
+@contextmanager
+def reading_playback(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except soundfile.LibsndfileError as error:
+        raise InputError(
+            f"{path} cannot be read, and its take cannot be simulated or aligned without it. "
+            "Restore it, or start a new run with --out."
+        ) from error
+
+
 def _slot_s(duration_s: float, tail_s: float, jitter_s: float = MAX_JITTER_S / 2) -> float:
     return jitter_s + markers.MARKER_S + GUARD_S + duration_s + tail_s + GAP_S
 
@@ -185,7 +208,7 @@ def _write_take(
     slots: list[Slot] = []
     marker_starts: list[int] = []
     loudness = _Loudness(sample_rate)
-    with soundfile.SoundFile(path, "w+", sample_rate, 1, "FLOAT") as playback:
+    with writing_wav(path, sample_rate) as playback:
 
         def pause(seconds: float) -> None:
             playback.write(np.zeros(to_samples(seconds, sample_rate), np.float32))

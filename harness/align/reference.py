@@ -12,8 +12,7 @@ from harness import markers
 from harness.align import dsp
 from harness.align.dsp import RATE
 from harness.audio import Samples, to_gain
-from harness.errors import InputError
-from harness.takes import Take
+from harness.takes import Take, reading_playback
 
 MAX_CELL_S = 0.5
 
@@ -55,12 +54,7 @@ class Reference:
 
 def _read(take: Take) -> Samples:
     resampler = soxr.ResampleStream(take.sample_rate, RATE, 1, quality="MQ")
-    try:
+    with reading_playback(take.playback):
         blocks = soundfile.blocks(take.playback, 1 << 17, dtype="float32")
         parts = [resampler.resample_chunk(block) for block in blocks]
-    except soundfile.LibsndfileError as error:
-        raise InputError(
-            f"{take.playback} cannot be read, and a recording of it cannot be aligned without it. "
-            "Restore it, or start a new run with --out."
-        ) from error
     return np.concatenate([*parts, resampler.resample_chunk(np.zeros(0, np.float32), last=True)])

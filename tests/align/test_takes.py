@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from harness import markers
+from harness.align import align
 from harness.audio import Audio, read_wav, rms, to_db, to_gain
 from harness.errors import InputError
+from harness.rig.simulated import SimulateSpec, simulate
 from harness.takes import Source, estimate_duration_s, load_takes, write_takes
 
 
@@ -76,6 +78,29 @@ def test_an_interrupted_take_is_absent(studio, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_takes(tmp_path, sources, condition="default", sample_rate=16000, gain_db=-6, max_duration_s=7.5)
     assert [path.name for path in tmp_path.iterdir()] == ["take-001"]
+
+
+def test_a_full_disk_is_an_os_error_and_leaves_nothing(studio, take, tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="full disk"):
+            studio.takes(3, tmp_path)
+        with pytest.raises(OSError, match="full disk"):
+            simulate(take.playback, SimulateSpec(), 0, tmp_path / "heard.wav")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_deleted_playback_is_named(studio):
+    (take,) = studio.takes(1)
+    recording = studio.record(take)
+    take.playback.unlink()
+    for needs_it in (lambda: studio.record(take), lambda: align(recording.path, [take])):
+        with pytest.raises(InputError, match=r"playback\.wav cannot be read"):
+            needs_it()
 
 
 def test_a_newer_or_broken_take_is_refused(studio, tmp_path):

@@ -21,6 +21,7 @@ from harness.rig.simulated.spec import SimulateSpec
 from harness.rig.simulated.truth import Truth
 from harness.rig.specs import NoiseSpec
 from harness.storage import replacing, seed_of
+from harness.takes import reading_playback, writing_wav
 
 
 def air_response(spec: SimulateSpec, sample_rate: int) -> Response:
@@ -51,14 +52,16 @@ def record(
         """A generator for each purpose, so that adding dropouts leaves the noise as it was."""
         return np.random.default_rng(seed_of(seed, purpose))
 
-    source = soundfile.info(playback)
+    with reading_playback(playback):
+        source = soundfile.info(playback)
     sample_rate = spec.sample_rate or source.samplerate
     true_rate = sample_rate * (1 + (spec.drift_ppm or 0) * 1e-6)
     air = air_response(spec, source.samplerate).scaled(to_gain(spec.gain_db or 0) * (spec.polarity or 1))
 
     # The noise and the recorder's thresholds are set for the speech as it would be at the room's own
     # distance and full level. Moving away or turning down leaves them where they are.
-    spectrum = measure_spectrum(_read(take), soundfile.info(take).samplerate)
+    with reading_playback(take):
+        spectrum = measure_spectrum(_read(take), soundfile.info(take).samplerate)
     at_own_distance = air_response(spec.model_copy(update={"distance_m": None}), source.samplerate)
     speech = spectrum.active_rms(sample_rate / 2, at_own_distance) * to_gain((spec.gain_db or 0) - level_db)
 
@@ -87,7 +90,7 @@ def record(
     if spec.codec in transport.CODECS:
         blocks = transport.coded(blocks, sample_rate, spec.codec, spec.bitrate_kbps)
 
-    with replacing(out) as partial, soundfile.SoundFile(partial, "w", sample_rate, 1, "FLOAT") as file:
+    with replacing(out) as partial, writing_wav(partial, sample_rate) as file:
         for block in stream.in_blocks_of(blocks, BLOCK):
             file.write(block)
     return Truth(offset_s, spec.drift_ppm or 0.0, spec.polarity or 1, sample_rate, snr_db, tuple(faults))
