@@ -1,6 +1,6 @@
 """`harness run` on real PortAudio in the tests' virtual room. Linux only, and in real time.
 
-python -m benchmarks.recording faults | agreement [--busy] [--seed N] | memory [--takes N] [--clips N]
+python -m benchmarks.recording faults | agreement | memory
 """
 
 import contextlib
@@ -73,13 +73,18 @@ def faults() -> None:
 @main.command()
 @click.option("--busy", is_flag=True, help="Keep every core spinning, at the run's own priority.")
 @click.option("--seed", default=0, help="Draws other clips.")
-def agreement(busy: bool, seed: int) -> None:
+@click.option(
+    "--speech", type=click.Path(exists=True, resolve_path=True), help="Clips to use, not the demo's."
+)
+def agreement(busy: bool, seed: int, speech: str | None) -> None:
     """How many clips get the same label at 48, 44.1 and 16 kHz as with no air, and their time in the room."""
     with session(scenes.THREE_RATES, clean=50, triggered=20) as (_, afternoon):
         afternoon.session |= {
             "seed": seed,
             "detectors": {"step": {"false_alarm_rate": 0.2, "max_queries": 2}},
         }
+        if speech:
+            afternoon.target["reference"]["clips"] = afternoon.target["clean"]["clips"] = speech
         run = afternoon.start()
         run.says("Sound check")
         with contextlib.ExitStack() as spinners:
@@ -91,7 +96,7 @@ def agreement(busy: bool, seed: int) -> None:
             beside_s = time.monotonic() - began - take.duration_s
         print(f"exit {run.finish()}", *re.findall(r".* has \d+ of .*", run.output), sep="\n")
         report_agreement(afternoon)
-    slots = take.slots
+        slots = take.slots
     print(f"{(slots[-1].start_s - slots[0].start_s) / (len(slots) - 1):.3f} s from one clip to the next")
     print(f"{take.duration_s / len(slots):.3f} s of playback for each of {len(slots)} clips")
     print(f"{beside_s:.1f} s more for the sound check, opening the devices and aligning")

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -18,12 +19,27 @@ from harness.rig.attached.playback import Playback, block_peaks, load_noise, sha
 from harness.rig.attached.streams import Input, Output
 from harness.rig.browser.phones import PHONE_SAMPLE_RATE, Phones
 from harness.rig.display import REFRESH_S, Display, clock
-from harness.rig.recording import CLIPPING_DB, SAMPLE_BYTES, Reading
+from harness.rig.recording import CLIPPING_DB, SAMPLE_BYTES, Reading, never
 from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec, NoiseSpec
 from harness.terminal import say, warn
 
 CHECK_BELOW_CEILING_DB = 12
 OUT_OF_BAND_SHARE = 0.5
+CURE = "Cure this, then run the same command:"
+CHECK_FAILED = f"The sound check failed. {CURE}"
+NONE_LEFT = f"No recorder is left, so playback stopped. What was recorded is kept. {CURE}"
+
+
+@dataclass(frozen=True)
+class _Job:
+    """Who records one playback, and where. A take carries on without a recorder, and a check does not."""
+
+    recorders: list[str]
+    folder: Path
+    stem: str
+    title: str
+    then_s: float = 0.0
+    is_check: bool = False
 
 
 def check_devices(
@@ -95,16 +111,14 @@ class LiveRig:
         with tempfile.TemporaryDirectory() as temporary:
             path = Path(temporary, ".check.wav")
             write_wav(path, sound_check.check_sound(peak_db))
-            sound = Playback(path, self._output, ceiling_db)
-            files = self._perform(sound, Path(temporary), "check", "Sound check", recorders)
+            job = _Job(recorders, Path(temporary), "check", "Sound check", is_check=True)
+            files = self._perform(Playback(path, self._output, ceiling_db), job)
             findings = {name: sound_check.examine(_joined(paths)) for name, paths in files.items() if paths}
         where = f"`{self._output.device.name}` channel {self.loudspeaker.channel}"
         faults = sound_check.faults(findings, where)
-        down = {name: "nothing arrived" for name in files if name not in findings} | self.lost
-        faults += [f"`{name}` does not record: {why}." for name, why in down.items()]
+        faults += [f"Nothing arrived from `{name}`." for name in files if name not in findings]
         if faults:
-            listed = "".join(f"\n  {fault}" for fault in faults)
-            raise Incomplete(f"The sound check failed. Cure this, then run the same command:{listed}")
+            raise Incomplete("\n  ".join([CHECK_FAILED, *faults]))
         for name, finding in findings.items():
             say(f"  {name}: peak {finding.peak_db:.0f} dBFS, SNR {finding.snr_db:.0f} dB")
             if finding.snr_db is not None and finding.snr_db < sound_check.LOW_SNR_DB:
@@ -128,7 +142,9 @@ class LiveRig:
         """
         prepared = Playback(playback, self._output, self.loudspeaker.ceiling_db, noise)
         self._check_disk(prepared.duration_s)
-        return self._perform(prepared, self.recordings, stem, title or stem, self._recorders(only), then_s)
+        return self._perform(
+            prepared, _Job(self._recorders(only), self.recordings, stem, title or stem, then_s)
+        )
 
     def _recorders(self, only: Collection[str] | None) -> list[str]:
         return [name for name in (*self.microphones, *self.phones.names) if only is None or name in only]
@@ -143,30 +159,22 @@ class LiveRig:
                 f"and {free / 1e6:.1f} MB is free. Free some space, then run the same command."
             )
 
-    def _perform(
-        self,
-        playback: Playback,
-        folder: Path,
-        stem: str,
-        title: str,
-        recorders: list[str],
-        then_s: float = 0.0,
-    ) -> dict[str, list[Path]]:
+    def _perform(self, playback: Playback, job: _Job) -> dict[str, list[Path]]:
         with ExitStack() as streams:
             output = Output(playback)
             streams.callback(output.process.close)
             output.wait_until_running()
             inputs = []
-            routes = [route.only(recorders) for route in self._inputs]
+            routes = [route.only(job.recorders) for route in self._inputs]
             # One at a time: listing ALSA's devices opens each of them, which hides it from another process.
             for route in (route for route in routes if route.channels):
-                inputs.append(streams.enter_context(closing(Input(route, folder, stem))))
+                inputs.append(streams.enter_context(closing(Input(route, job.folder, job.stem))))
                 inputs[-1].process.wait_for("opened", meanwhile=output.check)
             streams.callback(self.phones.abandon)
-            self.phones.start(folder, stem, title, recorders, alone=not inputs)
+            self.phones.start(job.folder, job.stem, job.title, job.recorders, alone=not inputs)
             for each in inputs:
                 each.process.wait_for("callbacks", meanwhile=output.check)
-            self._follow(output, inputs, title, then_s)
+            self._follow(output, inputs, job)
             output.process.close()
             for each in inputs:
                 each.close()
@@ -182,28 +190,27 @@ class LiveRig:
             name: [file.path] if file.path else [] for each in inputs for name, file in each.files.items()
         }
 
-    def _follow(self, output: Output, inputs: Sequence[Input], title: str, then_s: float) -> None:
+    def _follow(self, output: Output, inputs: Sequence[Input], job: _Job) -> None:
         """Play to the end, watching every device."""
         total_s, started = output.playback.duration_s, False
         problems: dict[str, str | None] = {}
+        # The sound check has more to say about silence than that it is silent.
+        had_sound = never if job.is_check else output.had_sound
         with Display() as display:
             while output.position_s < total_s:
                 output.check()
-                readings = [reading for each in inputs for reading in each.readings(output.had_sound)]
-                readings += self.phones.readings(output.had_sound)
+                readings = [reading for each in inputs for reading in each.readings(had_sound)]
+                readings += self.phones.readings(had_sound)
                 self.lost = {r.recorder: r.problem for r in readings if r.lost and r.problem}
-                if readings and len(self.lost) == len(readings):
+                if self.lost and (job.is_check or len(self.lost) == len(readings)):
                     listed = "".join(f"\n  `{name}`: {why}." for name, why in self.lost.items())
-                    raise Incomplete(
-                        "No recorder is left, so playback stopped. What was recorded is kept. "
-                        f"Cure this, then run the same command:{listed}"
-                    )
+                    raise Incomplete(f"{CHECK_FAILED if job.is_check else NONE_LEFT}{listed}")
                 _report_changes(readings, problems)
                 if not started:
-                    say(f"{title}: playing {clock(total_s)} on `{self._output.device.name}`.")
+                    say(f"{job.title}: playing {clock(total_s)} on `{self._output.device.name}`.")
                     output.start()
                     started = True
-                display.show_take(title, output.position_s, total_s, then_s, readings)
+                display.show_take(job.title, output.position_s, total_s, job.then_s, readings)
                 time.sleep(REFRESH_S)
 
 

@@ -5,6 +5,7 @@ import os
 import time
 import wave
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +13,22 @@ from typing import BinaryIO
 
 import numpy as np
 
-from harness.audio import Samples, to_db
+from harness.audio import Samples, to_db, to_gain
 from harness.errors import Incomplete
 
 SAMPLE_BYTES = 3
 FULL_SCALE = 2 ** (8 * SAMPLE_BYTES - 1)
 CLIPPING_DB = -0.1
 HOLD_S = 0.6
-MUTED = "it records only zeros, so it is muted or the loudspeaker is"
+HISS_DB, HISS_DROP_DB = -70, -40  # a mute button or a pulled cable can leave hiss instead of zeros
+MUTED = "it records only silence, so it is muted or the loudspeaker is"
+
+HadSound = Callable[[float], bool]
+"""Whether a recorder that has been silent for this many seconds must be deaf."""
+
+
+def never(silent_s: float) -> bool:
+    return False
 
 
 @dataclass(frozen=True)
@@ -43,12 +52,12 @@ class Meter:
     def add(self, peak: float) -> None:
         self._recent.append((time.monotonic(), peak))
         self.highest = max(self.highest, peak)
-        if peak > 0:
+        if peak > min(to_gain(HISS_DB), self.highest * to_gain(HISS_DROP_DB)):
             self._sounded_at = time.monotonic()
 
     @property
     def silent_s(self) -> float:
-        """For how long it has had nothing but zeros."""
+        """For how long it has had nothing but zeros, or hiss far below what it heard before."""
         return time.monotonic() - self._sounded_at
 
     @property

@@ -125,6 +125,15 @@ class Run:
         return self.process.returncode
 
 
+def descendants(command):
+    """The processes under this one with `command` in their command line."""
+    family = psutil.Process().children(recursive=True)
+    everyone = psutil.process_iter(["cmdline"], ad_value=[])  # which skips those that end meanwhile
+    return [
+        process for process in everyone if process in family and command in " ".join(process.info["cmdline"])
+    ]
+
+
 def _is_alive(process):
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

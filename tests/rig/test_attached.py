@@ -1,16 +1,21 @@
 """The rig alone, on real PortAudio. test_faults.py has the faults that end a whole run."""
 
 import signal
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 import soundfile
 
+from harness.align import align
 from harness.audio import Audio, read_audio, rms, to_db, write_wav
 from harness.errors import Incomplete, InputError
-from harness.rig.recording import RecordingFile
+from harness.rig.recording import Meter, RecordingFile
 from harness.rig.specs import NoiseSpec
+from harness.takes import Source, write_takes
+from tests.rig.afternoon import descendants
 from tests.rig.listening import likeness
 from tests.rig.virtual_room import MICROPHONES
 
@@ -18,7 +23,7 @@ from tests.rig.virtual_room import MICROPHONES
 @pytest.fixture(autouse=True)
 def no_worker_is_left():
     yield
-    assert not [child for child in psutil.Process().children() if "worker.py" in " ".join(child.cmdline())]
+    assert not descendants("attached/worker.py")
 
 
 def test_every_microphone_gets_the_whole_sound_at_its_own_rate(room, make_rig, make_sound):
@@ -33,6 +38,18 @@ def test_every_microphone_gets_the_whole_sound_at_its_own_rate(room, make_rig, m
         heard = read_audio(path)
         onset_s = np.argmax(np.abs(heard.samples) > 0.01) / rate
         assert 0 < onset_s - rig.handed_over_s[name] < 1  # the round trip, which the buffers bound
+
+
+def test_a_fast_clock_is_measured(room, make_rig, make_sound, tmp_path):
+    sources = [
+        Source(name, name, 1, partial(read_audio, make_sound(1, name=f"{name}.wav"))) for name in ("a", "bb")
+    ]
+    takes = write_takes(tmp_path / "takes", sources, condition="", sample_rate=48_000, gain_db=0)
+    with make_rig(fast={"device": "mic_48", "sample_rate": 48_005}) as rig:
+        (path,) = rig.play(takes[0].playback, "take")["fast"]
+    write_wav(path, Audio(read_audio(path).samples, 48_000))  # the rate that such a device would claim
+    (hearing,) = align(path, takes).hearings
+    assert hearing.drift_ppm == pytest.approx(104, abs=5)
 
 
 def test_channels_stay_apart_with_noise_on_the_second(room, make_rig, make_sound):
@@ -62,7 +79,7 @@ def test_the_rest_carry_on_when_microphones_fail(room, make_rig, make_sound, onc
         assert set(rig.lost) == {"unplugged", "suspended", "muted"}
         assert likeness(files["good"][0], sound)[0] > 0.99
         assert read_audio(files["unplugged"][0]).duration_s > 0.2
-        assert "`muted` is down: it records only zeros" in capsys.readouterr().out
+        assert "`muted` is down: it records only silence" in capsys.readouterr().out
 
         with pytest.raises(Incomplete, match="`unplugged`: it is unplugged"):
             rig.play(sound, "retake", only=["unplugged"])
@@ -90,7 +107,7 @@ def test_a_server_that_is_already_frozen_is_reported(room, make_rig, monkeypatch
 
 def test_a_disk_too_full_for_the_take_stops_it_before_it_starts(room, make_rig, make_sound, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda path: psutil.disk_usage("/")._replace(free=100_000))
-    with make_rig(a="mic_48") as rig, pytest.raises(Incomplete, match=r"need 0\.8 MB .* 0\.1 MB is free"):
+    with make_rig(a="mic_48") as rig, pytest.raises(Incomplete, match=r"need 0\.9 MB .* 0\.1 MB is free"):
         rig.play(make_sound(5), "take")
 
 
@@ -104,6 +121,19 @@ def test_a_rate_that_erases_a_trigger_is_refused_unless_the_session_states_it(
     with make_rig({"sample_rate": 48_000}) as rig:
         rig.check_band(path)
     assert "removes most of some sounds" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "silent_s"), [(0, 0, 9), (0.1, 0, 9), (0.1, 1e-4, 9), (1, 1e-3, 0), (1e-3, 1e-4, 0)]
+)
+def test_hiss_after_sound_is_silence_and_a_faint_microphone_is_not(monkeypatch, before, after, silent_s):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("harness.rig.recording.time", clock)
+    meter = Meter()
+    meter.add(before)
+    clock.monotonic = lambda: 9
+    meter.add(after)
+    assert meter.silent_s == silent_s
 
 
 def test_a_recording_can_be_read_before_it_is_closed(tmp_path):

@@ -5,11 +5,11 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 
 from harness.audio import read_audio
 from harness.errors import Incomplete
+from tests.rig.afternoon import descendants
 from tests.rig.listening import likeness
 
 NAME = "Ann's <b>phone"
@@ -34,6 +34,7 @@ def rig(page, make_rig, background, capture):
     rig = make_rig(phones=[NAME], browser={"max_upload_mb": 0.5})
     entering = background(rig.__enter__)
     while not rig.phones.urls:
+        assert not entering.done(), entering.exception()
         page.wait_for_timeout(20)
     page.goto(rig.phones.urls[NAME])
     page.click("#start")
@@ -43,7 +44,7 @@ def rig(page, make_rig, background, capture):
 
 
 def stall_the_page(seconds):
-    renderers = [p for p in psutil.Process().children(recursive=True) if "=renderer" in " ".join(p.cmdline())]
+    renderers = descendants("=renderer")
     assert renderers
     for renderer in renderers:
         renderer.suspend()
@@ -68,9 +69,7 @@ def test_a_gap_in_the_wifi_past_the_end_of_a_take_loses_nothing(page, rig, make_
     assert likeness(path, sound) == pytest.approx((1, 1), abs=0.03)
     settings = json.loads((path.parent / ".take.json").read_text())["settings"]
     assert settings["capture"] == capture
-    assert [settings[key] for key in ("echoCancellation", "noiseSuppression", "autoGainControl")] == [
-        False
-    ] * 3
+    assert {settings[key] for key in ("echoCancellation", "noiseSuppression", "autoGainControl")} == {False}
 
 
 def test_uploads_are_sent_or_refused_and_a_closed_page_ends_the_take(page, rig, make_sound, background):

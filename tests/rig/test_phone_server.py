@@ -102,9 +102,7 @@ def test_a_wrong_token_gets_nothing(client, make_sound, tmp_path, token):
 
 
 def test_only_the_page_is_served(client, make_sound):
-    name = client.post("upload", params={"name": "memo.wav"}, content=make_sound(1).read_bytes()).json()[
-        "stored"
-    ]
+    name = client.post("upload", content=make_sound(1).read_bytes()).json()["stored"]
     assert client.get("about").json()["name"] == "pixel"
     assert client.get("").headers["Referrer-Policy"] == "no-referrer"
     for path in (name, "..%2Fserver.py", "page/index.html"):

@@ -47,7 +47,8 @@ def test_other_loud_sound_is_not_taken_for_it(seed):
     assert examine(recording(other)).snr_db is None
 
 
-def test_each_bad_recorder_is_named_with_its_cure(room, make_rig, make_sound):
+def test_each_bad_recorder_is_named_with_its_cure(room, make_rig, monkeypatch):
+    monkeypatch.setattr("harness.rig.attached.streams.MUTED_AFTER_S", 0)  # which must not cut the check short
     room.pactl("set-source-mute", "mic_44", 1)
     room.pactl("set-source-volume", "mic_16", "400%")
     with make_rig(good="mic_48", muted="mic_44", hot="mic_16") as rig, pytest.raises(Incomplete) as error:
@@ -56,6 +57,14 @@ def test_each_bad_recorder_is_named_with_its_cure(room, make_rig, make_sound):
     assert "Privacy & Security > Microphone" in str(error.value)
     assert "`hot` clips" in str(error.value)
     assert "`good`" not in str(error.value)
+
+
+def test_an_unplugged_recorder_fails_it_before_any_sound(room, make_rig, capsys):
+    with make_rig(good="mic_48", gone="mic_44") as rig:
+        room.unplug("mic_44")
+        with pytest.raises(Incomplete, match=r"sound check failed.*\n  `gone`: it is unplugged"):
+            rig.sound_check()
+    assert "playing" not in capsys.readouterr().out
 
 
 def test_the_wrong_loudspeaker_is_found_in_a_noisy_room(room, make_rig, make_sound):

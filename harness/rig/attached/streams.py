@@ -1,6 +1,5 @@
 """One long stream for each device, for the length of a take."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from harness.errors import Incomplete
 from harness.rig.attached.devices import Route
 from harness.rig.attached.playback import Playback
 from harness.rig.attached.process import WorkerProcess
-from harness.rig.recording import MUTED, Meter, Reading, RecordingFile
+from harness.rig.recording import MUTED, HadSound, Meter, Reading, RecordingFile, never
 
 MUTED_AFTER_S = 5.0
 MUTED_AUDIBLE_S = 1.5
@@ -42,7 +41,7 @@ class Output:
         return self.process.status["played"] / self.playback.route.sample_rate
 
     def had_sound(self, last_s: float) -> bool:
-        """Whether a microphone that gave only zeros for the last `last_s` must be deaf."""
+        """Whether a microphone that was silent for the last `last_s` must be deaf."""
         audible_s = self.playback.audible_s(self.position_s - last_s, self.position_s - IN_FLIGHT_S)
         return last_s > MUTED_AFTER_S and audible_s >= MUTED_AUDIBLE_S
 
@@ -59,7 +58,7 @@ class Input:
         self._fault: str | None = None
         self.process = WorkerProcess(route.job(), self._receive)
 
-    def readings(self, had_sound: Callable[[float], bool] = lambda _: False) -> list[Reading]:
+    def readings(self, had_sound: HadSound = never) -> list[Reading]:
         """Each microphone's state. A device that failed is released, and its files are closed."""
         if not self._fault and (fault := self.process.fault()):
             self._fault = fault

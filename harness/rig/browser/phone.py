@@ -9,7 +9,6 @@ import json
 import secrets
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +17,7 @@ import numpy as np
 from pydantic import BaseModel, Field, StringConstraints
 
 from harness.errors import HarnessError
-from harness.rig.recording import MUTED, Meter, Reading, RecordingFile
+from harness.rig.recording import MUTED, HadSound, Meter, Reading, RecordingFile, never
 from harness.storage import write_text
 
 FORMAT = 1
@@ -91,7 +90,7 @@ class Phone:
         """What the browser left on although the page asked it not to."""
         return [key for key in PROCESSING if self.settings.get(key)]
 
-    def reading(self, wait_s: float, had_sound: Callable[[float], bool] = lambda _: False) -> Reading:
+    def reading(self, wait_s: float, had_sound: HadSound = never) -> Reading:
         if self._failure:
             raise self._failure
         level_db = self._meter.level_db
@@ -142,9 +141,8 @@ class Phone:
         file, samples = cue.parts[report.part], np.frombuffer(body, "<f4")
         if report.offset > file.frames:
             return file.frames
-        if (
-            report.offset + len(samples)
-        ) / file.sample_rate > time.monotonic() - cue.began_at + CLOCK_SLACK_S:
+        end_s = (report.offset + len(samples)) / file.sample_rate
+        if end_s > time.monotonic() - cue.began_at + CLOCK_SLACK_S:
             raise Refused("That is more audio than there was time to record.")
         is_new = file.path is None
         try:

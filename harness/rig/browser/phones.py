@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.errors import Incomplete, import_extra
 from harness.rig.browser.phone import OFFLINE_S, Cue, Phone
-from harness.rig.recording import Reading
+from harness.rig.recording import HadSound, Reading
 from harness.rig.specs import BrowserSettings
 from harness.terminal import console, say, warn
 
@@ -61,7 +61,7 @@ class Phones:
             if not _wait(lambda: any(recording()), self.settings.wait_s):
                 raise Incomplete("No phone answered, so nothing was played. Run the same command again.")
 
-    def readings(self, had_sound: Callable[[float], bool]) -> list[Reading]:
+    def readings(self, had_sound: HadSound) -> list[Reading]:
         return [phone.reading(self.settings.wait_s, had_sound) for phone in self._phones if phone.cue]
 
     def finish(self) -> dict[str, list[Path]]:
