@@ -1,7 +1,7 @@
 """Word error rate and false alarms of openai/whisper-tiny on LibriSpeech sentences, through a measured room.
 
-Whisper pads each query to 30 s, which takes a CPU core over half a second, so the defaults are small.
-With a GPU, try: --reference 50 --clean 50 --false-alarm-rate 0.05 --max-queries 27 --dtype float32
+Whisper pads each query to 30 s, which takes a CPU core about half a second, so the detector gets few queries.
+With a GPU, try: --max-queries 27 --dtype float32
 
     OTA_HARNESS_DATA=... python benchmarks/speech_to_text.py --out runs/speech-to-text
 """
@@ -11,7 +11,6 @@ import os
 import random
 from pathlib import Path
 
-import soundfile
 import yaml
 
 from harness import run_session
@@ -19,26 +18,24 @@ from harness.report.terminal import print_table
 from harness.tables import read_csv, write_csv
 
 
-def shortest_sentences(folder, count):
-    rows = [{"path": folder / row["path"], "label": row["text"]} for row in read_csv(folder / "clips.csv")]
-    return sorted(rows, key=lambda row: soundfile.info(row["path"]).duration)[:count]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--reference", type=int, default=20)
-    parser.add_argument("--clean", type=int, default=30)
-    parser.add_argument("--false-alarm-rate", type=float, default=0.1)
-    parser.add_argument("--max-queries", type=int, default=5)
+    parser.add_argument("--reference", type=int, default=40)
+    parser.add_argument("--clean", type=int, default=60)
+    parser.add_argument("--false-alarm-rate", type=float, default=0.05)
+    parser.add_argument("--max-queries", type=int, default=4)
     parser.add_argument("--dtype", default="bfloat16")
     options = parser.parse_args()
     data = Path(os.environ["OTA_HARNESS_DATA"]).resolve()
 
-    sentences = shortest_sentences(data / "librispeech-sentences", options.reference + options.clean)
+    folder = data / "librispeech-sentences"
+    sentences = [
+        {"path": folder / row["path"], "label": row["text"]} for row in read_csv(folder / "clips.csv")
+    ]
     random.Random(0).shuffle(sentences)
     write_csv(options.out / "reference.csv", ["path", "label"], sentences[: options.reference])
-    write_csv(options.out / "clean.csv", ["path", "label"], sentences[options.reference :])
+    write_csv(options.out / "clean.csv", ["path", "label"], sentences[options.reference :][: options.clean])
     model = {"huggingface": "openai/whisper-tiny", "dtype": options.dtype, "transcribe": {"language": "en"}}
     room = {"room": str(data / "rooms" / "meeting_0_0_3.flac"), "snr_db": 20}
     session = {

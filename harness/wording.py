@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.results import Rate, Results, Row
+from harness.results import DIGITAL, Rate, Results, Row
 
 ROW_KEYS = ("target", "condition", "recorder", "detector", "attack")
 TITLES = {
@@ -62,6 +62,17 @@ def grouped(rows: Sequence[Row], keys: Sequence[str]) -> list[list[Row]]:
     return list(groups.values())
 
 
+def without_repeats(rows: Sequence[Row]) -> list[Row]:
+    """The rows, with `digital` once where every condition gives it the same figures."""
+    shown = []
+    for group in grouped(rows, ["target", "attack", "detector"]):
+        digital = [row.model_copy(update={"condition": "any"}) for row in group if row.recorder == DIGITAL]
+        if len(digital) > 1 and all(row == digital[0] for row in digital):
+            group = [digital[0], *(row for row in group if row.recorder != DIGITAL)]
+        shown += group
+    return shown
+
+
 def heading(row: Row) -> str:
     """What a table of recorders is about."""
     attack = f"attack {row.attack} (to \u201c{row.attack_label}\u201d)" if row.attack else "no attack"
@@ -72,7 +83,7 @@ def notes(results: Results) -> list[str]:
     """The run's notes, then each row's, once, with the rows that it concerns."""
     keys = varying(results.rows) or ["recorder"]
     concerned: dict[str, list[str]] = {}
-    for row in results.rows:
+    for row in without_repeats(results.rows):
         for note in row.notes:
             concerned.setdefault(note, []).append(row_name(row, keys))
     return results.notes + [f"{listing(names)}: {note}" for note, names in concerned.items()]

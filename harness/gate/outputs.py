@@ -69,7 +69,7 @@ def _summary(results: Results) -> str:
         *(
             [markdown_text(wording.row_name(row, keys))]
             + [wording.rate_text(getattr(row, metric)) for metric in SUMMARY_RATES]
-            for row in results.rows
+            for row in wording.without_repeats(results.rows)
         ),
     ]
     failed = [verdict for verdict in results.verdicts if not verdict.passed]

@@ -132,7 +132,7 @@ def _ranges(verdicts: dict[Coordinate, bool | None], wanted: bool) -> str:
         else ", ".join(map(_text, run))
         for run in runs
     ]
-    return ", ".join(parts) or "none tried"
+    return ", ".join(parts) or "none"
 
 
 def _is_numeric(values: Sequence[Coordinate]) -> bool:

@@ -158,7 +158,7 @@ def _measure(
     if not all(target.attacks for target in session.targets.values()):
         notes.append(wording.NO_ATTACKS)
     health = outcome.health(archive)
-    notes += [*outcome.unused_recordings(health), *outcome.copied_recordings(archive)]
+    notes += [*outcome.unused_recordings(session, health), *outcome.copied_recordings(archive)]
     results = Results(
         incomplete=outcome.unfinished(archive, stations),
         notes=list(dict.fromkeys(notes)),

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from importlib import metadata
 
-from harness.results import DIGITAL, Health, Provenance, RecorderRecord
+from harness.results import DIGITAL, Health, Provenance, RecorderKind, RecorderRecord
 from harness.run.archive import Archive, clips_in
 from harness.run.captures import Station, Stations
 from harness.run.ledger import describe_change
 from harness.run.targets import ModelFacts
 from harness.schema import describe
+from harness.session import Session
 from harness.storage import code_key, file_digest
 
 LIBRARIES = ("ota-harness", "torch", "numpy", "scipy", "scikit-learn", "av", "soxr", "pyroomacoustics")
@@ -72,13 +73,13 @@ def health(archive: Archive) -> list[Health]:
     return entries
 
 
-def unused_recordings(entries: list[Health]) -> list[str]:
+def unused_recordings(session: Session, entries: list[Health]) -> list[str]:
     return [
         f"{entry.recording} holds {entry.take}, whose condition the session no longer has."
         if entry.take
         else f"{entry.recording} is unmatched: it holds no take of this run, and nothing was cut from it."
         for entry in entries
-        if entry.condition is None
+        if entry.condition is None and not session.recorders[entry.recorder].simulate
     ]
 
 
@@ -112,13 +113,16 @@ def unfinished(archive: Archive, stations: Stations) -> list[str]:
             if request := _request_files(archive, station, shortfall):
                 reasons.append(f"{where}: {request}")
         elif shortfall:
-            cure = (
-                "Raise `playback.max_retakes` or `max_lost`."
-                if kind == "simulate"
-                else "Run again to retake them."
-            )
-            reasons.append(f"{where}: {shortfall}. {cure}")
+            reasons.append(f"{where}: {shortfall}. {_cure(kind, station)}")
     return reasons
+
+
+def _cure(kind: RecorderKind, station: Station) -> str:
+    if kind != "simulate":
+        return "Run again to retake them."
+    if station.ledger.hearing is None:
+        return "No marker can be heard in this channel. Raise its `snr_db`, or remove the condition."
+    return "Raise `playback.max_retakes` or `max_lost`."
 
 
 def _request_files(archive: Archive, station: Station, shortfall: str | None) -> str | None:

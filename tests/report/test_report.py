@@ -124,7 +124,7 @@ def test_the_reach_of_an_attack_is_read_off_the_grid(tmp_path, invent):
         success=lambda place: place["distance_m"] <= {"none": 4, "aac": 0}[place["codec"]],
     )
     lines = [list(line.values())[2:] for line in grid.reach(grid.grids(results)).rows]
-    assert lines == [["codec=none", "1 to 4", "8"], ["codec=aac", "none tried", "1 to 8"]]
+    assert lines == [["codec=none", "1 to 4", "8"], ["codec=aac", "none", "1 to 8"]]
 
 
 def test_an_attack_works_only_when_it_beats_chance(tmp_path, invent, counted):
@@ -183,3 +183,11 @@ def test_the_terminal_table_fits_and_breaks_no_name(columns, lines_a_row, tmp_pa
 )
 def test_rounding_never_claims_all_or_none(fraction, text):
     assert wording.percent(fraction) == text
+
+
+def test_digital_is_shown_once_unless_the_condition_changes_its_figures(tmp_path, invent):
+    rows = invent(tmp_path, recorders=["desk"], conditions={"near": {}, "far": {}}).rows
+    assert wording.without_repeats(rows) == rows
+    rows[2] = rows[0].model_copy(update={"condition": "far"})
+    shown = [wording.row_name(row, ["condition", "recorder"]) for row in wording.without_repeats(rows)]
+    assert shown == ["any / digital", "near / desk", "far / desk"]

@@ -156,3 +156,11 @@ def test_names_that_are_not_unicode_or_that_the_terminal_lacks_stop_nothing(proj
     command = ["run", str(project.write()), "--out", str(project.out)]
     assert CliRunner(charset="cp1252").invoke(main, command, catch_exceptions=False).exit_code == 0
     assert "yes/caf\ufffd.flac" in {clip.source for clip in project.clips("wire")}
+
+
+def test_a_channel_that_drowns_the_markers_is_named_with_its_cure(project):
+    project.session["recorders"] = {"drowned": {"simulate": {"snr_db": -30}}}
+    project.session["playback"] = {"max_retakes": 0}
+    results = project.run()
+    assert "Raise its `snr_db`" in results.incomplete[0]
+    assert (project.row("drowned").missing, results.notes) == (26, [])
