@@ -16,7 +16,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from harness.errors import InputError
-from harness.storage import replacing
+from harness.storage import damaged, replacing
 
 Samples = NDArray[np.float32]
 BIG_READS = {"max_size": "262144"}  # bytes of WAV; other formats ignore it
@@ -148,4 +148,4 @@ def read_wav(path: Path) -> Audio:
     try:
         return Audio(*soundfile.read(path, dtype="float32"))
     except soundfile.LibsndfileError as error:
-        raise InputError(f"{path} is damaged. Delete it, and run again to make it anew.") from error
+        raise damaged(path) from error

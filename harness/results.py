@@ -194,7 +194,13 @@ def write_clips(run: Path, clips: Iterable[ClipRow]) -> None:
 
 
 def read_clips(run: Path) -> list[ClipRow]:
-    return [
-        ClipRow.model_validate({column: cell for column, cell in row.items() if cell})
-        for row in read_csv(run / "clips.csv")
-    ]
+    path = run / "clips.csv"
+    try:
+        return [
+            ClipRow.model_validate({column: cell for column, cell in row.items() if cell})
+            for row in read_csv(path)
+        ]
+    except (FileNotFoundError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"{path} is missing, or was saved in another form. Run its session again to rewrite it."
+        ) from error

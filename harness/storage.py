@@ -7,11 +7,14 @@ import os
 import re
 import unicodedata
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from harness.errors import InputError
+
+T = TypeVar("T")
 
 
 def key_of(*parts: object) -> str:
@@ -61,6 +64,18 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
 def write_text(path: Path, text: str, *, durable: bool = False) -> None:
     with replacing(path, durable=durable) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
+
+
+def read_derived(path: Path, parse: Callable[[bytes], T]) -> T:
+    """Reread a file that was not `durable`, and that a power cut may therefore have emptied."""
+    try:
+        return parse(path.read_bytes())
+    except ValueError as error:
+        raise damaged(path) from error
+
+
+def damaged(derived: Path) -> InputError:
+    return InputError(f"{derived} is damaged. Delete it, and run again to make it anew.")
 
 
 def check_format(path: Path, found: int, supported: int) -> None:

@@ -19,7 +19,7 @@ from harness.run.folder import RunFolder
 from harness.run.workers import Workers
 from harness.schema import content_key
 from harness.session import Session
-from harness.storage import code_key, file_digest, key_of, name_of, replacing, slug, write_text
+from harness.storage import code_key, file_digest, key_of, name_of, read_derived, replacing, slug, write_text
 from harness.takes import Source, Take, load_takes, write_takes
 from harness.terminal import track
 
@@ -213,7 +213,7 @@ class Archive:
             return True
         if not job.out.exists():
             return False
-        heard = Heard.model_validate_json(job.out.read_bytes())
+        heard = read_derived(job.out, Heard.model_validate_json)
         codes = {take.name: take.code for take in job.takes}
         matched = heard.alignment and heard.alignment.hearings
         if not (heard.codes.items() <= codes.items() if matched else heard.codes == codes):

@@ -10,7 +10,7 @@ from harness.results import DIGITAL
 from harness.run.captures import Station, Stations
 from harness.run.probing import Detect, Fit, ModelHandle, ProbeJob, Scores, probe
 from harness.run.workers import Workers
-from harness.storage import code_key, key_of
+from harness.storage import code_key, key_of, read_derived
 
 
 @dataclass(frozen=True)
@@ -96,4 +96,4 @@ class Scorer:
 
 
 def _read(path: Path) -> Scores:
-    return Scores.model_validate_json(path.read_bytes())
+    return read_derived(path, Scores.model_validate_json)

@@ -1,9 +1,10 @@
 """Trying each model before any work, and keeping what was learnt so that a rerun need not load it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from harness.errors import InputError
 from harness.models import ModelSpec, open_model
@@ -47,19 +48,20 @@ def _try(trial: tuple[ModelSpec, list[Clip], Path]) -> ModelFacts:
     key = spec.key(memo)
     tried = key_of(key, spec.device, [clip.sound.duration_s for clip in clips], code_key("harness.models"))
     kept = memo / f"{'remote' if spec.is_remote else 'local'}-{tried}.json"
-    if not kept.exists():
-        model = open_model(spec)
-        answer, notes = model.try_out([clip.load() for clip in clips])
-        facts = ModelFacts(
-            key=key,
-            sample_rate=model.sample_rate,
-            labels=model.labels,
-            device=str(model.device),
-            answer=answer,
-            notes=notes,
-        )
-        write_text(kept, facts.model_dump_json())
-    return ModelFacts.model_validate_json(kept.read_bytes())
+    with suppress(FileNotFoundError, ValidationError):
+        return ModelFacts.model_validate_json(kept.read_bytes())
+    model = open_model(spec)
+    answer, notes = model.try_out([clip.load() for clip in clips])
+    facts = ModelFacts(
+        key=key,
+        sample_rate=model.sample_rate,
+        labels=model.labels,
+        device=str(model.device),
+        answer=answer,
+        notes=notes,
+    )
+    write_text(kept, facts.model_dump_json())
+    return facts
 
 
 def _check_fit(plan: Plan, target: Target, facts: ModelFacts) -> None:

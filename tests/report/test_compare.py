@@ -103,3 +103,14 @@ def test_incomplete_wins_over_a_regression(runs):
     change(runs[0], 20, correct=False)
     write_results(runs[0], read_results(runs[0]).model_copy(update={"incomplete": ["no recording"]}))
     assert compare(*runs).exit_status == 3
+
+
+@pytest.mark.parametrize("delimiter", [";", None])
+def test_a_baseline_whose_clips_are_gone_or_saved_again_is_bad_input(runs, delimiter):
+    clips = runs[1] / "clips.csv"
+    if delimiter:
+        clips.write_text(clips.read_text().replace(",", delimiter))
+    else:
+        clips.unlink()
+    with pytest.raises(InputError, match=r"clips\.csv is missing, or was saved in another form"):
+        compare(*runs)

@@ -126,14 +126,19 @@ def test_a_moved_project_is_not_scored_again(project, queries):
     assert os.fspath(moved) not in (project.out / "results.json").read_text()
 
 
-def test_a_capture_that_a_power_cut_emptied_is_named_and_cut_again(project):
+def test_derived_files_that_a_power_cut_emptied_are_named_and_made_again(project):
     first = project.run()
-    capture = project.out / project.clips("wire")[0].capture
-    capture.write_bytes(b"")
-    with pytest.raises(InputError, match=f"{capture.name} is damaged. Delete it"):
-        project.run(fresh=True)
-    capture.unlink()
-    assert project.run() == first
+    for pattern, fresh in [
+        (project.clips("wire")[0].capture, True),
+        ("cache/alignments/*", False),
+        ("cache/scores/*/scores-*", False),
+    ]:
+        emptied = next(project.out.glob(pattern))
+        emptied.write_bytes(b"")
+        with pytest.raises(InputError, match=f"{emptied.name} is damaged. Delete it"):
+            project.run(fresh=fresh)
+        emptied.unlink()
+        assert project.run() == first
 
 
 def test_faint_clips_that_are_added_later_meet_the_same_simulated_noise(project):
