@@ -19,7 +19,7 @@ from harness.takes import Take
 
 
 @click.command()
-@click.option("--trials", default=44, help="Recordings of each case. There are 22 rooms.")
+@click.option("--trials", default=44, help="Recordings of each case.")
 @click.option("--seed", default=2027, help="Draws the clips and the channels.")
 @click.option("--case", "cases", type=click.Choice(list(CASES)), multiple=True, default=list(CASES))
 @click.option("--development", is_flag=True, help="Use the rooms that the aligner was developed on.")

@@ -66,7 +66,7 @@ def measure(
     played, heard = _windows(track, reference, anchors)
     sent = fft.rfft(played, SIZE)
     # Weighting by the inverse of the power keeps a slammed door out of the average.
-    energies = dsp.power(heard) @ dsp.band(SIZE)
+    energies = _dot(dsp.power(heard), dsp.band(SIZE))
     weights = 1 / (np.maximum(energies, np.median(energies)) + TINY)
     cross, auto = heard * sent.conj() * weights[:, None], dsp.power(sent) * weights[:, None]
     lags = _lags(cross, _ratio(cross, auto), dsp.whitener(dsp.power(heard).mean(axis=0), SIZE))
@@ -79,11 +79,17 @@ def measure(
     bands_db, uncertainty_db = _bands(cross, auto)
     response = Response(dsp.denoised(impulse, noise_power), direct_s, polarity, bands_db, uncertainty_db)
     # The offset is that of whatever the window holds, which in the lead-in is two markers.
-    middles_s = np.square(played) @ np.arange(WINDOW) / np.square(played).sum(axis=1) / RATE
+    energy = np.square(played)
+    middles_s = _dot(energy, np.arange(WINDOW, dtype=np.float32)) / energy.sum(axis=1) / RATE
     return response, {
         anchor: Timing(_first_sample(anchor) / RATE + middle_s, anchor.offset_s + lag / RATE)
         for anchor, middle_s, lag in zip(anchors, middles_s.tolist(), lags.tolist(), strict=True)
     }
+
+
+def _dot(rows: NDArray, vector: NDArray) -> NDArray:
+    """`rows @ vector` would wake BLAS's threads, which then spin for far longer than this takes."""
+    return np.einsum("ij,j->i", rows, vector)
 
 
 def _first_sample(anchor: Anchor) -> int:
@@ -115,7 +121,7 @@ def _lags(cross: dsp.Spectra, transfer: dsp.Spectra, weights: Samples) -> NDArra
     """How late each marker is, in samples: one Newton step towards the peak of its correlation."""
     radians = 2 * np.pi * dsp.frequencies_hz(SIZE) / RATE
     matched = transfer.conj() * weights * radians
-    slopes, curvatures = (cross @ matched).imag, (cross @ (matched * radians)).real
+    slopes, curvatures = _dot(cross, matched).imag, _dot(cross, matched * radians).real
     return np.clip(-slopes / np.maximum(curvatures, TINY), -0.5, 0.5)
 
 

@@ -1,3 +1,7 @@
+import re
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -55,3 +59,12 @@ def test_only_ok_clips_are_cut(studio, take, air):
     alignment = align(recording.path, [take])
     clip_ids = [placement.clip_id for placement, _ in cut(recording.path, alignment, [take])]
     assert clip_ids == [f"clip-{number}" for number in range(12) if number != 4]
+
+
+def test_the_manuals_example_prints_each_clip(recording, tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/alignment.md").read_text(encoding="utf-8")
+    shutil.copytree(recording.take.folder, tmp_path / "run/takes" / recording.take.name)
+    shutil.copy(recording.path, tmp_path / "memo.m4a")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert capsys.readouterr().out.split()[::3] == [slot.clip_id for slot in recording.take.slots]
