@@ -131,8 +131,7 @@ def resident_mb(run: Any, until: str) -> list[float]:
 
     def sample() -> bool:
         with contextlib.suppress(psutil.NoSuchProcess):
-            family = [run.process, *run.process.children(recursive=True)]
-            samples.append(sum(process.memory_info().rss for process in family) / 1e6)
+            samples.append(run.resident_mb())
         return until in run.output
 
     run.until(sample, patience_s=900)

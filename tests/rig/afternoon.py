@@ -114,6 +114,10 @@ class Run:
         self.until(lambda: soundfile.info(path).duration > due_s)
         return {slot.clip_id for slot in slots}
 
+    def resident_mb(self):
+        family = [self.process, *self.process.children(recursive=True)]
+        return sum(process.memory_info().rss for process in family) / 1e6
+
     def finish(self):
         """The exit status, once the run and every process that it started have ended."""
         self.until(lambda: self.process.poll() is not None)

@@ -48,6 +48,7 @@ def test_an_afternoon_of_faults_ends_in_a_whole_table(room, tmp_path):
         run, captured, kept = afternoon.start(), set(), {}
         for fault, status, message in BAD_LUCK:
             captured |= run.play_past(1, "mic_16")
+            assert run.resident_mb() < 300  # so neither torch nor the model is held
             with fault(room, run):
                 assert run.finish() == status, run.output
             assert re.search(message, run.output), run.output
