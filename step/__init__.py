@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # The most queries that each method spends on a clip, the unperturbed one included.
 QUERIES = {
-    "step": 27,
+    "step": 33,
     "paper": 27,
     "step-p": 12,
     "step-b": 16,

@@ -9,7 +9,7 @@ from step.probes import Clipping, Gain, LowPass, Mask, Mix, Noise, Room, Speed
 class Strip(Method):
     """STRIP: a trigger keeps the model sure of itself under another clip, so low entropy is suspicious."""
 
-    probes = tuple(Mix(0.5, draw) for draw in range(10))
+    probes = tuple(Mix(0.5, draw=draw) for draw in range(10))
     reads_entropy = True
 
     def score(self, responses: Responses) -> Floats:

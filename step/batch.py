@@ -13,6 +13,8 @@ from torch.nn.functional import pad
 TAIL_S = 0.3
 FRAME_S = 0.032
 
+Rows = Tensor | slice
+
 
 def rms(samples: Tensor) -> Tensor:
     return torch.linalg.vector_norm(samples, dim=-1, keepdim=True) / math.sqrt(samples.shape[-1])
@@ -26,6 +28,18 @@ def gain_to(level: Tensor, samples: Tensor) -> Tensor:
 @lru_cache(maxsize=8)
 def _window(frame: int, device: torch.device) -> Tensor:
     return torch.hann_window(frame, device=device).sqrt()
+
+
+def windowed(samples: Tensor, hop: int) -> Tensor:
+    """Pieces [clips, pieces, 2 * hop] under root-Hann windows that overlap by half."""
+    padded = pad(samples, (hop, hop + -samples.shape[1] % hop))
+    return padded.unfold(1, 2 * hop, hop) * _window(2 * hop, samples.device)
+
+
+def overlapped(pieces: Tensor, length: int) -> Tensor:
+    """Pieces that overlap by half, added up into clips."""
+    hop = pieces.shape[2] // 2
+    return (pieces[:, :-1, hop:] + pieces[:, 1:, :hop]).flatten(1)[:, :length]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +77,8 @@ class Batch:
 
     @cached_property
     def frames(self) -> Tensor:
-        """Short-time spectra [clips, frames, bins]: root-Hann windows that overlap by half."""
-        padded = pad(self.samples, (self.hop, self.hop + -self.length % self.hop))
-        return torch.fft.rfft(padded.unfold(1, 2 * self.hop, self.hop) * _window(2 * self.hop, self.device))
+        """Short-time spectra [clips, frames, bins]."""
+        return torch.fft.rfft(windowed(self.samples, self.hop))
 
     @cached_property
     def power(self) -> Tensor:
@@ -77,4 +90,8 @@ class Batch:
 
     def from_frames(self, frames: Tensor) -> Tensor:
         pieces = torch.fft.irfft(frames).mul_(_window(2 * self.hop, self.device))
-        return (pieces[:, :-1, self.hop :] + pieces[:, 1:, : self.hop]).flatten(1)[:, : self.length]
+        return overlapped(pieces, self.length)
+
+    def at_level(self, sounds: Tensor, rows: Rows) -> Tensor:
+        """`sounds` at the RMS of the clips that they were made from."""
+        return sounds * gain_to(self.level[rows], sounds)

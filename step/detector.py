@@ -140,10 +140,11 @@ class Detector:
         usable = [index for _, index in fitting]
         if len(usable) < 2:
             raise ValueError("The reference clips are silent or all the same. Give different, real speech.")
+        right = usable
         if labels is not None and method.drops_mistakes:
-            usable = self._labelled_rightly(usable, predicted, labels)
+            right = self._labelled_rightly(usable, predicted, labels)
 
-        chosen = usable[:MAX_CARRIERS]
+        chosen = right[:MAX_CARRIERS]
         carriers = Carriers.of(
             list(read(chosen)), [predicted[i] for i in chosen], self.sample_rate, self.device
         )
@@ -151,8 +152,11 @@ class Detector:
             respond = partial(
                 self._prober.respond, method=method, carriers=carriers, wanted=lambda r: ~r.asked
             )
-            groups = self._groups(read(usable))
-            method.fit(Responses.joined([respond(g, labels=[predicted[c.index] for c in g]) for g in groups]))
+            parts, order = [], []
+            for group in self._groups(read(usable)):
+                parts.append(respond(group, labels=[predicted[clip.index] for clip in group]))
+                order += [clip.index for clip in group]
+            method.fit(Responses.joined(parts), np.isin(order, right))
         scores = [
             method.score(self._prober.respond(group, method, carriers, method.wanted))
             for group in self._groups(read(np.flatnonzero(held).tolist()))

@@ -39,7 +39,7 @@ class Method:
     probes: tuple[Probe, ...]
     # Whether the answers are entropies of the model's scores, where all other methods see only labels.
     reads_entropy = False
-    # Whether `fit` needs responses at all, and whether only those of clips that the model labels rightly.
+    # Whether `fit` needs responses at all, and whether carriers must be clips that the model labels rightly.
     learns = False
     drops_mistakes = False
 
@@ -55,8 +55,8 @@ class Method:
                 f"{max_queries}. Raise it, or use the method 'step', which can stop early."
             )
 
-    def fit(self, benign: Responses) -> None:
-        """Learn from benign clips, of which every probe was asked."""
+    def fit(self, benign: Responses, right: Flags) -> None:
+        """Learn from benign clips, of which every probe was asked. `right` marks those to be trusted."""
 
     def wanted(self, responses: Responses) -> Flags:
         """The probes to ask next. A clip is done when it wants none."""

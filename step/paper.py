@@ -7,25 +7,25 @@ our choices.
 import numpy as np
 from scipy.special import expit
 
-from step.method import Floats, Method, Responses
+from step.method import Flags, Floats, Method, Responses
 from step.probes import Dereverb, LowPass, Mix, Noise, Resample, Room, Speed
 
 DISTORTIONS = (
-    Noise(20),
     Noise(10),
-    Room(0.2),
     Room(0.5),
     Dereverb(1.0),
-    Resample(12000),
+    Dereverb(3.0),
     Resample(8000),
     LowPass(5000),
     LowPass(3000),
     Speed(1.1),
     Speed(0.9),
+    Speed(1.25),
+    Speed(0.8),
 )
 SHARES = (0.2, 0.35, 0.5)
 DRAWS = 5
-MIXES = tuple(Mix(share, k * DRAWS + draw) for k, share in enumerate(SHARES) for draw in range(DRAWS))
+MIXES = tuple(Mix(share, draw=k * DRAWS + draw) for k, share in enumerate(SHARES) for draw in range(DRAWS))
 NU = 0.05
 
 
@@ -39,8 +39,11 @@ class Paper(Method):
         self.preserving, self.breaking = preserving, breaking
         self.probes = (DISTORTIONS if preserving else ()) + (MIXES if breaking else ())
 
-    def fit(self, benign: Responses) -> None:
-        self.fitted = {name: _fit_branch(profiles) for name, profiles in self._profiles(benign).items()}
+    def fit(self, benign: Responses, right: Flags) -> None:
+        self.fitted = {
+            name: _fit_branch(profiles, mirrored=name == "preserving" and _at_origin(profiles))
+            for name, profiles in self._profiles(benign).items()
+        }
 
     def score(self, responses: Responses) -> Floats:
         branches = [(self.fitted[name], profiles) for name, profiles in self._profiles(responses).items()]
@@ -48,24 +51,29 @@ class Paper(Method):
         return np.sum([_normalised(b, profiles) / b["variance"] for b, profiles in branches], axis=0) / total
 
     def _profiles(self, responses: Responses) -> dict[str, Floats]:
-        """Both put a trigger near the origin, which is what a one-class SVM separates its data from."""
         profiles = {}
         if self.preserving:
-            profiles["preserving"] = 1.0 - responses.flipped[:, : len(DISTORTIONS)]
+            profiles["preserving"] = responses.flipped[:, : len(DISTORTIONS)].astype(float)
         if self.breaking:
             profiles["breaking"] = responses.flipped[:, -len(MIXES) :].reshape(-1, len(SHARES), DRAWS).mean(2)
         return profiles
 
 
-def _fit_branch(profiles: Floats) -> dict:
+def _at_origin(profiles: Floats) -> bool:
+    """A linear one-class SVM separates its data from the origin. It cannot if a share `NU` lies there."""
+    return bool((profiles.sum(1) == 0).mean() >= NU)
+
+
+def _fit_branch(profiles: Floats, *, mirrored: bool) -> dict:
+    """Few flips are suspicious, or many if `mirrored`, which gives the SVM `1 - flip`."""
     # Imported here, as it takes a second and no other method needs it.
     from sklearn.svm import OneClassSVM
 
-    weights = OneClassSVM(kernel="linear", nu=NU).fit(profiles).coef_[0]
-    if weights.sum() < 1e-6:
-        # With a share `NU` of the clips at the origin, no plane separates them from it.
-        weights = np.ones_like(weights)
-    weights = weights / weights.sum()
+    seen = 1 - profiles if mirrored else profiles
+    weights = (
+        np.ones(seen.shape[1]) if _at_origin(seen) else OneClassSVM(kernel="linear", nu=NU).fit(seen).coef_[0]
+    )
+    weights = weights / weights.sum() * (-1 if mirrored else 1)
     low, median, high = np.percentile(_anomaly(weights, profiles), [5, 50, 95])
     branch = {"weights": weights.tolist(), "median": median, "spread": max(high - low, 0.1)}
     return branch | {"variance": max(float(_normalised(branch, profiles).var()), 1e-3)}

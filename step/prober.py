@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from step.batch import Batch
+from step.batch import Batch, Rows
 from step.carriers import Carriers, fit_length
 from step.clips import Clip
 from step.method import Flags, Method, Responses
 from step.model import Differs, Label, Model, ask, batch_samples
-from step.probes import Mix, Probe, Rows
+from step.probes import Blend, Probe
 
 # Part of every cache key. Raise it whenever a probe's sound changes while its `repr` does not.
 PROBES_VERSION = 1
@@ -53,7 +53,7 @@ class Prober:
             responses = Responses.blank(labels or group.labels(), len(method.probes))
             orders = [carriers.order(clip, self.seed) for clip in clips]
             draws = {False: orders}
-            if any(isinstance(probe, Mix) and probe.rival for probe in method.probes):
+            if any(isinstance(probe, Blend) and probe.rival for probe in method.probes):
                 pairs = zip(orders, responses.labels, strict=True)
                 draws[True] = [carriers.rivals(order, label, self.differs) for order, label in pairs]
             while (chosen := wanted(responses)).any():
@@ -105,12 +105,12 @@ class _Group:
         jobs: list[tuple[Probe, list[int], list[int]]] = []
         for column in np.flatnonzero(chosen.any(0)).tolist():
             probe = method.probes[column]
-            sound = f"mix{probe.share}" if isinstance(probe, Mix) else f"{probe!r}{self.prober.seed}"
+            sound = f"{probe!r}{self.prober.seed}"
             sound = f"entropy:{sound}" if method.reads_entropy else sound
             rows, picks = [], []
             for row in np.flatnonzero(chosen[:, column]).tolist():
                 key, pick = sound, 0
-                if isinstance(probe, Mix):
+                if isinstance(probe, Blend):
                     order = draws[probe.rival][row]
                     pick = order[probe.draw % len(order)]
                     key = f"{sound}:{carriers.digests[pick][:10]}:{carriers.samples.shape[1]}"
@@ -134,7 +134,7 @@ class _Group:
 
     def _render(self, jobs: list[tuple[Probe, list[int], list[int]]], carriers: Carriers) -> Iterator[Tensor]:
         for probe, rows, picks in jobs:
-            if isinstance(probe, Mix):
+            if isinstance(probe, Blend):
                 # Cropping first, and looping last, copies no more samples than the clips have.
                 cropped = fit_length(carriers.samples, min(self.batch.length, carriers.samples.shape[1]))
                 picked = fit_length(cropped.index_select(0, self._indices(picks)), self.batch.length)

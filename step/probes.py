@@ -4,7 +4,7 @@ Every probe keeps the clip's length, so all the probes of a clip share a batch a
 can take them. A probe's `repr` identifies its sound in the cache of answers.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -12,10 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from step.batch import TAIL_S, Batch, gain_to, rms
+from step.batch import TAIL_S, Batch, Rows, gain_to, rms
 from step.carriers import fit_length
-
-Rows = Tensor | slice
 
 
 @dataclass(frozen=True)
@@ -124,8 +122,7 @@ class Room(Filter):
         return np.fft.rfft(np.append(1, tail / np.linalg.norm(tail)), size)
 
     def render(self, batch: Batch, rows: Rows) -> Tensor:
-        reverberant = super().render(batch, rows)
-        return reverberant * gain_to(batch.level[rows], reverberant)
+        return batch.at_level(super().render(batch, rows), rows)
 
 
 @dataclass(frozen=True)
@@ -212,15 +209,29 @@ class Mask(Distortion):
 
 
 @dataclass(frozen=True)
-class Mix:
-    """`share` of the clip and the rest of its carrier number `draw`, matched to it in length and RMS.
+class Blend:
+    """A probe made from the clip and its carrier number `draw`.
 
     A `rival` carrier is one that the model labels differently from the clip.
     """
 
+    draw: int = field(repr=False, kw_only=True)
+    rival: bool = field(default=False, repr=False, kw_only=True)
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+    def render(self, batch: Batch, rows: Rows, carriers: Tensor) -> Tensor:
+        """`carriers` has a row for each of `rows`, and may be overwritten."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Mix(Blend):
+    """`share` of the clip and the rest of its carrier, matched to it in length and RMS."""
+
     share: float
-    draw: int
-    rival: bool = False
 
     @property
     def name(self) -> str:
@@ -232,4 +243,4 @@ class Mix:
         return carriers.mul_(gain * (1 - self.share)).add_(batch.samples[rows], alpha=self.share)
 
 
-Probe = Distortion | Mix
+Probe = Distortion | Blend

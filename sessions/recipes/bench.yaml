@@ -19,10 +19,9 @@ attacks:
   tremolo: {trigger: {kind: tremolo}, evade: true}
 channels:
   air:
-    loudspeaker: ${OTA_HARNESS_DATA}/loudspeakers/monitor.flac
     room: ${OTA_HARNESS_DATA}/rooms/meeting_0_0_3.flac
     noise: ${OTA_HARNESS_DATA}/noise/doing-the-dishes.flac
-    noise_db: -46
+    noise_db: -50
 experiments:
   - recipe: &speakers
       data: {task: speakers, clips: "${OTA_HARNESS_DATA}/librispeech-speakers"}

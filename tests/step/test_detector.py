@@ -144,9 +144,11 @@ def test_differs_decides_what_a_flip_is(world, reference):
         return [f"{label} and {sample}" for label, sample in pairs]
 
     clips = world.triggered(3, 2) + world.words(3, 2)[0]
-    expected = Detector(model, world.rate).fit(reference).detect(clips)
-    result = Detector(wordy, world.rate, differs=lambda a, b: a[0] != b[0]).fit(reference).detect(clips)
+    options = {"sample_rate": world.rate, "differs": lambda a, b: a[0] != b[0]}
+    expected = Detector(model, world.rate, method="paper").fit(reference).detect(clips)
+    result = Detector(wordy, method="paper", **options).fit(reference).detect(clips)
     np.testing.assert_array_equal(result.score, expected.score)
+    assert Detector(wordy, **options).fit(reference).detect(clips).flagged.tolist() == [True] * 3 + [False] * 3
 
 
 def test_a_new_threshold_or_scorer_costs_no_query(world, reference):

@@ -35,7 +35,7 @@ def test_the_papers_distortions_match_scipy(probe, sample_rate, length):
 def test_mixing_matches_scipy_for_carriers_of_any_length_and_level(carrier_length):
     clips, carriers = bursts(2000), 30 * bursts(carrier_length, seed=1)
     batch = Batch(torch.from_numpy(clips), 16000, seed=0)
-    mixed = probes.Mix(0.35, 0).render(batch, ALL, fit_length(torch.tensor(carriers), 2000))
+    mixed = probes.Mix(0.35, draw=0).render(batch, ALL, fit_length(torch.tensor(carriers), 2000))
     expected = [oracle.mix(clip, carrier, 0.35) for clip, carrier in zip(clips, carriers, strict=True)]
     np.testing.assert_allclose(mixed, expected, atol=1e-6)
 

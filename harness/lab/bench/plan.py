@@ -26,8 +26,9 @@ class Attack(Spec):
 class Channel(Spec):
     """Simulated air: measured responses, and noise at a fixed level."""
 
-    loudspeaker: ExistingPath
     room: ExistingPath
+    """A measured response already holds the loudspeaker and the microphone that it was measured with."""
+    loudspeaker: ExistingPath | None = None
     noise: ExistingPath
     noise_db: float = Field(le=0)
     """The noise's RMS level, in dB relative to full scale. Speech keeps its level."""

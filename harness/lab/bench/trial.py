@@ -111,8 +111,10 @@ class Air:
     def __init__(self, channel: Channel | None, sample_rate: int) -> None:
         self.channel, self.sample_rate = channel, sample_rate
         if channel:
-            room = load_response(channel.room, sample_rate)
-            self.response = load_response(channel.loudspeaker, sample_rate).then(room).normalised()
+            response = load_response(channel.room, sample_rate)
+            if channel.loudspeaker:
+                response = load_response(channel.loudspeaker, sample_rate).then(response)
+            self.response = response.normalised()
             noise = read_audio(channel.noise).resampled(sample_rate).samples
             self.noise = noise * np.float32(to_gain(channel.noise_db) / max(rms(noise), 1e-10))
 
