@@ -22,9 +22,11 @@ QUERIES = {
     "neo": 11,
     "teco": 26,
 }
+# What each spends on average on a benign clip that it is not fitted on.
+USUAL_QUERIES = QUERIES | {"step": 12}
 METHODS = tuple(QUERIES)
 
-__all__ = ["METHODS", "QUERIES", "Detector", "Result"]
+__all__ = ["METHODS", "QUERIES", "USUAL_QUERIES", "Detector", "Result"]
 
 
 def __getattr__(name: str) -> Any:
