@@ -5,12 +5,12 @@ often does. Like all probes they keep the clip's length.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import avg_pool1d
 
 from step.batch import Batch, Rows, overlapped, windowed
 from step.carriers import fit_length
@@ -22,7 +22,14 @@ TINY = 1e-20
 
 def _smoothed(power: Tensor, bins: int) -> Tensor:
     """The mean over neighbouring frequencies. A bin is about 31 Hz wide at every sample rate."""
-    return avg_pool1d(power, bins, stride=1, padding=bins // 2, count_include_pad=False)
+    return power @ _neighbours(power.shape[2], bins, power.device)
+
+
+@lru_cache(maxsize=8)
+def _neighbours(size: int, bins: int, device: torch.device) -> Tensor:
+    """A product with this matrix is several times faster than pooling."""
+    near = torch.ones(size, size, device=device).triu(-(bins // 2)).tril(bins // 2)
+    return near / near.sum(0)
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,11 @@ from step.scramblers import Backwards, Canon, Contrast, Hollow, Loop, Ripple, Sh
 # Neighbours differ in kind, so that no trigger dies of all the probes of a stage.
 PROBES: tuple[Probe, ...] = (
     Mix(0.35, draw=0, rival=True),
-    Hollow(0.3),
-    Backwards(Speed(0.8)),
-    Vocode(draw=1, rival=True),
     Backwards(Canon()),
+    Hollow(0.3),
+    Backwards(Shuffle(0.1)),
+    Vocode(draw=1, rival=True),
+    Backwards(Speed(0.8)),
     Ripple(12),
     Dereverb(3.0),
     Speed(1.1),
@@ -34,7 +35,6 @@ PROBES: tuple[Probe, ...] = (
     Shift(-350),
     Contrast(2.0),
     Mix(0.35, draw=3, rival=True),
-    Backwards(Shuffle(0.1)),
     Hollow(0.5),
     Speed(1.5),
     Vocode(draw=4, rival=True),
@@ -59,7 +59,7 @@ SURVIVES_MIXING, SURVIVES_OTHERS = 0.6, 0.75
 # A label's keep rate starts from that of all labels, with the weight of this many clips.
 PRIOR_CLIPS = 2
 # The smaller this is, the more a probe's place in `PROBES` counts against what it can tell.
-PLACE_OFFSET = 10
+PLACE_OFFSET = 4
 
 
 @dataclass(frozen=True)
@@ -140,6 +140,8 @@ class Sequential(Method):
         survives = np.array([SURVIVES_MIXING if isinstance(p, Mix) else SURVIVES_OTHERS for p in self.probes])
         benign, triggered = keep.clip(0.02, 0.98), pull + (1 - pull) * survives
         cost = (PLACE_OFFSET + np.arange(len(self.probes))) / ((triggered - benign) ** 2 + 1e-3)
+        # An added sound may die of every scrambler, so each clip meets a mix before it can be let go.
+        cost[:, 0] = 0
         turn = cost.argsort(1, kind="stable").argsort(1)
         return _Evidence(np.log(triggered / benign), np.log((1 - triggered) / (1 - benign)), turn)
 
