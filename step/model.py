@@ -26,7 +26,7 @@ def device_of(model: Model) -> torch.device:
 
 def batch_samples(device: torch.device) -> int:
     """Samples in one call of the model: on a CPU, few enough for its activations to stay in the cache."""
-    return 2**19 if device.type == "cpu" else 2**22
+    return 2**20 if device.type == "cpu" else 2**22
 
 
 def keep_freed_memory() -> None:

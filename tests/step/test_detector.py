@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 import step.model
 from step import METHODS, QUERIES, Detector
+from step.method import Responses
+from step.paper import Paper
 from step.threshold import split
 
 LENGTHS = (800, 1201, 1600)
@@ -148,7 +150,9 @@ def test_differs_decides_what_a_flip_is(world, reference):
     expected = Detector(model, world.rate, method="paper").fit(reference).detect(clips)
     result = Detector(wordy, method="paper", **options).fit(reference).detect(clips)
     np.testing.assert_array_equal(result.score, expected.score)
-    assert Detector(wordy, **options).fit(reference).detect(clips).flagged.tolist() == [True] * 3 + [False] * 3
+    assert (
+        Detector(wordy, **options).fit(reference).detect(clips).flagged.tolist() == [True] * 3 + [False] * 3
+    )
 
 
 def test_a_new_threshold_or_scorer_costs_no_query(world, reference):
@@ -279,3 +283,15 @@ def test_a_model_that_never_changes_its_answer_raises_no_alarm(reference, method
     result = detector.detect(reference[40:])
     assert np.isfinite(result.score).all()
     assert not result.flagged.any()
+
+
+@pytest.mark.parametrize(("benign_rate", "suspicious"), [(0.02, True), (0.6, False)])
+def test_the_paper_suspects_flips_on_a_steady_model_and_their_absence_on_a_shaky_one(benign_rate, suspicious):
+    method = Paper(breaking=False)
+    benign = Responses.blank([0] * 100, len(method.probes))
+    benign.flipped[:] = np.random.default_rng(0).random(benign.flipped.shape) < benign_rate
+    method.fit(benign, np.ones(100, bool))
+    tested = Responses.blank([0, 0], len(method.probes))
+    tested.flipped[0] = True
+    all_flipped, none_flipped = method.score(tested)
+    assert (all_flipped > none_flipped) == suspicious
