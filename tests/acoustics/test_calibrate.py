@@ -171,10 +171,10 @@ def test_attached_microphones_are_played_to_once(calibrate, out, room):  # noqa:
         "loudspeaker: {device: speaker, sample_rate: 48000}\n"
         "recorders: {wide: {device: mic_48}, narrow: {device: mic_16}, phone: {files: memos}}"
     )
-    # A busy machine can drop samples. The cure is the user's: the same command again.
-    for _ in range(3):
-        result = calibrate(lines)
-        if len(list(out.glob("*.yaml"))) == 2:
+    # A busy machine can drop samples, or stall a playing so that its latency is never learnt.
+    for options in ([], ["--again"], ["--again"]):
+        result = calibrate(lines, *options)
+        if sum(load_profile(path).latency_s is not None for path in out.glob("*.yaml")) == 2:
             break
     assert result.exit_code == 3, result.output
     wide, narrow = (load_profile(out / f"{name}.yaml") for name in ("wide", "narrow"))
