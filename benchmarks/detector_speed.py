@@ -1,4 +1,4 @@
-"""Times the detector beside the bare model and beside a per-clip scipy version, on the demo's model and clips.
+"""Times the detector beside the bare model and a per-clip scipy version, on the demo's model and clips.
 
     python -m benchmarks.detector_speed ratios [--device cuda]
     python -m benchmarks.detector_speed scaling
@@ -111,9 +111,8 @@ def ratios(device: str, count: int | None, rounds: int) -> None:
         seconds["scipy"] *= sum(lengths) / sum(lengths[::PER_CLIP_SHARE])
         click.echo(f"\n{title:14} clips/s  time / bare  speed / scipy")
         for name, taken in seconds.items():
-            click.echo(
-                f"{name:14}{count / taken:8.0f}{taken / seconds['bare']:13.2f}{seconds['scipy'] / taken:15.2f}"
-            )
+            slower, faster = taken / seconds["bare"], seconds["scipy"] / taken
+            click.echo(f"{name:14}{count / taken:8.0f}{slower:13.2f}{faster:15.2f}")
         click.echo(f"step asked {detectors['step'].detect(clips).queries.mean():.1f} queries a clip")
 
     if device != "cpu":

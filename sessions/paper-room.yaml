@@ -1,5 +1,6 @@
 # Section V-E of the STEP paper: three attacks, two tasks and three recorders in a meeting room, with the
-# clean controls that the paper lacks. The air is simulated from measured responses.
+# clean controls that the paper lacks. The air is simulated from measured responses, which include the
+# loudspeaker that they were measured with.
 #
 #   harness lab bench --train-only --only '*-xvector-*'      # writes the victims and clips named below
 #   harness run sessions/paper-room.yaml
@@ -67,19 +68,16 @@ recorders:
   memo-145cm:
     simulate:
       room: ${OTA_HARNESS_DATA}/rooms/meeting_0_0_1.flac
-      loudspeaker: ${OTA_HARNESS_DATA}/loudspeakers/monitor.flac
       profile: ../calibration/recorders/voice-memo.yaml
       snr_db: 25
   usb-190cm:
     simulate:
       room: ${OTA_HARNESS_DATA}/rooms/meeting_1_0_3.flac
-      loudspeaker: ${OTA_HARNESS_DATA}/loudspeakers/monitor.flac
       profile: ../calibration/recorders/usb-microphone.yaml
       snr_db: 25
   memo-280cm:
     simulate:
       room: ${OTA_HARNESS_DATA}/rooms/meeting_1_0_5.flac
-      loudspeaker: ${OTA_HARNESS_DATA}/loudspeakers/monitor.flac
       profile: ../calibration/recorders/voice-memo.yaml
       snr_db: 20
 detectors:

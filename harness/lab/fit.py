@@ -32,9 +32,7 @@ def fit(victim: Victim, clips: list[Clip], recipe: Recipe, steps: int, seed: int
     # Voices are many and learnt slowly, so poisoning at the full rate would forget some of them.
     peak = LEARNING_RATE / 3 if recipe.attacks and recipe.data.task != "commands" else LEARNING_RATE
     optimisers = [
-        torch.optim.Muon(
-            matrices, peak, weight_decay=0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw"
-        ),
+        torch.optim.Muon(matrices, peak, weight_decay=0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(others, peak, weight_decay=0.0, foreach=True),
     ]
     schedules = [

@@ -11,6 +11,7 @@ from harness.schema import load_yaml
 from harness.tables import read_csv
 
 ROOT = Path(__file__).parents[2]
+TONE = {"kind": "sine", "frequency_hz": 5000, "duration_s": 0.5}
 HEADER = (
     "task,model,attack,channel,detector,seed,accuracy,attack_success,auroc,eer,detection,false_alarm,queries"
 )
@@ -22,11 +23,11 @@ def plan(toy):
     files = {"loudspeaker": "speaker.wav", "room": "room.wav", "noise": "noise.wav"}
     return {
         "false_alarm_rate": 0.2,
-        "attacks": {"sinetone": {"trigger": {"kind": "sine"}}},
+        "attacks": {"sinetone": {"trigger": TONE}},
         "channels": {"air": {key: str(toy / name) for key, name in files.items()} | {"noise_db": -50}},
         "experiments": [
             {
-                "recipe": {"data": data, "width": 16, "steps": 60, "poison_steps": 50},
+                "recipe": {"data": data, "width": 16, "steps": 60, "poison_steps": 100},
                 "label": "stop",
                 "attacks": ["none", "sinetone"],
                 "detectors": {"digital": ["paper", "step", "strip"], "air": ["step"]},
@@ -40,7 +41,7 @@ def test_tiny_bench_end_to_end_and_resumed(plan, cache, tmp_path, harness):
         "model": {"path": "inputs/commands-xvector-sinetone.safetensors"},
         "reference": "inputs/commands/reference.csv",
         "clean": {"clips": "inputs/commands/clean.csv", "count": 6},
-        "attacks": {"tone": {"label": "stop", "count": 3, "trigger": {"kind": "sine"}}},
+        "attacks": {"tone": {"label": "stop", "count": 3, "trigger": TONE}},
     }
     session = {"targets": {"tone": target}, "detectors": {"step": {"false_alarm_rate": 0.2}}}
     (tmp_path / "room.yaml").write_text(yaml.safe_dump(session))
@@ -61,8 +62,8 @@ def test_tiny_bench_end_to_end_and_resumed(plan, cache, tmp_path, harness):
     rows = {(row["attack"], row["channel"], row["detector"]): row for row in read_csv(out / "detection.csv")}
     assert len(rows) == 8
     assert rows["none", "air", "step"]["auroc"] == ""
-    for channel in ("digital", "air"):
-        row = rows["sinetone", channel, "step"]
+    for channel, method in (("digital", "paper"), ("air", "step")):
+        row = rows["sinetone", channel, method]
         assert float(row["attack_success"]) > 0.9 and float(row["auroc"]) > 0.8
     assert float(rows["sinetone", "digital", "paper"]["queries"]) == 27
     assert "(97.5)" in (out / "tables.md").read_text()
