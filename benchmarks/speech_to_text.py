@@ -1,7 +1,7 @@
 """Word error rate and false alarms of openai/whisper-tiny on LibriSpeech sentences, through a measured room.
 
 Whisper pads each query to 30 s, which takes a CPU core about half a second, so the detector gets few queries.
-With a GPU, try: --max-queries 27 --dtype float32
+With a GPU, try: --max-queries 33 --dtype float32
 
     OTA_HARNESS_DATA=... python benchmarks/speech_to_text.py --out runs/speech-to-text
 """
@@ -24,7 +24,7 @@ def main():
     parser.add_argument("--reference", type=int, default=40)
     parser.add_argument("--clean", type=int, default=60)
     parser.add_argument("--false-alarm-rate", type=float, default=0.05)
-    parser.add_argument("--max-queries", type=int, default=4)
+    parser.add_argument("--max-queries", type=int, default=6)
     parser.add_argument("--dtype", default="bfloat16")
     options = parser.parse_args()
     data = Path(os.environ["OTA_HARNESS_DATA"]).resolve()

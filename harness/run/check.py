@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from harness import gate, wording
@@ -11,7 +11,7 @@ from harness.run.targets import try_models
 from harness.run.workers import Workers
 from harness.takes import estimate_duration_s
 from harness.terminal import say, warn
-from step import QUERIES
+from step import QUERIES, USUAL_QUERIES
 
 USUAL_RECORDING_RATE = 48_000
 
@@ -33,7 +33,8 @@ def check(path: Path) -> None:
         triggered = "".join(f", {counts[attack]} triggered by {attack}" for attack in target.spec.attacks)
         say(f"{target.name}: {target.spec.model.name} answers at {model.sample_rate} Hz on {model.device}.")
         say(f"  {len(target.reference)} reference clips, {counts[None]} clean{triggered}.")
-        say(f"  At most {most_queries(plan, target):,} queries.")
+        most, usual = (count_queries(plan, target, per_clip) for per_clip in (QUERIES, USUAL_QUERIES))
+        say(f"  At most {most:,} queries" + (f", and usually under {usual:,}." if usual < most else "."))
         warnings += [f"{target.name}: {note}" for note in [*model.notes, *_concerns(plan, target)]]
     durations_s = [clip.sound.duration_s for clip in plan.playlist.values()]
     minutes = estimate_duration_s(durations_s, session.playback.tail_s) * len(session.conditions) / 60
@@ -53,25 +54,33 @@ def _disk_bytes(plan: Plan, playback_s: float) -> float:
     return 4 * (plan.sample_rate * (playback_s + sources_s) + USUAL_RECORDING_RATE * recorded_s)
 
 
-def most_queries(plan: Plan, target: Target) -> int:
-    """An upper bound: stopping early and sharing answers between detectors only lower it."""
+def count_queries(plan: Plan, target: Target, per_clip: Mapping[str, int]) -> int:
+    """The queries if each method spends `per_clip`. Answers that detectors share only lower it.
+
+    Clips that a detector is fitted on get every probe, and triggered ones nearly always do. Each recorder's
+    captures are scored twice, since they are also judged under digital calibration.
+    """
     session = plan.session
     stations = len(session.recorders) * len(session.conditions)
+    held_out, clean = len(target.held_out), sum(clip.role == "clean" for clip in target.tested)
     scorings = (1 + stations) * len(target.clips) + stations * len(target.tested)
-    return sum(
-        min(QUERIES[spec.method], spec.max_queries or QUERIES[spec.method]) * scorings
-        for spec in session.detectors.values()
-    )
+    benign = (1 + stations) * (held_out + clean) + stations * clean
+    total = 0
+    for spec in session.detectors.values():
+        most = min(QUERIES[spec.method], spec.max_queries or QUERIES[spec.method])
+        total += most * (scorings - benign) + min(per_clip[spec.method], most) * benign
+    return total
 
 
 def _concerns(plan: Plan, target: Target) -> Iterator[str]:
     session, model = plan.session, target.spec.model
+    most = count_queries(plan, target, QUERIES)
     if not target.spec.attacks:
         yield wording.NO_ATTACKS
-    if model.max_queries and model.max_queries < most_queries(plan, target):
+    if model.max_queries and model.max_queries < most:
         yield f"`max_queries` is {model.max_queries:,}, so the run may stop with exit 3 and need resuming."
     if model.max_rate:
-        minutes = most_queries(plan, target) / model.max_rate / 60
+        minutes = most / model.max_rate / 60
         yield f"At `max_rate`, the queries take up to {minutes:.0f} minutes."
     if not session.expect:
         return
