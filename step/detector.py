@@ -177,9 +177,15 @@ class Detector:
             for row, clip in enumerate(group):
                 flipped = names[responses.flipped[row]].tolist()
                 rows[clip.index] = responses.labels[row], scores[row], queries[row], flipped
-        label, score, spent, flips = ([rows[index][k] for index in range(len(rows))] for k in range(4))
-        scores = np.array(score, dtype=float)
-        return Result(label, scores, scores > fitted.threshold, np.array(spent, dtype=np.int64), flips)
+        ordered = [rows[index] for index in range(len(rows))]
+        scores = np.array([score for _, score, _, _ in ordered], dtype=float)
+        return Result(
+            label=[label for label, *_ in ordered],
+            score=scores,
+            flagged=scores > fitted.threshold,
+            queries=np.array([spent for _, _, spent, _ in ordered], dtype=np.int64),
+            flipped=[flips for *_, flips in ordered],
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file. It holds some reference audio, and nothing of the model."""
@@ -255,6 +261,6 @@ class _Fitted:
 
 
 def _whole(name: str, value: Any, *, least: int) -> int:
-    if not isinstance(value, int | float | np.number) or value % 1 or value < least:
+    if not isinstance(value, int | float | np.integer | np.floating) or value % 1 or value < least:
         raise ValueError(f"{name} is {value!r}. Give a whole number, at least {least}.")
     return int(value)

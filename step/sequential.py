@@ -1,13 +1,15 @@
 """The default method: a sequential likelihood ratio of a triggered clip against a benign one.
 
 For each label and probe, the reference gives two rates. *Keep* is how often a benign clip of that label keeps
-it. *Pull* is how often the probe turns a clip of another label into it. A trigger is taken to survive every
-probe at one fixed rate, and a label that the probe pulls towards is kept either way, so keeping it says
-little. Probes are asked in stages, and only the most suspicious clips go on. docs/method.md has the formulas.
+it. *Pull* is how often the probe turns a clip of another label into it. Each of three kinds of trigger is
+taken to survive a probe at a fixed rate, and a label that the probe pulls towards is kept either way, so
+keeping it says little. Probes are asked in stages, and only the most suspicious clips go on. docs/method.md
+has the formulas.
 """
 
 from collections import Counter
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
 
 import numpy as np
@@ -18,65 +20,82 @@ from step.model import Label
 from step.probes import Clipping, Dereverb, LowPass, Mix, Probe, Speed
 from step.scramblers import Backwards, Canon, Contrast, Hollow, Loop, Ripple, Shift, Shuffle, Vocode, Whiten
 
-# Neighbours differ in kind, so that no trigger dies of all the probes of a stage.
-PROBES: tuple[Probe, ...] = (
-    Mix(0.35, draw=0, rival=True),
-    Backwards(Canon()),
-    Hollow(0.3),
-    Backwards(Shuffle(0.1)),
-    Vocode(draw=1, rival=True),
-    Backwards(Speed(0.8)),
-    Ripple(12),
-    Dereverb(3.0),
-    Speed(1.1),
-    Loop(),
-    Mix(0.2, draw=2, rival=True),
-    Whiten(),
-    Shift(-350),
-    Contrast(2.0),
-    Mix(0.35, draw=3, rival=True),
-    Hollow(0.5),
-    Speed(1.5),
-    Vocode(draw=4, rival=True),
-    LowPass(3000),
-    Mix(0.2, draw=5, rival=True),
-    Clipping(0.1),
-    Shift(120),
-    Speed(0.9),
-    Shuffle(0.02),
-    Mix(0.5, draw=6, rival=True),
-    Shift(600),
-    Backwards(),
-    Contrast(0.2),
-    Mix(0.2, draw=7, rival=True),
-    Speed(0.65),
-    Ripple(-12),
-    Dereverb(1.0),
-)
+
+class Family(Enum):
+    """Probes that fail together, and how often an added sound, an effect and a room survive one of them."""
+
+    MIXES = 0.9, 0.55, 0.45
+    REORDERS = 0.85, 0.8, 0.65
+    RETUNES = 0.4, 0.85, 0.65
+    CUTS = 0.45, 0.85, 0.85
+    COLOURS = 0.9, 0.9, 0.9
+    DRIES = 0.9, 0.9, 0.3
+
+
+FAMILY_OF: dict[Probe, Family] = {
+    Mix(0.35, draw=0, rival=True): Family.MIXES,
+    Backwards(Canon()): Family.REORDERS,
+    Hollow(0.3): Family.CUTS,
+    Backwards(Shuffle(0.1)): Family.REORDERS,
+    Vocode(draw=1, rival=True): Family.RETUNES,
+    Backwards(Speed(0.8)): Family.RETUNES,
+    Ripple(12): Family.COLOURS,
+    Dereverb(3.0): Family.DRIES,
+    Speed(1.1): Family.RETUNES,
+    Loop(): Family.CUTS,
+    Mix(0.2, draw=2, rival=True): Family.MIXES,
+    Whiten(): Family.COLOURS,
+    Shift(-350): Family.RETUNES,
+    Contrast(2.0): Family.DRIES,
+    Mix(0.35, draw=3, rival=True): Family.MIXES,
+    Hollow(0.5): Family.CUTS,
+    Speed(1.5): Family.RETUNES,
+    Vocode(draw=4, rival=True): Family.RETUNES,
+    LowPass(3000): Family.RETUNES,
+    Mix(0.2, draw=5, rival=True): Family.MIXES,
+    Clipping(0.1): Family.COLOURS,
+    Shift(120): Family.RETUNES,
+    Speed(0.9): Family.RETUNES,
+    Shuffle(0.02): Family.REORDERS,
+    Mix(0.5, draw=6, rival=True): Family.MIXES,
+    Shift(600): Family.RETUNES,
+    Backwards(): Family.REORDERS,
+    Contrast(0.2): Family.COLOURS,
+    Mix(0.2, draw=7, rival=True): Family.MIXES,
+    Speed(0.65): Family.RETUNES,
+    Ripple(-12): Family.COLOURS,
+    Dereverb(1.0): Family.DRIES,
+}
+PROBES = tuple(FAMILY_OF)
 # After this many probes, at most this share of benign clips goes on: 11.3 queries a clip on average.
 STAGES = {5: 0.45, 9: 0.25, 15: 0.12}
-SURVIVES_MIXING, SURVIVES_OTHERS = 0.6, 0.75
 # A label's keep rate starts from that of all labels, with the weight of this many clips.
 PRIOR_CLIPS = 2
-# The smaller this is, the more a probe's place in `PROBES` counts against what it can tell.
-PLACE_OFFSET = 4
+# A label's probes are asked in order of cost. It grows with a probe's place in `PROBES`, from this offset,
+# and with each cheaper probe that looks for the same thing, by this factor.
+PLACE_OFFSET, REPEAT_FACTOR = 4, 2
+# It falls with the gap between benign clips and a trigger that survives at this rate or, with this weight,
+# the trigger that is likeliest to die.
+USUAL_SURVIVAL, DYING_WEIGHT = 0.75, 0.75
 
 
 @dataclass(frozen=True)
 class _Evidence:
-    """Arrays [clips, probes]: the log likelihood ratio of either outcome, and when each probe is asked."""
+    """Log likelihood ratios [clips, triggers, probes], and each probe's turn [clips, probes]."""
 
     if_kept: Floats
     if_flipped: Floats
     turn: NDArray[np.intp]
 
-    def mean(self, flipped: Flags, asked: Flags) -> Floats:
-        each = np.where(flipped, self.if_flipped, self.if_kept)
-        return np.where(asked, each, 0).sum(1) / np.maximum(asked.sum(1), 1)
+    def score(self, flipped: Flags, asked: Flags) -> Floats:
+        each = np.where(flipped[:, None], self.if_flipped, self.if_kept)
+        by_trigger = np.where(asked[:, None], each, 0).sum(2)
+        ratio = np.logaddexp.reduce(by_trigger, axis=1) - np.log(by_trigger.shape[1])
+        return ratio / np.maximum(asked.sum(1), 1)
 
 
 class Sequential(Method):
-    """The score is the mean log likelihood ratio of the probes that were asked."""
+    """The score is the log likelihood ratio, divided by the number of probes that were asked."""
 
     learns = drops_mistakes = True
     probes = PROBES
@@ -115,11 +134,11 @@ class Sequential(Method):
         evidence = self._evidence_for(responses.labels)
         stage = np.searchsorted(self._ends, responses.asked.sum(1))
         bounds = np.array([-np.inf, *self.fitted["bounds"], np.inf])
-        goes_on = evidence.mean(responses.flipped, responses.asked) > bounds[stage]
+        goes_on = evidence.score(responses.flipped, responses.asked) > bounds[stage]
         return (evidence.turn < self._ends[stage + goes_on][:, None]) & ~responses.asked
 
     def score(self, responses: Responses) -> Floats:
-        return self._evidence_for(responses.labels).mean(responses.flipped, responses.asked)
+        return self._evidence_for(responses.labels).score(responses.flipped, responses.asked)
 
     @cached_property
     def _ends(self) -> NDArray[np.intp]:
@@ -130,20 +149,32 @@ class Sequential(Method):
         """For each stage but the last, the score that a clip must pass to go on."""
         bounds, going = [], np.ones(len(flipped), bool)
         for end in self._ends[1:-1].tolist():
-            scores = evidence.mean(flipped, evidence.turn < end)
+            scores = evidence.score(flipped, evidence.turn < end)
             ranked = np.sort(np.where(going, scores, scores.min()))
             bounds.append(float(ranked[-max(1, int((len(ranked) + 1) * STAGES[end]))]))
             going &= scores > bounds[-1]
         return bounds
 
     def _evidence(self, keep: Floats, pull: Floats) -> _Evidence:
-        survives = np.array([SURVIVES_MIXING if isinstance(p, Mix) else SURVIVES_OTHERS for p in self.probes])
-        benign, triggered = keep.clip(0.02, 0.98), pull + (1 - pull) * survives
-        cost = (PLACE_OFFSET + np.arange(len(self.probes))) / ((triggered - benign) ** 2 + 1e-3)
-        # An added sound may die of every scrambler, so each clip meets a mix before it can be let go.
+        keep = keep.clip(0.02, 0.98)
+        # A carrier's own label counts as pulled, but the clips of that label never meet such a carrier.
+        pull = np.minimum(pull, keep)
+        survives = np.array([FAMILY_OF[probe].value for probe in self.probes]).T
+        benign, triggered = keep[:, None], pull[:, None] + (1 - pull[:, None]) * survives
+        turns = self._turns(
+            pull + (1 - pull) * USUAL_SURVIVAL - keep, DYING_WEIGHT * (keep - triggered.min(1))
+        )
+        return _Evidence(np.log(triggered / benign), np.log((1 - triggered) / (1 - benign)), turns)
+
+    def _turns(self, surviving: Floats, dying: Floats) -> NDArray[np.intp]:
+        """A probe can catch a trigger `surviving` where benign labels flip, or `dying` where they hold."""
+        cost = (PLACE_OFFSET + np.arange(len(self.probes))) / (np.maximum(surviving, dying) ** 2 + 1e-3)
+        # Surviving a mix is the mark of an added sound, so every clip meets one before it can be let go.
         cost[:, 0] = 0
-        turn = cost.argsort(1, kind="stable").argsort(1)
-        return _Evidence(np.log(triggered / benign), np.log((1 - triggered) / (1 - benign)), turn)
+        families = np.array([list(Family).index(FAMILY_OF[probe]) for probe in self.probes])
+        aim = 2 * families + (dying > surviving)
+        repeats = ((aim[:, :, None] == aim[:, None]) & (cost[:, :, None] > cost[:, None])).sum(2)
+        return (cost * REPEAT_FACTOR**repeats).argsort(1, kind="stable").argsort(1)
 
     @cached_property
     def _by_label(self) -> _Evidence:

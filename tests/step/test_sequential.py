@@ -6,7 +6,8 @@ import pytest
 from step import QUERIES, USUAL_QUERIES, Detector
 from step.method import Responses
 from step.probes import Mix
-from step.sequential import PROBES, Sequential
+from step.scramblers import Vocode
+from step.sequential import FAMILY_OF, PROBES, Family, Sequential
 
 
 def responses(labels, flipped, answer="other"):
@@ -78,3 +79,17 @@ def test_every_clip_meets_a_mix_first_even_where_mixing_tells_least():
     flipped[:, mixes] = flips(40, 0.4)[:, mixes]
     method = fitted(responses(["word"] * 40, flipped))
     assert method.wanted(Responses.blank(["word"], len(PROBES)))[0, mixes].sum() == 1
+
+
+def test_a_brittle_tone_is_caught_by_dying_where_benign_labels_hold():
+    families = np.array([FAMILY_OF[probe] for probe in PROBES])
+    benign = flips(80, 0.02)
+    erasing = np.array([isinstance(probe, Mix | Vocode) for probe in PROBES])
+    benign[:, erasing] = flips(80, 0.9)[:, erasing]
+    method = fitted(responses(["stop"] * 80, benign))
+    tone = Responses.blank(["stop"], len(PROBES))
+    while (wanted := method.wanted(tone)).any():
+        tone.asked[wanted] = True
+        tone.flipped[wanted & (erasing | (families == Family.RETUNES))] = True
+    assert tone.asked.all()
+    assert method.score(tone) > method.score(responses(["stop"] * 80, benign)).max()

@@ -1,7 +1,7 @@
 """The paper's tables as Markdown, with our figures beside the published ones."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -27,10 +27,10 @@ def paper_tables(rows: list[Row], evasive: set[str]) -> str:
         for metric, table in (("auroc", "Table III"), ("eer", "Table IV")):
             title = f"{table} and ablation: " * main + f"{metric.upper()}, {model} on {task}, {channel}"
             sections[title] = _by_attack(group, metric, published.BY_DETECTOR[metric] if main else {})
-    sections["Table V and verification: means over attacks"] = _by_victim(attacked)
+    sections["Table V and verification: means over attacks"] = _by_victim(attacked, published.BY_VICTIM)
     sections["At the threshold"] = _at_threshold(attacked)
     sections["Unpoisoned models"] = _at_threshold(_where(rows, attack=NO_ATTACK))
-    sections["Evasive triggers"] = _by_victim([row for row in rows if row["attack"] in evasive])
+    sections["Evasive triggers"] = _by_victim([row for row in rows if row["attack"] in evasive], {})
     return LEGEND + "".join(f"\n## {title}\n\n{table}" for title, table in sections.items() if table)
 
 
@@ -56,10 +56,10 @@ def _by_attack(rows: list[Row], metric: str, theirs: dict[str, dict[str, float |
     return _markdown(["Detector", *attacks, "Mean"], lines)
 
 
-def _by_victim(rows: list[Row]) -> str:
+def _by_victim(rows: list[Row], by_victim: Mapping[tuple, tuple[float, float]]) -> str:
     lines = []
     for keys, group in _grouped(rows, "task", "model", "channel", "detector").items():
-        theirs = published.BY_VICTIM.get(keys[:2]) if keys[2:] == (DIGITAL, "paper") else None
+        theirs = by_victim.get(keys[:2]) if keys[2:] == (DIGITAL, "paper") else None
         means = zip(("auroc", "eer"), theirs or (None, None), strict=True)
         cells = [_beside(_mean(group, metric), figure) for metric, figure in means]
         lines.append([*keys, *cells, _percent(group, "attack_success"), _percent(group, "detection")])
