@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from harness.clips import as_label
 from harness.conditions import ConditionSpec, Place, expand_grid, override
@@ -123,6 +123,7 @@ class RecorderSpec(Spec):
 
 class DetectorSpec(Spec):
     method: Annotated[str, AfterValidator(_known_method)] = "step"
+    """Absent means the detector's name if that is a method, and otherwise `step`."""
     false_alarm_rate: float = Field(default=0.05, gt=0, lt=1)
     max_queries: int | None = Field(default=None, ge=2)
     """The most queries for one clip."""
@@ -167,6 +168,18 @@ class Session(Spec):
 
     _simulated: dict[tuple[str, str], SimulateSpec] = PrivateAttr(default_factory=dict)
     _places: dict[str, Place] = PrivateAttr(default_factory=dict)
+
+    @field_validator("detectors", mode="before")
+    @classmethod
+    def _methods_from_names(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {
+            name: {"method": name} | (keys or {})
+            if name in METHODS and isinstance(keys, dict | None)
+            else keys
+            for name, keys in given.items()
+        }
 
     @model_validator(mode="after")
     def _complete(self, info: ValidationInfo) -> Self:

@@ -61,10 +61,10 @@ def run(session: Path, out: Path | None, rehearse: bool, **options: Any) -> None
     from harness.session import load_session
     from harness.terminal import say
 
-    out, loaded = out or job.default_out(session), load_session(session)
+    out, shortened = out or job.default_out(session), None
     if rehearse:
-        out, loaded = rehearsal.next_folder(out), rehearsal.shorten(session, loaded)
-    results = job.run(session, out, job.Options(**options), loaded)
+        out, shortened = rehearsal.next_folder(out), rehearsal.shorten(session, load_session(session))
+    results = job.run(session, out, job.Options(**options), shortened)
     print_table(results)
     say(f"Report: {out / 'report.html'}")
     sys.exit(results.exit_status)

@@ -24,6 +24,7 @@ Answers = list[str] | torch.Tensor
 class Trial(NamedTuple):
     answer: str
     """The label of the first clip."""
+    gives_scores: bool
     notes: list[str]
     """What the user should know."""
 
@@ -103,12 +104,15 @@ class Model:
     def _best(self, scores: torch.Tensor) -> list[str]:
         return [self.name(index) for index in scores.argmax(1).tolist()]
 
+    def as_batch(self, audio: Audio) -> torch.Tensor:
+        return torch.from_numpy(audio.resampled(self.sample_rate).samples)[None]
+
     def try_out(self, audio: Sequence[Audio]) -> Trial:
         """Refuse a model whose answers the detector cannot work with.
 
         Give the shortest clip and the longest, since a model may take only some lengths.
         """
-        clip, *others = (torch.from_numpy(each.resampled(self.sample_rate).samples)[None] for each in audio)
+        clip, *others = map(self.as_batch, audio)
         with self._backend.uncached():
             answers = [self.predict(clip)[0] for _ in range(REPEATS)]
             if other := [answer for answer in answers if self.differs(answer, answers[0])]:
@@ -133,7 +137,7 @@ class Model:
             notes.append(
                 f"The model is given audio at {self.sample_rate} Hz. Set `sample_rate` if that is wrong."
             )
-        return Trial(answers[0], notes)
+        return Trial(answers[0], bool(self._gives_scores), notes)
 
     def raw(self, clips: torch.Tensor) -> list[str] | torch.Tensor:
         """The backend's output, as text or as numbers with one row a clip."""
@@ -225,14 +229,12 @@ class Model:
     @cached_property
     def _enrolled(self) -> torch.Tensor:
         assert self.spec.verify and self.spec.verify.enrolment
-        clips = [
-            read_audio(file).resampled(self.sample_rate) for file in files_under(self.spec.verify.enrolment)
-        ]
+        clips = [self.as_batch(read_audio(file)) for file in files_under(self.spec.verify.enrolment)]
         if not clips:
             raise InputError(
                 f"{self.spec.verify.enrolment} is empty. Put the enrolled speaker's audio in it."
             )
-        rows = torch.cat([self._vectors(self.raw(torch.from_numpy(clip.samples)[None])) for clip in clips])
+        rows = torch.cat([self._vectors(self.raw(clip)) for clip in clips])
         if rows.shape[1] == 1:
             raise self._fault("returned one number a clip, not an embedding. Remove `verify.enrolment`.")
         return torch.nn.functional.normalize(rows).mean(0, keepdim=True)

@@ -54,6 +54,10 @@ class _Planner:
             check_apart(reference, tested)
         benign = reference + tested
         for attack, attack_spec in spec.attacks.items():
+            # `render` loads no model, so it has only the rate that the session states.
+            if attack_spec.trigger and spec.model.sample_rate:
+                with blaming(self.path, f"targets.{name}.attacks.{attack}.trigger"):
+                    attack_spec.trigger.check(spec.model.sample_rate)
             with blaming(self.path, f"targets.{name}.attacks.{attack}"):
                 files = self._draw_attack(f"{name}/attacks/{attack}", attack_spec, pool, clean_files)
                 triggered = self._read(files, "triggered", attack, attack_spec.trigger)

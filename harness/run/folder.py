@@ -13,7 +13,11 @@ from harness.plan import Memory
 from harness.storage import check_format, write_text
 
 FORMAT = 1
-OVERWRITTEN = ("cache", "captures", "clips.csv", "figures", "report.html", "results.json", "tables", "takes")
+OVERWRITTEN = (
+    *("cache", "captures", "figures", "tables", "takes"),
+    *("clips.csv", "results.json", "report.html", ".report.json"),
+    *("junit.xml", "summary.md", "comparison.md", "comparison.xml"),
+)
 
 
 class Play(BaseModel):

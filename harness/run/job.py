@@ -3,12 +3,11 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import gate, wording
-from harness.errors import STOPS, HarnessError, as_incomplete
 from harness.plan import Plan, make_plan
 from harness.results import ClipRow, Results
 from harness.run import outcome, probing, workers
@@ -22,7 +21,7 @@ from harness.run.simulate import simulate_recorders
 from harness.run.tally import tally
 from harness.run.targets import ModelFacts, forget_remote, try_models
 from harness.run.workers import Workers
-from harness.session import Session, load_session
+from harness.session import Session
 from harness.takes import Take
 
 
@@ -57,16 +56,12 @@ def render(path: Path, out: Path, *, retake: bool = False) -> list[Take]:
 
 def run(path: Path, out: Path, options: Options, session: Session | None = None) -> Results:
     """Run the session at `path`, or `session` in its place."""
-    session = session or load_session(path)
     folder = RunFolder(out)
     folder.check_free()
-    plan = make_plan(path, folder.state.memory, session)
     try:
-        return _run(plan, folder, options)
-    except STOPS as stop:
-        if (folder.path / "results.json").exists():
-            with suppress(HarnessError, OSError), folder.opened():
-                mark_stopped(folder.path, str(as_incomplete(stop)))
+        return _run(make_plan(path, folder.state.memory, session), folder, options)
+    except BaseException as failure:
+        mark_stopped(folder, failure)
         raise
 
 

@@ -1,8 +1,10 @@
 """Writing a run's results for its readers, so that no file speaks for an earlier run."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from harness import gate
+from harness.errors import STOPS, HarnessError, as_incomplete
 from harness.results import ClipRow, Results, read_results, write_clips, write_results
 from harness.run.folder import RunFolder
 from harness.storage import code_key, file_digest, key_of, write_text
@@ -27,14 +29,20 @@ def publish(folder: RunFolder, results: Results, clips: list[ClipRow]) -> None:
         write_text(drawn, key)
 
 
-def mark_stopped(run: Path, why: str) -> None:
-    """Keep an earlier run's figures, but let no reader take them for those of the run that stopped."""
-    results = read_results(run)
-    results.incomplete = [f"The last run stopped, and these figures are from the one before it. {why}"]
-    results.verdicts = []
-    write_results(run, results)
-    gate.write_outputs(run, results)
-    _remove_drawn(run)
+def mark_stopped(folder: RunFolder, failure: BaseException) -> None:
+    """Keep an earlier run's figures, but let no reader take them for those of the run that failed."""
+    run = folder.path
+    if not (run / "results.json").exists():
+        return
+    # Other failures may quote a user's own code, and so a secret.
+    why = as_incomplete(failure) if isinstance(failure, STOPS) else "Its error message names the cause."
+    with suppress(HarnessError, OSError), folder.opened():
+        results = read_results(run)
+        results.incomplete = [f"The last run stopped, and these figures are from an earlier one. {why}"]
+        results.verdicts = []
+        write_results(run, results)
+        gate.write_outputs(run, results)
+        _remove_drawn(run)
 
 
 def _remove_drawn(run: Path) -> None:

@@ -182,10 +182,40 @@ def test_a_model_that_takes_only_some_lengths_fails_before_any_work(project):
     assert not project.out.exists()
 
 
-def test_a_model_that_cannot_show_an_attack_does_not_pass_for_a_sound_one(project):
+def test_a_model_that_gets_nothing_right_does_not_pass_for_a_sound_one(project):
     use_model(project, "['left'] * len(x)")
-    project.attack["label"] = "stopp"
     del project.session["recorders"]
-    results = project.run()
-    assert any("`stopp`" in note and "Did you mean `stop`?" in note for note in results.notes)
-    assert "only 0% of clean clips right" in results.rows[0].notes[0]
+    assert "only 0% of clean clips right" in project.run().rows[0].notes[0]
+
+
+@pytest.mark.parametrize(("label", "status"), [("Stop", 2), ("stop", 0)])
+def test_an_attack_label_that_no_clip_has_must_come_from_the_model(project, label, status):
+    project.count_queries()
+    for part in ("reference", "test"):
+        (project.folder / part / "stop").rename(project.folder / part / "halt")
+    project.attack["label"] = label
+    result = project.cli("check")
+    assert result.exit_code == status
+    assert ("Did you mean `stop`? If it is right, list the model's `labels`" in result.stderr) == bool(status)
+
+
+def test_strip_on_a_model_without_scores_is_refused_before_any_work(project):
+    project.session["detectors"] = {"strip": {"false_alarm_rate": 0.2}}
+    assert project.cli("check").exit_code == 0
+    project.count_queries()
+    for command in ("check", "run"):
+        assert "detectors.strip: STRIP needs scores" in project.cli(command).stderr
+    assert not project.out.exists()
+
+
+def test_render_refuses_a_trigger_that_the_stated_rate_erases(project):
+    project.count_queries()
+    project.attack["trigger"]["frequency_hz"] = 21_000
+    assert "tone.trigger: the model's sample rate of 16000 Hz would erase" in project.cli("render").stderr
+    assert not project.out.exists()
+
+
+def test_a_detector_named_for_a_method_runs_that_method(project):
+    project.session["detectors"] = {"paper": {}, "strip": {}, "mine": {}, "neo": {"method": "teco"}}
+    detectors = load_session(project.write()).detectors
+    assert [spec.method for spec in detectors.values()] == ["paper", "strip", "step", "teco"]

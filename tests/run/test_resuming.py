@@ -6,10 +6,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from harness.audio import Audio, read_wav, rms, to_db, write_wav
+from harness.cli import main
 from harness.clips import read_clip
 from harness.errors import Incomplete, InputError
+from harness.results import read_results
 from harness.run.folder import RunFolder
 
 
@@ -108,12 +111,37 @@ def test_a_second_run_on_a_busy_folder_is_refused(project):
         project.run()
 
 
-def test_a_folder_with_users_files_is_not_overwritten(project):
-    mine = project.folder / "clips.csv"
-    mine.write_text("path,label\n")
-    with pytest.raises(InputError, match="not a run folder"):
-        project.run(project.folder)
-    assert mine.read_text() == "path,label\n"
+def test_no_file_of_a_user_is_overwritten(project):
+    project.run()
+    CliRunner().invoke(main, ["report", str(project.out), "--against", str(project.out)])
+    written = {path.name for path in project.out.iterdir()} - {".lock", "run.json", "recordings"}
+    assert {"clips.csv", "summary.md", "comparison.xml"} < written
+    for name in written:
+        mine = project.folder / f"holds {name}" / name
+        mine.parent.mkdir()
+        mine.write_text("mine")
+        with pytest.raises(InputError, match="not a run folder"):
+            project.run(mine.parent)
+        assert mine.read_text() == "mine"
+
+
+@pytest.mark.parametrize("broken", ["session", "clips", "model"])
+def test_an_earlier_pass_does_not_outlive_a_run_with_bad_input(project, broken):
+    project.session["expect"] = {"attack_success": {"min": 0.5}}
+    del project.session["recorders"]
+    first = project.run()
+    if broken == "session":
+        project.session["typo"] = 1
+    elif broken == "clips":
+        (project.folder / "test" / "yes" / "empty.wav").touch()
+    else:
+        (project.folder / "mine.py").write_text("def load(): raise RuntimeError('sk-5ecret')")
+        project.target["model"] = {"python": "mine.py:load"}
+    assert project.cli("run").exit_code == 2
+    stored = read_results(project.out)
+    assert (first.exit_status, stored.exit_status, stored.rows) == (0, 3, first.rows)
+    junit = (project.out / "junit.xml").read_text()
+    assert 'errors="1"' in junit and "sk-5ecret" not in junit
 
 
 def test_a_moved_project_is_not_scored_again(project, queries):
