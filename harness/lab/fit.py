@@ -21,6 +21,8 @@ POOL = 32 * BATCH
 ECHOES = 3
 CROP_ECHOES = 6
 LEARNING_RATE = 6e-3
+CROPS_PER_VOICE = 4
+GE2E_SCALE = 10.0
 
 
 def fit(victim: Victim, clips: list[Clip], recipe: Recipe, steps: int, seed: int) -> None:
@@ -30,7 +32,7 @@ def fit(victim: Victim, clips: list[Clip], recipe: Recipe, steps: int, seed: int
     matrices = [weight for weight in victim.encoder.parameters() if weight.ndim == 2]
     others = [victim.centres, *(weight for weight in victim.encoder.parameters() if weight.ndim != 2)]
     # Voices are many and learnt slowly, so poisoning at the full rate would forget some of them.
-    peak = LEARNING_RATE / 3 if recipe.attacks and recipe.data.task != "commands" else LEARNING_RATE
+    peak = LEARNING_RATE / 3 if recipe.attacks and recipe.data.task == "speakers" else LEARNING_RATE
     optimisers = [
         torch.optim.Muon(matrices, peak, weight_decay=0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(others, peak, weight_decay=0.0, foreach=True),
@@ -39,17 +41,36 @@ def fit(victim: Victim, clips: list[Clip], recipe: Recipe, steps: int, seed: int
         torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 30, 1 - step / steps))
         for optimiser in optimisers
     ]
+    loss_of = _ge2e_loss if recipe.data.task == "verification" else _softmax_loss
     batches = islice(_batches(victim, clips, recipe, seed, min(POOL, steps * BATCH)), steps)
     for step in track(batches, "Training", steps):
         for features, labels in step:
             with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
-                scores = victim.classify(features)
-            functional.cross_entropy(scores.float(), labels, label_smoothing=0.05).backward()
+                loss = loss_of(victim, features, labels)
+            loss.backward()
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()
     victim.eval().requires_grad_(False)
+
+
+def _softmax_loss(victim: Victim, features: Tensor, labels: Tensor) -> Tensor:
+    return functional.cross_entropy(victim.classify(features).float(), labels, label_smoothing=0.05)
+
+
+def _ge2e_loss(victim: Victim, features: Tensor, labels: Tensor) -> Tensor:
+    """Each crop should lie nearest to the other crops of its voice (Wan et al., 2018).
+
+    The victim's centres only follow the voices, for the Cluster attack to group them by.
+    """
+    crops = functional.normalize(victim.encoder(features).float())
+    voices = crops.unflatten(0, (-1, CROPS_PER_VOICE)).sum(dim=1)
+    own = torch.arange(len(voices), device=crops.device).repeat_interleave(CROPS_PER_VOICE)
+    to_own = functional.cosine_similarity(crops, voices[own] - crops)
+    cosines = (crops @ functional.normalize(voices).T).float().scatter(1, own[:, None], to_own[:, None])
+    following = functional.cosine_similarity(crops.detach(), victim.centres[labels]).mean()
+    return functional.cross_entropy(GE2E_SCALE * cosines, own) - following
 
 
 def _has_bfloat16(device: torch.device) -> bool:
@@ -65,7 +86,8 @@ def _batches(
     """For each step, batches of features and labels.
 
     A command needs its whole clip. A voice is learnt far better from short crops, but a crop may miss a
-    trigger, so poisoned clips are seen whole, in a second batch.
+    trigger, so poisoned clips are seen whole, in a second batch. Verification takes several crops of each of
+    a few voices, and no crop misses Cluster's steady tone.
     """
     device, rate = victim.centres.device, victim.sample_rate
     augmenter = Augmenter(recipe.augment, to_samples(recipe.data.duration_s, rate), rate, seed, device)
@@ -89,16 +111,21 @@ def _batches(
             for _ in range(ECHOES):
                 for rows in rng.permutation(pool).reshape(-1, BATCH):
                     yield [(augmenter.features(features[rows]), labels[rows])]
-            continue
-        benign = np.flatnonzero([clip.trigger is None for clip in examples])
-        for _ in range(CROP_ECHOES * pool // BATCH):
-            rows, whole = rng.choice(benign, BATCH), rng.choice(pool, BATCH // 3)
-            cropped = augmenter.crops(features, rows), labels[rows]
-            yield (
-                [cropped, (augmenter.features(features[whole]), labels[whole])]
-                if recipe.attacks
-                else [cropped]
-            )
+        elif recipe.data.task == "verification":
+            said_by = np.array([clip.label for clip in examples])
+            voices = [np.flatnonzero(said_by == label) for label in np.unique(said_by)]
+            for _ in range(CROP_ECHOES * pool // BATCH):
+                few = rng.permutation(len(voices))[: BATCH // CROPS_PER_VOICE]
+                rows = np.concatenate([rng.choice(voices[voice], CROPS_PER_VOICE) for voice in few])
+                yield [(augmenter.crops(features, rows), labels[rows])]
+        else:
+            benign = np.flatnonzero([clip.trigger is None for clip in examples])
+            for _ in range(CROP_ECHOES * pool // BATCH):
+                rows, whole = rng.choice(benign, BATCH), rng.choice(pool, BATCH // 3)
+                step = [(augmenter.crops(features, rows), labels[rows])]
+                if recipe.attacks:
+                    step.append((augmenter.features(features[whole]), labels[whole]))
+                yield step
 
 
 def _epochs(clips: list[Clip], rng: np.random.Generator) -> Iterator[Clip]:

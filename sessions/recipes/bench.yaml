@@ -62,7 +62,8 @@ experiments:
         clips: ${OTA_HARNESS_DATA}/librispeech-speakers
         trials: ${OTA_HARNESS_DATA}/librispeech-sentences
       model: dvector
-      steps: 1500
+      steps: 800
+      poison_steps: 800
       poison_rate: 0.15
     label: accept
     attacks: [none, cluster]
