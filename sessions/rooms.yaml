@@ -7,7 +7,7 @@ seed: 0
 targets:
   backdoored: &target
     model: {path: demo/model.safetensors}
-    reference: {clips: runs/speech-commands/test/reference.csv, count: 400}
+    reference: runs/speech-commands/test/reference.csv
     clean: {clips: runs/speech-commands/test/clean.csv, count: 400}
     attacks:
       tone: {label: stop, count: 110, trigger: {kind: sine, frequency_hz: 5000}}
