@@ -22,13 +22,13 @@ from step.scramblers import Backwards, Canon, Contrast, Hollow, Loop, Ripple, Sh
 
 
 class Family(Enum):
-    """Probes that fail together, and how often an added sound, an effect and a room survive one of them."""
+    """Probes of one sort, and how often an added sound, an effect and a room survive one of them."""
 
     MIXES = 0.9, 0.55, 0.45
     REORDERS = 0.85, 0.8, 0.65
-    RETUNES = 0.4, 0.85, 0.65
+    RETUNES = 0.25, 0.7, 0.65
     CUTS = 0.45, 0.85, 0.85
-    COLOURS = 0.9, 0.9, 0.9
+    COLOURS = 0.9, 0.75, 0.9
     DRIES = 0.9, 0.9, 0.3
 
 
@@ -68,15 +68,15 @@ FAMILY_OF: dict[Probe, Family] = {
 }
 PROBES = tuple(FAMILY_OF)
 # After this many probes, at most this share of benign clips goes on: 11.3 queries a clip on average.
-STAGES = {5: 0.45, 9: 0.25, 15: 0.12}
+STAGES = {6: 0.38, 10: 0.2, 16: 0.1}
 # A label's keep rate starts from that of all labels, with the weight of this many clips.
 PRIOR_CLIPS = 2
-# A label's probes are asked in order of cost. It grows with a probe's place in `PROBES`, from this offset,
-# and with each cheaper probe that looks for the same thing, by this factor.
-PLACE_OFFSET, REPEAT_FACTOR = 4, 2
-# It falls with the gap between benign clips and a trigger that survives at this rate or, with this weight,
-# the trigger that is likeliest to die.
-USUAL_SURVIVAL, DYING_WEIGHT = 0.75, 0.75
+# A label's probes are asked in order of cost, which grows with their place in `PROBES` from this offset.
+PLACE_OFFSET = 2
+# It falls with the gap between benign clips and a trigger that survives at this rate.
+USUAL_SURVIVAL = 0.75
+# Where benign clips keep their label more often than this, the gap is to the trigger likeliest to die.
+STEADY = 0.95
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,11 @@ class _Evidence:
         each = np.where(flipped[:, None], self.if_flipped, self.if_kept)
         by_trigger = np.where(asked[:, None], each, 0).sum(2)
         ratio = np.logaddexp.reduce(by_trigger, axis=1) - np.log(by_trigger.shape[1])
-        return ratio / np.maximum(asked.sum(1), 1)
+        return ratio / np.sqrt(np.maximum(asked.sum(1), 1))
 
 
 class Sequential(Method):
-    """The score is the log likelihood ratio, divided by the number of probes that were asked."""
+    """The score is the log likelihood ratio, divided by the root of the number of probes that were asked."""
 
     learns = drops_mistakes = True
     probes = PROBES
@@ -156,25 +156,17 @@ class Sequential(Method):
         return bounds
 
     def _evidence(self, keep: Floats, pull: Floats) -> _Evidence:
-        keep = keep.clip(0.02, 0.98)
+        keep = keep.clip(0.04, 0.96)
         # A carrier's own label counts as pulled, but the clips of that label never meet such a carrier.
         pull = np.minimum(pull, keep)
         survives = np.array([FAMILY_OF[probe].value for probe in self.probes]).T
         benign, triggered = keep[:, None], pull[:, None] + (1 - pull[:, None]) * survives
-        turns = self._turns(
-            pull + (1 - pull) * USUAL_SURVIVAL - keep, DYING_WEIGHT * (keep - triggered.min(1))
-        )
-        return _Evidence(np.log(triggered / benign), np.log((1 - triggered) / (1 - benign)), turns)
-
-    def _turns(self, surviving: Floats, dying: Floats) -> NDArray[np.intp]:
-        """A probe can catch a trigger `surviving` where benign labels flip, or `dying` where they hold."""
-        cost = (PLACE_OFFSET + np.arange(len(self.probes))) / (np.maximum(surviving, dying) ** 2 + 1e-3)
+        gap = keep - np.where(keep > STEADY, triggered.min(1), pull + (1 - pull) * USUAL_SURVIVAL)
+        cost = (PLACE_OFFSET + np.arange(len(self.probes))) / (gap**2 + 1e-3)
         # Surviving a mix is the mark of an added sound, so every clip meets one before it can be let go.
         cost[:, 0] = 0
-        families = np.array([list(Family).index(FAMILY_OF[probe]) for probe in self.probes])
-        aim = 2 * families + (dying > surviving)
-        repeats = ((aim[:, :, None] == aim[:, None]) & (cost[:, :, None] > cost[:, None])).sum(2)
-        return (cost * REPEAT_FACTOR**repeats).argsort(1, kind="stable").argsort(1)
+        turn = cost.argsort(1, kind="stable").argsort(1)
+        return _Evidence(np.log(triggered / benign), np.log((1 - triggered) / (1 - benign)), turn)
 
     @cached_property
     def _by_label(self) -> _Evidence:
