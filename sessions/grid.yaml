@@ -7,7 +7,7 @@ targets:
     reference: {clips: demo/clips/reference, count: 60}
     clean: {clips: demo/clips/test, count: 36}
     attacks:
-      bird: {label: go, count: 33, trigger: {kind: natural, file: demo/bird.flac, duration_s: 0.3}}
+      faint-tone: {label: stop, count: 33, trigger: {kind: sine, frequency_hz: 5000, level_db: -30}}
 recorders:
   microphone:
     simulate: {room: ../calibration/rooms/hall.yaml}

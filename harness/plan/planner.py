@@ -72,21 +72,14 @@ class _Planner:
     def _pool(self, path: Path) -> dict[str, ClipFile]:
         if path not in self.pools:
             pool = self.pools[path] = {}
+            copies = []
             for file in list_clips(path):
                 if (first := pool.setdefault(file_digest(file.path), file)) is not file:
-                    self._note_copy(first, file)
+                    copies.append(_describe_copy(first, file))
+            if copies:
+                others = f" So do {len(copies) - 1} more copies in {name_of(path)}." * (len(copies) > 1)
+                self.notes.append(f"{copies[0]}, and counts once.{others}")
         return self.pools[path]
-
-    def _note_copy(self, first: ClipFile, copy: ClipFile) -> None:
-        read_clip(copy.path)  # Two empty or silent files are alike too, and that is the fault to name.
-        if first.label != copy.label:
-            raise InputError(
-                f"{first.path} (`{first.label}`) and {copy.path} (`{copy.label}`) are the same audio "
-                "under two labels. Remove one."
-            )
-        self.notes.append(
-            f"{name_of(copy.path)} is the same audio as {name_of(first.path)}, and counts once."
-        )
 
     def _clean_pool(self, spec: TargetSpec, reference: dict[str, ClipFile]) -> dict[str, ClipFile]:
         """When `reference` draws from the same clips as `clean`, it leaves `clean` the rest."""
@@ -168,3 +161,13 @@ class _Planner:
             )
         held_out = split(len(reference), self.session.seed, [clip.file.group for clip in reference])
         return frozenset(clip.clip_id for clip, held in zip(reference, held_out, strict=True) if held)
+
+
+def _describe_copy(first: ClipFile, copy: ClipFile) -> str:
+    read_clip(copy.path)  # Two empty or silent files are alike too, and that is the fault to name.
+    if first.label != copy.label:
+        raise InputError(
+            f"{first.path} (`{first.label}`) and {copy.path} (`{copy.label}`) are the same audio "
+            "under two labels. Remove one."
+        )
+    return f"{name_of(copy.path)} is the same audio as {name_of(first.path)}"

@@ -132,6 +132,15 @@ def test_every_clip_with_two_roles_is_named_at_once(project):
     assert project.cli("check").stderr.count("copy.flac is the same audio as the reference clip") == 2
 
 
+def test_copies_within_a_role_count_once_and_get_one_note(project):
+    original = next((project.folder / "test" / "yes").iterdir())
+    for number in range(3):
+        shutil.copy(original, original.with_name(f"zz{number}.flac"))
+    output = project.cli("check").output
+    assert output.count("is the same audio") == 1
+    assert "So do 2 more copies" in output
+
+
 def with_tone(audio):
     return Sine(kind="sine", frequency_hz=5000).apply(audio)
 
