@@ -22,6 +22,7 @@ LOUD_DB = 3.0  # no gate stays shut at this level
 QUIET_DB = -9.0  # any gate may
 UNGATED_DB = -20.0  # so may one that the take shows no other sign of
 SLAM_MARGIN_DB = 6.0
+RUN_DB, RUN_FALLS = 3.0, 3
 SHUT_MARGIN_DB = 12.0
 FAINT_DB = -35.0  # relative to the recording's loud parts
 
@@ -85,7 +86,12 @@ def _slam_db(stretches: Sequence[Levels], falls: Sequence[Sequence[Drop]]) -> fl
             after_markers += [some[index].level_db for index in following[:1]]
     if not _is_habit(len(after_markers), stretches):
         return -np.inf
-    return min(float(np.percentile(after_markers, 90)) + SLAM_MARGIN_DB, LOUD_DB)
+    # After speech it may shut from higher. Its levels then run on without a break, where holes stand apart.
+    highest_db = float(np.percentile(after_markers, 90))
+    levels_db = np.array([drop.level_db for some in falls for drop in some])
+    while np.sum((levels_db > highest_db) & (levels_db <= highest_db + RUN_DB)) >= RUN_FALLS:
+        highest_db += RUN_DB
+    return min(highest_db + SLAM_MARGIN_DB, LOUD_DB)
 
 
 def _starved_db(stretches: Sequence[Levels], falls: Sequence[Sequence[Drop]], scale: Scale) -> float:

@@ -2,12 +2,14 @@
 
 import re
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from harness import markers
 from harness.align import align
-from harness.audio import Audio, read_wav
+from harness.audio import Audio, read_audio, read_wav
 
 ALL = set(range(12))
 SILENCE = Audio(np.zeros(16000, np.float32), 16000)
@@ -151,6 +153,19 @@ def test_a_gate_that_slams_shut_is_no_dropout_but_a_hole_in_its_speech_is(studio
     clip = samples[recording.at(4) : recording.at(4, 1)]
     clip[np.abs(clip).argmax() :][:320] = 0
     assert ok(recording, studio.save(samples, subtype=subtype)) == ALL - {4}
+
+
+def test_a_gate_may_slam_higher_after_speech_than_after_markers(studio, air):
+    words = sorted((Path(__file__).parents[2] / "sessions/demo/clips/test").rglob("*.flac"))[::2]
+    (take,) = studio.takes([read_audio(word) for word in words])
+    recording = studio.record(take, **air | {"snr_db": 30})
+    samples = recording.samples
+    power = np.convolve(samples**2, np.ones(480) / 480, "same")
+    threshold_db = np.full(len(samples), -22.0)
+    for clip, raised_db in enumerate(np.linspace(0, 14, len(words))):
+        threshold_db[recording.at(clip) : recording.at(clip, take.slots[clip].duration_s)] += raised_db
+    samples[power < np.mean(samples**2) * 10 ** (threshold_db / 10)] = 0
+    assert ok(recording, studio.save(samples)) == set(range(len(words)))
 
 
 def test_a_slammed_door_and_a_direct_current_are_no_faults(studio, recording):
