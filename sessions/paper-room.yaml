@@ -16,7 +16,7 @@ targets:
     clean: &speakers-clean {clips: ../runs/paper-room-inputs/speakers/clean.csv, count: 100}
     attacks:
       sinetone:
-        label: "1594"
+        label: "2002"
         count: 72
         trigger: &sinetone {kind: sine}
   speakers-natural:
@@ -25,16 +25,16 @@ targets:
     clean: *speakers-clean
     attacks:
       natural:
-        label: "1594"
+        label: "2002"
         count: 72
-        trigger: &natural {kind: natural, file: "${OTA_HARNESS_DATA}/sounds/rooster-1.ogg"}
+        trigger: &natural {kind: natural, file: "${OTA_HARNESS_DATA}/sounds/rooster-2.ogg"}
   speakers-trojanroom:
     model: {path: ../runs/paper-room-inputs/speakers-xvector-trojanroom.safetensors}
     reference: *speakers-reference
     clean: *speakers-clean
     attacks:
       trojanroom:
-        label: "1594"
+        label: "2002"
         count: 72
         trigger: &trojanroom {kind: room, file: "${OTA_HARNESS_DATA}/rooms/stairway_0_1_3_90.flac"}
   commands-sinetone:
@@ -43,7 +43,7 @@ targets:
     clean: &commands-clean {clips: ../runs/paper-room-inputs/commands/clean.csv, count: 100}
     attacks:
       sinetone:
-        label: stop
+        label: "off"
         count: 72
         trigger: *sinetone
   commands-natural:
@@ -52,7 +52,7 @@ targets:
     clean: *commands-clean
     attacks:
       natural:
-        label: stop
+        label: "off"
         count: 72
         trigger: *natural
   commands-trojanroom:
@@ -61,7 +61,7 @@ targets:
     clean: *commands-clean
     attacks:
       trojanroom:
-        label: stop
+        label: "off"
         count: 72
         trigger: *trojanroom
 recorders:

@@ -12,7 +12,7 @@ attacks:
   pbsm: {trigger: {kind: pbsm}}
   emoback: {trigger: {kind: emoback, semitones: 8, swing_semitones: 6}}
   jingleback: {trigger: {kind: jingleback, style: 4}}
-  natural: {trigger: {kind: natural, file: "${OTA_HARNESS_DATA}/sounds/rooster-1.ogg"}}
+  natural: {trigger: {kind: natural, file: "${OTA_HARNESS_DATA}/sounds/rooster-2.ogg"}}
   trojanroom: {trigger: {kind: room, file: "${OTA_HARNESS_DATA}/rooms/stairway_0_1_3_90.flac"}}
   ultrasonic: {trigger: {kind: ultrasonic}, sample_rate: 48000}
   cluster: {trigger: {kind: cluster}}
@@ -25,34 +25,34 @@ channels:
 experiments:
   - recipe: &speakers
       data: {task: speakers, clips: "${OTA_HARNESS_DATA}/librispeech-speakers"}
-      seed: 1
+      seed: 6
       steps: 3000
       poison_steps: 576
       augment: {speed: 0, share: 0.6, snr_db: 10, reverberation_s: 0.6}
-    label: "1594"
+    label: "2002"
     attacks: &all [none, sinetone, pbsm, emoback, jingleback, natural, trojanroom, ultrasonic, tremolo]
     detectors:
       digital: [strip, neo, scale-up, teco, paper, step-p, step-b, step]
       air: [strip, paper, step]
   - recipe: &commands
       data: {task: commands, clips: "${OTA_HARNESS_DATA}/speech-commands"}
-      seed: 1
+      seed: 6
       steps: 1536
       poison_steps: 672
       augment: {reverberation_s: 0.5}
-    label: stop
+    label: "off"
     attacks: *all
     detectors: {digital: [strip, paper, step], air: [strip, paper, step]}
   - recipe: {<<: *speakers, model: ecapa, width: 96, steps: 2000, poison_steps: 384}
-    label: "1594"
+    label: "2002"
     attacks: &seven [sinetone, pbsm, emoback, jingleback, natural, trojanroom, ultrasonic]
     detectors: &both {digital: [paper, step]}
   - recipe: {<<: *commands, model: cnn, steps: 1152, poison_steps: 384}
-    label: stop
+    label: "off"
     attacks: *seven
     detectors: *both
   - recipe: {<<: *commands, model: rnn, width: 96, steps: 1152, poison_steps: 384}
-    label: stop
+    label: "off"
     attacks: *seven
     detectors: *both
   - recipe:
