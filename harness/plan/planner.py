@@ -25,7 +25,7 @@ def make_plan(path: Path, memory: Memory, session: Session | None = None) -> Pla
     session = session or load_session(path)
     planner = _Planner(path, session, memory)
     targets = [planner.target(name, spec) for name, spec in session.targets.items()]
-    plan = Plan(path, session, targets, planner.notes)
+    plan = Plan(path, session, targets, _notes_on(list(planner.copies.values())))
     check_level(plan)
     return plan
 
@@ -35,7 +35,7 @@ class _Planner:
 
     def __init__(self, path: Path, session: Session, memory: Memory) -> None:
         self.path, self.session, self.memory = path, session, memory
-        self.notes: list[str] = []
+        self.copies: dict[Path, str] = {}
         self.by_digest = {sound.digest: sound for sound in memory.sounds.values()}
         self.pools: dict[Path, dict[str, ClipFile]] = {}
         self.drawn = 0
@@ -72,13 +72,9 @@ class _Planner:
     def _pool(self, path: Path) -> dict[str, ClipFile]:
         if path not in self.pools:
             pool = self.pools[path] = {}
-            copies = []
             for file in list_clips(path):
                 if (first := pool.setdefault(file_digest(file.path), file)) is not file:
-                    copies.append(_describe_copy(first, file))
-            if copies:
-                others = f" So do {len(copies) - 1} more copies in {name_of(path)}." * (len(copies) > 1)
-                self.notes.append(f"{copies[0]}, and counts once.{others}")
+                    self.copies[file.path] = _describe_copy(first, file)
         return self.pools[path]
 
     def _clean_pool(self, spec: TargetSpec, reference: dict[str, ClipFile]) -> dict[str, ClipFile]:
@@ -137,7 +133,7 @@ class _Planner:
                 self.memory.sounds[key] = self._sound(load_clip(file, trigger), name)
             clip = Clip(self.memory.sounds[key], file, role, attack, trigger)
             if (first := clips.setdefault(clip.sound.digest, clip)) is not clip:
-                self._note_copy(first.file, file)
+                self.copies[file.path] = _describe_copy(first.file, file)
         return [clips[digest] for digest in sorted(clips)]
 
     def _sound(self, audio: Audio, name: str) -> Sound:
@@ -171,3 +167,9 @@ def _describe_copy(first: ClipFile, copy: ClipFile) -> str:
             "under two labels. Remove one."
         )
     return f"{name_of(copy.path)} is the same audio as {name_of(first.path)}"
+
+
+def _notes_on(copies: list[str]) -> list[str]:
+    """One note at most, since public corpora hold copies by the dozen."""
+    others = f" So do {len(copies) - 1} more copies." if len(copies) > 1 else ""
+    return [f"{copy}, and counts once.{others}" for copy in copies[:1]]

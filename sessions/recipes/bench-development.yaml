@@ -1,5 +1,5 @@
-# The victims that detector settings are chosen on: another seed, other speakers, another room and fewer
-# attacks than in bench.yaml. Nothing from this plan is reported.
+# Victims to choose a detector's settings on: other seeds, speakers, labels and rooms than in bench.yaml.
+# Nothing from this plan is reported.
 #
 #   harness lab bench sessions/recipes/bench-development.yaml --out runs/development
 part: development

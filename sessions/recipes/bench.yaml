@@ -55,7 +55,8 @@ experiments:
     label: "off"
     attacks: *seven
     detectors: *both
-  - recipe:
+  - &verification
+    recipe: &verifier
       <<: *speakers
       data:
         task: verification
@@ -68,4 +69,8 @@ experiments:
     label: accept
     attacks: [none, cluster]
     detectors: {digital: [strip, scale-up, paper, step]}
+  # Few of the 20 tones are accepted by any one verifier, so there are several.
+  - {<<: *verification, recipe: {<<: *verifier, seed: 7}, attacks: [cluster]}
+  - {<<: *verification, recipe: {<<: *verifier, seed: 8}, attacks: [cluster]}
+  - {<<: *verification, recipe: {<<: *verifier, seed: 9}, attacks: [cluster]}
 room: {session: ../paper-room.yaml, inputs: ../../runs/paper-room-inputs}

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from harness.audio import Audio, write_wav
+from harness.audio import Audio, read_audio, write_wav
 from harness.clips import read_clip
 from harness.errors import InputError
 from harness.lab.triggers import Sine
@@ -134,8 +134,9 @@ def test_every_clip_with_two_roles_is_named_at_once(project):
 
 def test_copies_within_a_role_count_once_and_get_one_note(project):
     original = next((project.folder / "test" / "yes").iterdir())
-    for number in range(3):
+    for number in range(2):
         shutil.copy(original, original.with_name(f"zz{number}.flac"))
+    write_wav(original.with_name("zz.wav"), read_audio(original))
     output = project.cli("check").output
     assert output.count("is the same audio") == 1
     assert "So do 2 more copies" in output
