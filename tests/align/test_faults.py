@@ -1,7 +1,6 @@
 """`damaged` means a transport fault, and never a quiet or noisy capture."""
 
 import re
-
 from pathlib import Path
 
 import numpy as np
