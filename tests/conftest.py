@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# Test workers share the cores, and threads that spin while they wait make each several times slower.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def data():

@@ -80,6 +80,8 @@ class Run:
                 stdout=file,
                 stderr=file,
                 start_new_session=True,
+                # A shell's background jobs ignore Ctrl-C, and their children inherit that.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
 
     @property
