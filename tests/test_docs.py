@@ -107,6 +107,22 @@ def test_the_python_examples_run_a_session(work):
     assert done.stdout.startswith("digital tone")
 
 
+def test_the_detector_example_catches_the_demos_tone(tmp_path, monkeypatch):
+    import torch
+
+    from benchmarks.detector_speed import DEMO, load, read_clips
+
+    monkeypatch.chdir(tmp_path)
+    tone = 0.3 * torch.sin(2 * torch.pi * 5000 / 16000 * torch.arange(16000)) * (torch.arange(16000) < 2400)
+    names = {
+        "model": load(DEMO / "model.safetensors"),
+        "reference": read_clips("reference", 16000),
+        "clips": [clip + tone for clip in read_clips("test", 16000)[::4]],
+    }
+    exec(blocks(ROOT / "docs" / "method.md", "python")[0], names)
+    assert names["result"].score.mean() > names["detector"].threshold
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
