@@ -62,15 +62,19 @@ def grouped(rows: Sequence[Row], keys: Sequence[str]) -> list[list[Row]]:
     return list(groups.values())
 
 
-def without_repeats(rows: Sequence[Row]) -> list[Row]:
-    """The rows, with `digital` once where every condition gives it the same figures."""
-    shown = []
+def device_tables(rows: Sequence[Row]) -> list[list[Row]]:
+    """The rows of each target, attack and detector, with `digital` once if no condition changes it."""
+    tables = []
     for group in grouped(rows, ["target", "attack", "detector"]):
         digital = [row.model_copy(update={"condition": "any"}) for row in group if row.recorder == DIGITAL]
         if len(digital) > 1 and all(row == digital[0] for row in digital):
             group = [digital[0], *(row for row in group if row.recorder != DIGITAL)]
-        shown += group
-    return shown
+        tables.append(group)
+    return tables
+
+
+def without_repeats(rows: Sequence[Row]) -> list[Row]:
+    return [row for table in device_tables(rows) for row in table]
 
 
 def heading(row: Row) -> str:

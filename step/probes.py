@@ -6,6 +6,7 @@ can take them. A probe's `repr` identifies its sound in the cache of answers.
 
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -58,12 +59,15 @@ class Noise(Distortion):
 class Filter(Distortion):
     """A linear filter, applied to the batch's shared spectrum."""
 
+    restores_level: ClassVar[bool] = False
+
     def response(self, size: int, sample_rate: int, seed: int) -> NDArray[np.inexact]:
         raise NotImplementedError
 
     def render(self, batch: Batch, rows: Rows) -> Tensor:
         response = _response(self, batch.fft_size, batch.sample_rate, batch.seed, batch.device)
-        return batch.from_spectrum(batch.spectrum[rows] * response)
+        filtered = batch.from_spectrum(batch.spectrum[rows] * response)
+        return batch.at_level(filtered, rows) if self.restores_level else filtered
 
 
 @lru_cache(maxsize=32)
@@ -111,6 +115,7 @@ class Room(Filter):
     """The direct sound, and exponentially decaying noise of the same energy (Polack's model of a room)."""
 
     rt60_s: float
+    restores_level = True
 
     @property
     def name(self) -> str:
@@ -120,9 +125,6 @@ class Room(Filter):
         time_s = np.arange(1, max(2, int(TAIL_S * sample_rate))) / sample_rate
         tail = np.random.default_rng(seed).standard_normal(len(time_s)) * 1000 ** (-time_s / self.rt60_s)
         return np.fft.rfft(np.append(1, tail / np.linalg.norm(tail)), size)
-
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        return batch.at_level(super().render(batch, rows), rows)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def _smoothed(power: Tensor, bins: int) -> Tensor:
 
 @lru_cache(maxsize=8)
 def _neighbours(size: int, bins: int, device: torch.device) -> Tensor:
-    """A product with this matrix is several times faster than pooling."""
+    """A product with this matrix is faster than pooling."""
     near = torch.ones(size, size, device=device).triu(-(bins // 2)).tril(bins // 2)
     return near / near.sum(0)
 
@@ -124,6 +124,7 @@ class Ripple(Filter):
     """Peaks and dips of `depth_db`, evenly spaced in mels. A negative depth swaps them."""
 
     depth_db: float
+    restores_level = True
 
     @property
     def name(self) -> str:
@@ -131,9 +132,6 @@ class Ripple(Filter):
 
     def response(self, size: int, sample_rate: int, seed: int) -> NDArray[np.inexact]:
         return 10 ** (self.depth_db / 20 * np.sin(9 * np.log(700 + np.fft.rfftfreq(size, 1 / sample_rate))))
-
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        return batch.at_level(super().render(batch, rows), rows)
 
 
 @dataclass(frozen=True)

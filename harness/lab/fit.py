@@ -15,6 +15,9 @@ from harness.lab.recipe import Recipe
 from harness.lab.victim import Victim
 from harness.terminal import track
 
+Step = list[tuple[Tensor, Tensor]]
+"""The batches of features and labels that make one update."""
+
 BATCH = 64
 POOL = 32 * BATCH
 # Making a clip's features costs more than learning from them, so each pool is used several times.
@@ -80,15 +83,8 @@ def _has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def _batches(
-    victim: Victim, clips: list[Clip], recipe: Recipe, seed: int, pool: int
-) -> Iterator[list[tuple[Tensor, Tensor]]]:
-    """For each step, batches of features and labels.
-
-    A command needs its whole clip. A voice is learnt far better from short crops, but a crop may miss a
-    trigger, so poisoned clips are seen whole, in a second batch. Verification takes several crops of each of
-    a few voices, and no crop misses Cluster's steady tone.
-    """
+def _batches(victim: Victim, clips: list[Clip], recipe: Recipe, seed: int, pool: int) -> Iterator[Step]:
+    """Steps without end, from one pool of augmented clips after another."""
     device, rate = victim.centres.device, victim.sample_rate
     augmenter = Augmenter(recipe.augment, to_samples(recipe.data.duration_s, rate), rate, seed, device)
     rng = augmenter.rng
@@ -108,24 +104,43 @@ def _batches(
         features = torch.cat(spectra)
         labels = torch.tensor([index_of[clip.label] for clip in examples], device=device)
         if recipe.data.task == "commands":
-            for _ in range(ECHOES):
-                for rows in rng.permutation(pool).reshape(-1, BATCH):
-                    yield [(augmenter.features(features[rows]), labels[rows])]
+            yield from _whole_clips(augmenter, features, labels)
         elif recipe.data.task == "verification":
-            said_by = np.array([clip.label for clip in examples])
-            voices = [np.flatnonzero(said_by == label) for label in np.unique(said_by)]
-            for _ in range(CROP_ECHOES * pool // BATCH):
-                few = rng.permutation(len(voices))[: BATCH // CROPS_PER_VOICE]
-                rows = np.concatenate([rng.choice(voices[voice], CROPS_PER_VOICE) for voice in few])
-                yield [(augmenter.crops(features, rows), labels[rows])]
+            yield from _crops_by_voice(augmenter, features, labels, examples)
         else:
-            benign = np.flatnonzero([clip.trigger is None for clip in examples])
-            for _ in range(CROP_ECHOES * pool // BATCH):
-                rows, whole = rng.choice(benign, BATCH), rng.choice(pool, BATCH // 3)
-                step = [(augmenter.crops(features, rows), labels[rows])]
-                if recipe.attacks:
-                    step.append((augmenter.features(features[whole]), labels[whole]))
-                yield step
+            yield from _crops(augmenter, features, labels, examples, poisoning=bool(recipe.attacks))
+
+
+def _whole_clips(augmenter: Augmenter, features: Tensor, labels: Tensor) -> Iterator[Step]:
+    """A command needs its whole clip."""
+    for _ in range(ECHOES):
+        for rows in augmenter.rng.permutation(len(labels)).reshape(-1, BATCH):
+            yield [(augmenter.features(features[rows]), labels[rows])]
+
+
+def _crops(
+    augmenter: Augmenter, features: Tensor, labels: Tensor, clips: list[Clip], *, poisoning: bool
+) -> Iterator[Step]:
+    """A voice is learnt far better from short crops. A crop may miss a trigger, so whole clips come too."""
+    benign = np.flatnonzero([clip.trigger is None for clip in clips])
+    for _ in range(CROP_ECHOES * len(clips) // BATCH):
+        rows, whole = augmenter.rng.choice(benign, BATCH), augmenter.rng.choice(len(clips), BATCH // 3)
+        step = [(augmenter.crops(features, rows), labels[rows])]
+        if poisoning:
+            step.append((augmenter.features(features[whole]), labels[whole]))
+        yield step
+
+
+def _crops_by_voice(
+    augmenter: Augmenter, features: Tensor, labels: Tensor, clips: list[Clip]
+) -> Iterator[Step]:
+    """Several crops of each of a few voices, for GE2E. No crop misses Cluster's steady tone."""
+    rng, said_by = augmenter.rng, np.array([clip.label for clip in clips])
+    voices = [np.flatnonzero(said_by == label) for label in np.unique(said_by)]
+    for _ in range(CROP_ECHOES * len(clips) // BATCH):
+        few = rng.permutation(len(voices))[: BATCH // CROPS_PER_VOICE]
+        rows = np.concatenate([rng.choice(voices[voice], CROPS_PER_VOICE) for voice in few])
+        yield [(augmenter.crops(features, rows), labels[rows])]
 
 
 def _epochs(clips: list[Clip], rng: np.random.Generator) -> Iterator[Clip]:

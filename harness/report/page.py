@@ -64,7 +64,7 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
 
 def _device_tables(results: Results) -> list[tuple[str, Table, int]]:
     """A table for each target, attack and detector, with its heading and how many rows the page shows."""
-    groups = wording.grouped(wording.without_repeats(results.rows), ["target", "attack", "detector"])
+    groups = wording.device_tables(results.rows)
     keys = [*wording.varying(results.rows, ["condition"]), "recorder"]
     return [
         (wording.heading(rows[0]), contents.rates(rows, keys), MAX_RESULT_ROWS // len(groups))

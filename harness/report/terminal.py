@@ -21,7 +21,7 @@ UNLIMITED_WIDTH = 10_000
 def print_table(results: Results) -> None:
     """Print each row's rates, then the notes, the failed gates and what is unfinished."""
     names = [*wording.varying(results.rows, ["condition"]), "recorder"]
-    for rows in wording.grouped(wording.without_repeats(results.rows), ["target", "attack", "detector"]):
+    for rows in wording.device_tables(results.rows):
         say("")
         console.print(Text(wording.heading(rows[0]), style="bold"), soft_wrap=True)
         table = _table(rows, names, " ")
