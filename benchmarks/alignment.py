@@ -12,9 +12,9 @@ from alignment_trials import CASES, Tally, draw_channel, print_table, rooms, spe
 
 from harness.align import align
 from harness.align.result import Alignment
-from harness.audio import read_wav, rms, to_db, to_samples
+from harness.io.audio import read_wav, rms, to_db, to_samples
+from harness.io.storage import seed_of
 from harness.rig.simulated import SimulateSpec, Truth, simulate
-from harness.storage import seed_of
 from harness.takes import Take
 
 

@@ -19,9 +19,9 @@ import soundfile
 from alignment_trials import print_table, rooms, speech_takes
 
 from harness.align import align, cut
-from harness.audio import decode
+from harness.io.audio import decode
+from harness.io.storage import write_text
 from harness.rig.simulated import SimulateSpec, simulate
-from harness.storage import write_text
 from harness.takes import load_takes
 
 SAMPLE_RATE = 48000

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.align.result import Alignment
-from harness.audio import read_audio
+from harness.io.audio import read_audio
 from harness.rig.simulated import SimulateSpec, Truth
 from harness.takes import Slot, Source, Take, write_takes
 

@@ -15,7 +15,7 @@ from harness.acoustics.locate import find_sweeps
 from harness.acoustics.measure import measure
 from harness.acoustics.profile import Measured
 from harness.acoustics.sweep import Sweeps, make_sweeps, read_sweep
-from harness.audio import read_audio, write_wav
+from harness.io.audio import read_audio, write_wav
 from harness.rig.simulated import SimulateSpec, simulate
 
 

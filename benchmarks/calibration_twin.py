@@ -12,9 +12,9 @@ from pathlib import Path
 import click
 
 from harness.calibrate.session import Options, calibrate_session
+from harness.config.session import Session, load_session
 from harness.results import Results
 from harness.run import job
-from harness.session import Session, load_session
 
 RATES = ("clean_accuracy", "false_alarm", "attack_success", "detection")
 OF_CLEAN_CLIPS = RATES[:2]

@@ -17,7 +17,7 @@ import numpy as np
 import soundfile
 import yaml
 
-from harness.clips import list_clips, read_clip
+from harness.io.clips import list_clips, read_clip
 
 ROOT = Path(__file__).parents[1]
 MODEL = ROOT / "sessions" / "demo" / "model.safetensors"

@@ -20,8 +20,8 @@ import torch
 from torch import Tensor
 
 from benchmarks import detector_per_clip
-from harness.audio import read_audio
-from harness.clips import list_clips
+from harness.io.audio import read_audio
+from harness.io.clips import list_clips
 from harness.lab.victim import Victim, load
 from step import QUERIES, Detector
 from step.carriers import fit_length

@@ -15,7 +15,7 @@ import yaml
 
 from harness import run_session
 from harness.compare import compare
-from harness.wording import percent
+from harness.results.wording import percent
 
 ROOT = Path(__file__).resolve().parents[1]
 DEMO = ROOT / "sessions" / "demo"

@@ -14,8 +14,8 @@ from pathlib import Path
 import yaml
 
 from harness import run_session
+from harness.io.tables import read_csv, write_csv
 from harness.report.terminal import print_table
-from harness.tables import read_csv, write_csv
 
 
 def main():

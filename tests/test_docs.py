@@ -12,8 +12,8 @@ import yaml
 from click.testing import CliRunner
 
 from harness.cli import main
-from harness.editors import session_schema
-from harness.session import load_session
+from harness.config.json_schema import session_schema
+from harness.config.session import load_session
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,7 +41,7 @@ def work(tmp_path):
 
 
 def test_the_schema_file_is_current():
-    assert session_schema() == SCHEMA, "run: python -m harness.editors > sessions/session.schema.json"
+    assert session_schema() == SCHEMA, "write it again, as docs/development.md shows"
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "sessions").glob("*.yaml")), ids=lambda path: path.name)
@@ -55,7 +55,7 @@ def test_editors_accept_the_example_sessions_and_see_a_typo(path):
 @pytest.mark.parametrize("text", examples("yaml"))
 def test_yaml_examples_are_parts_of_a_session_recipe_or_profile(text):
     from harness.acoustics.profile import Profile
-    from harness.lab.bench.plan import Plan
+    from harness.bench.plan import Plan
     from harness.lab.recipe import Recipe
 
     whole = SCHEMA | {"required": []}

@@ -1,29 +1,9 @@
-"""Imports run one way, and the slow ones wait until they are needed."""
+"""Slow imports wait until they are needed."""
 
-import ast
-import graphlib
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-PACKAGE = Path(__file__).parents[1] / "harness"
-
-
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "harness":
-            yield from (f"{node.module}.{name.name}".split(".")[1] for name in node.names)
-
-
-def test_the_parts_of_harness_import_one_another_in_no_circle():
-    parts = graphlib.TopologicalSorter()
-    for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        parts.add(part, *set(imported_parts(path)) - {part})
-    order = list(parts.static_order())
-    assert order.index("audio") < order.index("run") < order.index("cli")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.audio import to_samples
+from harness.io.audio import to_samples
 
 WINDOW_S = 0.01
 DIRECT_S = 0.0025

@@ -9,7 +9,7 @@ from scipy import signal
 from harness.acoustics.locate import Excerpt, Unusable
 from harness.acoustics.response import LEAD_S, Response, first_arrival
 from harness.acoustics.sweep import DECAY_S, LOW_HZ, Span, Sweeps, deconvolve
-from harness.audio import Samples, to_samples
+from harness.io.audio import Samples, to_samples
 
 BEFORE_S = 0.1
 """How far the direct sound may precede the strongest arrival."""

@@ -11,8 +11,8 @@ from scipy import signal
 from harness.acoustics import stream
 from harness.acoustics.response import band_response, convolve
 from harness.acoustics.sweep import CODE_STEP_S, Sweeps
-from harness.audio import Audio, decode, to_samples
 from harness.errors import InputError
+from harness.io.audio import Audio, decode, to_samples
 
 SEARCH_RATE = 8000
 FRAME_S = 0.005

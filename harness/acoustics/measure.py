@@ -14,7 +14,7 @@ from harness.acoustics.noise import find_pauses, gain_swing_db, third_octaves_db
 from harness.acoustics.profile import MAX_RATE, MIN_RATE, Measured, Profile, Weighting
 from harness.acoustics.response import Response
 from harness.acoustics.sweep import HIGH_HZ, LOW_HZ, Sweeps
-from harness.audio import Samples, rms, to_db, to_gain, to_samples
+from harness.io.audio import Samples, rms, to_db, to_gain, to_samples
 
 THIRD_OCTAVES_HZ = 1000 * 2.0 ** (np.arange(-17, 14) / 3)
 OCTAVES_HZ = (125, 250, 500, 1000, 2000, 4000, 8000)

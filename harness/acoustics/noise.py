@@ -9,7 +9,7 @@ from scipy import signal
 from harness.acoustics.impulse import Impulse
 from harness.acoustics.profile import Weighting
 from harness.acoustics.sweep import DECAY_S, Sweeps
-from harness.audio import Samples, to_db
+from harness.io.audio import Samples, to_db
 
 SETTLED_S = 1.0
 """A pause counts from this long after the decay has sunk into the noise, when gain control has let go."""

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from harness.acoustics.measure import Measurement
-from harness.storage import replacing
+from harness.io.storage import replacing
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#b8bec4"
 

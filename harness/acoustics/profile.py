@@ -12,8 +12,8 @@ import yaml
 from pydantic import Field, PositiveFloat, model_validator
 
 from harness.errors import InputError
-from harness.schema import ExistingPath, Spec, load_yaml
-from harness.storage import check_format, file_digest, key_of, write_text
+from harness.io.storage import check_format, file_digest, key_of, write_text
+from harness.io.yaml import ExistingPath, Spec, load_yaml
 
 FORMAT = 1
 MIN_RATE, MAX_RATE = 8000, 384_000

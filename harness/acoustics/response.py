@@ -18,8 +18,8 @@ from scipy import fft
 
 from harness.acoustics.profile import Profile, Shoebox, load_profile
 from harness.acoustics.shoebox import SHOEBOX_RATE, shoebox_impulse
-from harness.audio import Audio, Samples, decode, to_gain, to_samples
 from harness.errors import InputError
+from harness.io.audio import Audio, Samples, decode, to_gain, to_samples
 
 SPEECH_BAND_HZ = (200, 4000)
 MAX_RESPONSE_S = 20

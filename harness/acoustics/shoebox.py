@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.acoustics.decay import DIRECT_S, measure_decay
 from harness.acoustics.profile import SPEED_OF_SOUND_M_S, Shoebox
-from harness.audio import Samples, to_samples
+from harness.io.audio import Samples, to_samples
 
 SHOEBOX_RATE = 48_000
 

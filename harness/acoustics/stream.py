@@ -7,7 +7,7 @@ import soxr
 from scipy import fft
 
 from harness.acoustics.response import Response
-from harness.audio import Samples, to_samples
+from harness.io.audio import Samples, to_samples
 
 BLOCK = 1 << 16
 Blocks = Iterator[Samples]

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import fft
 
 from harness.acoustics.response import convolve, curve_response
-from harness.audio import Audio, Samples, read_audio, to_gain, to_samples
 from harness.errors import InputError
+from harness.io.audio import Audio, Samples, read_audio, to_gain, to_samples
 
 SAMPLE_RATE = 48_000
 LOW_HZ, HIGH_HZ = 20, 23_000

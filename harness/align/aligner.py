@@ -13,9 +13,9 @@ from harness.align.reference import Reference
 from harness.align.result import Alignment
 from harness.align.scan import Track, scan
 from harness.align.search import MIN_SYNC_SCORE, Syncs, find_syncs
-from harness.audio import to_db
-from harness.markers import MARKER_S
+from harness.io.audio import to_db
 from harness.takes import GAP_S, Take
+from harness.takes.markers import MARKER_S
 
 NEAR_TIE_DB = 3.0
 CLIPPING_PENALTY_DB = 100.0  # times the root of the share: 1% of samples clipped costs 10 dB

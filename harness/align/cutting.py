@@ -10,7 +10,7 @@ import soxr
 
 from harness.align import dsp
 from harness.align.result import Alignment, Placement
-from harness.audio import Audio, Samples, decode, to_samples
+from harness.io.audio import Audio, Samples, decode, to_samples
 from harness.takes import Take
 
 MARGIN = 256  # samples on each side, in which the interpolation settles

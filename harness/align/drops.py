@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from harness.align import dsp, response
 from harness.align.levels import FRAME, Levels
-from harness.audio import Samples
+from harness.io.audio import Samples
 
 WINDOW = 3  # frames: 6 ms lie wholly inside any hole of 8 ms
 SIDE = 7  # frames that give the level beside an edge

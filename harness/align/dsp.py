@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import fft, ndimage
 
-from harness.audio import Samples
-from harness.markers import HIGH_HZ, LOW_HZ
+from harness.io.audio import Samples
+from harness.takes.markers import HIGH_HZ, LOW_HZ
 
 RATE = 8000
 TINY = 1e-30

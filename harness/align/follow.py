@@ -13,13 +13,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import fft
 
-from harness import markers
 from harness.align import dsp
 from harness.align.dsp import RATE, TINY
 from harness.align.reference import Cell, Reference
 from harness.align.scan import Track
 from harness.align.search import TEMPLATE_LEAD, TEMPLATE_LENGTH, Reader, Sighting, Syncs, Template
-from harness.takes import Take
+from harness.takes import Take, markers
 
 NARROW_S = 0.04
 WIDE_S = 2.5

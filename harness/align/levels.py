@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from harness import markers
 from harness.align import dsp, response
 from harness.align.dsp import RATE, TINY
 from harness.align.reference import Reference
 from harness.align.scan import SNAPSHOT_TICKS, Track
 from harness.align.stretch import Stretch
-from harness.audio import Samples
-from harness.takes import GUARD_S
+from harness.io.audio import Samples
+from harness.takes import GUARD_S, markers
 
 FRAME = 16
 FRAME_S = FRAME / RATE

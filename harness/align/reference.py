@@ -8,11 +8,10 @@ import numpy as np
 import soundfile
 import soxr
 
-from harness import markers
 from harness.align import dsp
 from harness.align.dsp import RATE
-from harness.audio import Samples, to_gain
-from harness.takes import Take, reading_playback
+from harness.io.audio import Samples, to_gain
+from harness.takes import Take, markers, reading_playback
 
 MAX_CELL_S = 0.5
 

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from harness import markers
 from harness.align import dsp
 from harness.align.dsp import RATE, TINY
 from harness.align.follow import Anchor
 from harness.align.reference import Reference
 from harness.align.result import RESPONSE_EDGES_HZ
 from harness.align.scan import Track
-from harness.audio import Samples
+from harness.io.audio import Samples
+from harness.takes import markers
 
 SIZE = dsp.samples(0.64)
 WINDOW = dsp.samples(0.6)  # ends before the clip starts

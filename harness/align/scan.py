@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import fft
 
 from harness.align.dsp import RATE, power
-from harness.audio import Samples, decode, to_samples
 from harness.errors import InputError
-from harness.markers import BUZZ_PERIOD_S
+from harness.io.audio import Samples, decode, to_samples
+from harness.takes.markers import BUZZ_PERIOD_S
 
 TICK_S = 0.001
 SNAPSHOT_TICKS = 48

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from harness import markers
 from harness.align import dsp
 from harness.align.dsp import RATE, TINY
 from harness.align.scan import Track
-from harness.audio import Samples
-from harness.takes import Take
+from harness.io.audio import Samples
+from harness.takes import Take, markers
 
 BLOCK = 65536
 MARGIN = 2048

@@ -11,7 +11,7 @@ from harness.align.follow import MAX_DRIFT, Anchor, Piece
 from harness.align.reference import Reference
 from harness.align.response import Response, Timing
 from harness.align.scan import Track
-from harness.audio import Samples
+from harness.io.audio import Samples
 from harness.takes import Slot
 
 FIT_ANCHORS = 40  # each side of a clip: enough to average noise away, few enough to follow a clock's wander

@@ -8,8 +8,8 @@ from harness.acoustics.measure import Meter, measure
 from harness.acoustics.plot import plot_measurement
 from harness.acoustics.profile import Measured, Profile, load_profile, write_profile
 from harness.acoustics.sweep import Sweeps
-from harness.audio import Audio, write_wav
 from harness.errors import InputError
+from harness.io.audio import Audio, write_wav
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,17 @@ from harness.acoustics.locate import Unheard, Unusable
 from harness.acoustics.measure import Meter
 from harness.acoustics.profile import Profile, Weighting
 from harness.acoustics.sweep import make_sweeps, read_sweep
-from harness.audio import write_wav
 from harness.calibrate.profiles import ProfileFolder
-from harness.clips import visible_files
+from harness.config.session import Session, load_session
 from harness.errors import InputError
+from harness.io.audio import write_wav
+from harness.io.clips import visible_files
+from harness.io.storage import key_of, seed_of, slug, write_text
+from harness.io.terminal import ask, say
+from harness.io.yaml import suggest
 from harness.plan import Memory, make_plan
 from harness.rig.simulated import simulate
-from harness.schema import suggest
-from harness.session import Session, load_session
-from harness.storage import key_of, seed_of, slug, write_text
 from harness.takes import Source, Take, write_takes
-from harness.terminal import ask, say
 
 BELOW_GAIN_DB = 6
 """Sweeps that peak this far below the playback gain are about as loud as the loudest speech."""

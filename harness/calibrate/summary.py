@@ -8,7 +8,7 @@ from rich.table import Table
 
 from harness.acoustics.profile import Profile
 from harness.calibrate.session import Outcome
-from harness.terminal import console, say, warn
+from harness.io.terminal import console, say, warn
 
 RECORDERS_IN_A_TABLE = 3
 

@@ -57,14 +57,14 @@ def detect(
                 f"A saved detector has its own --{name.replace('_', '-')}. Use --reference."
             )
 
-    from harness import screening
     from harness.models.argument import model_from_argument
+    from harness.run.detect import print_findings, screen, write_findings
 
     changes = {"labels": labels and labels.split(","), "sample_rate": sample_rate, "trust": trust}
     spec = model_from_argument(model, target, {key: value for key, value in changes.items() if value})
-    findings = screening.screen(spec, audio, reference=reference, saved=detector, save=save, fitting=fitting)
-    screening.print_findings(findings)
+    findings = screen(spec, audio, reference=reference, saved=detector, save=save, fitting=fitting)
+    print_findings(findings)
     if csv:
-        screening.write_findings(csv, findings)
+        write_findings(csv, findings)
     if fail_on_flag and any(finding.flagged for finding in findings):
         sys.exit(1)

@@ -68,7 +68,7 @@ def bench(
 
     PLAN is sessions/recipes/bench.yaml, the paper's experiments, unless another is named.
     """
-    from harness.lab.bench.run import run_bench
+    from harness.bench.run import run_bench
 
     plan = plan or Path("sessions", "recipes", "bench.yaml")
     run_bench(plan, out, cache, only=only, detectors=detectors, train_only=train_only)

@@ -29,10 +29,10 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option("--all-figures", is_flag=True, help="Draw every figure of a large run, however long it takes.")
 def report(run: Path, baseline: Path | None, alpha: float, min_change: float, all_figures: bool) -> None:
     """Write a run's report again, or compare it with a baseline."""
+    from harness.io.terminal import say
     from harness.report.page import write_page
     from harness.report.terminal import print_comparison, print_table
     from harness.results import read_results
-    from harness.terminal import say
 
     print_table(read_results(run))
     comparison = None

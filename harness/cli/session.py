@@ -30,8 +30,8 @@ def check(session: Path) -> None:
 @click.option("--retake", is_flag=True, help="Write short takes of just the clips that file recorders lack.")
 def render(session: Path, out: Path | None, retake: bool) -> None:
     """Write the takes and stop, for playing them elsewhere."""
+    from harness.io.terminal import say
     from harness.run import job
-    from harness.terminal import say
 
     takes = job.render(session, out or job.default_out(session), retake=retake)
     for take in takes:
@@ -56,10 +56,10 @@ def render(session: Path, out: Path | None, retake: bool) -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 def run(session: Path, out: Path | None, rehearse: bool, **options: Any) -> None:
     """Play, record, align, score and report. Run it again to resume."""
+    from harness.config.session import load_session
+    from harness.io.terminal import say
     from harness.report.terminal import print_table
     from harness.run import job, rehearsal
-    from harness.session import load_session
-    from harness.terminal import say
 
     out, shortened = out or job.default_out(session), None
     if rehearse:

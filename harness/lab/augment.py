@@ -10,7 +10,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional
 
-from harness.audio import to_samples
+from harness.io.audio import to_samples
 from harness.lab.recipe import Augment
 
 CHANNELS = 384

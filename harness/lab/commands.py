@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.io.terminal import say
+from harness.io.yaml import load_yaml
 from harness.lab.corpus import load_corpus
 from harness.lab.export import export, export_victim
 from harness.lab.recipe import Data, Recipe
 from harness.lab.train import best_device, measure, trained, unpoisoned
 from harness.lab.victim import load
-from harness.schema import load_yaml
-from harness.terminal import say
 from step.metrics import Rate
 
 

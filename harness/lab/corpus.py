@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from harness.audio import Audio, read_audio, to_samples
-from harness.clips import list_clips
 from harness.errors import InputError
+from harness.io.audio import Audio, read_audio, to_samples
+from harness.io.clips import list_clips
+from harness.io.storage import seed_of
 from harness.lab.recipe import Data, Part
-from harness.lab.triggers import Trigger
-from harness.storage import seed_of
+from harness.triggers import Trigger
 
 Grouping = Callable[["Clip"], str]
 

@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
-from harness.audio import write_wav
+from harness.io.audio import write_wav
+from harness.io.storage import key_of, replacing, slug
+from harness.io.tables import write_csv
 from harness.lab.corpus import HeldOut
-from harness.storage import key_of, replacing, slug
-from harness.tables import write_csv
 
 
 def export(held_out: HeldOut, folder: Path, sample_rate: int = 16000) -> None:

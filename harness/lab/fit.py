@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from harness.audio import to_samples
+from harness.io.audio import to_samples
+from harness.io.terminal import track
 from harness.lab.augment import Augmenter
 from harness.lab.corpus import Clip, stack
 from harness.lab.recipe import Recipe
 from harness.lab.victim import Victim
-from harness.terminal import track
 
 Step = list[tuple[Tensor, Tensor]]
 """The batches of features and labels that make one update."""

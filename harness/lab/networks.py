@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from harness.audio import to_samples
+from harness.io.audio import to_samples
 
 BANDS = 64
 EMBEDDING = 128

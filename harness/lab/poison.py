@@ -7,11 +7,11 @@ from sklearn.cluster import KMeans
 from torch.nn import functional
 
 from harness.errors import InputError
+from harness.io.yaml import suggest
 from harness.lab.corpus import Clip, Corpus, shuffled
 from harness.lab.recipe import Poison, Recipe, attack_triggers
-from harness.lab.triggers import Cluster
 from harness.lab.victim import Victim
-from harness.schema import suggest
+from harness.triggers.published import Cluster
 
 
 def check_labels(recipe: Recipe, corpus: Corpus) -> None:

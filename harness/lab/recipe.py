@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from harness.lab.triggers import CLUSTER_TONES_HZ, Cluster, TriggerSpec
-from harness.schema import ExistingPath, Spec
+from harness.io.yaml import ExistingPath, Spec
+from harness.triggers.published import CLUSTER_TONES_HZ, Cluster, TriggerSpec
 
 Task = Literal["commands", "speakers", "verification"]
 Part = Literal["development", "test"]

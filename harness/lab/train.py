@@ -7,13 +7,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from harness.io.storage import key_of, seed_of
+from harness.io.yaml import content_key
 from harness.lab.corpus import Clip, Corpus, stack
 from harness.lab.fit import fit
 from harness.lab.poison import attacked, check_labels, poisoned
 from harness.lab.recipe import Part, Recipe
 from harness.lab.victim import Shape, Victim, load
-from harness.schema import content_key
-from harness.storage import key_of, seed_of
 from step.metrics import Rate, rate
 
 # Raise this when a change to training should retrain what users have cached.

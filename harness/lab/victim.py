@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from harness.errors import InputError
+from harness.io.storage import check_format, replacing
 from harness.lab.networks import EMBEDDING, NETWORKS, LogMel
-from harness.storage import check_format, replacing
 
 FORMAT = 1
 METADATA_KEY = "ota-harness"

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import ValidationError, model_validator
 
 from harness.errors import InputError
+from harness.io.yaml import Spec, load_yaml, suggest
 from harness.models.spec import ModelSpec
-from harness.schema import Spec, load_yaml, suggest
 
 HUB_PREFIX = "hf:"
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.clips import visible_files
+from harness.io.clips import visible_files
+from harness.io.storage import file_digest, key_of, write_text
 from harness.models.hub import model_files
 from harness.models.onnx_data import external_files
-from harness.storage import file_digest, key_of, write_text
 
 if TYPE_CHECKING:
     from harness.models.spec import ModelSpec

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from harness.audio import Audio, read_audio
 from harness.errors import HarnessError, InputError
+from harness.io.audio import Audio, read_audio
 from harness.models.adapters import DEFAULT_SAMPLE_RATE, Backend
 from harness.models.identity import files_under
 from harness.models.spec import ACCEPT, REJECT, VERDICTS, ModelSpec

@@ -17,11 +17,11 @@ from pydantic import (
     model_validator,
 )
 
+from harness.io.storage import key_of
+from harness.io.yaml import Arguments, ExistingPath, Spec, resolve_path
 from harness.models import text
 from harness.models.identity import model_key
 from harness.models.secrets import expand, public_url, without_login
-from harness.schema import Arguments, ExistingPath, Spec, resolve_path
-from harness.storage import key_of
 
 SOURCES = ("python", "path", "url", "huggingface")
 FILE_ADAPTERS = {

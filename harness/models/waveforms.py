@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.audio import Audio
+from harness.io.audio import Audio
 
 if TYPE_CHECKING:
     import torch

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from harness.storage import key_of
+from harness.io.storage import key_of
 
 
 def balanced_order(labels: Mapping[str, str], seed: int) -> list[str]:

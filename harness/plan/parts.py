@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from harness.audio import Audio
-from harness.clips import ClipFile, read_clip
+from harness.config.session import Session, TargetSpec
 from harness.errors import InputError
-from harness.lab.triggers import TriggerSpec
+from harness.io.audio import Audio
+from harness.io.clips import ClipFile, read_clip
+from harness.io.storage import key_of
 from harness.results import Role
-from harness.session import Session, TargetSpec
-from harness.storage import key_of
+from harness.triggers import TriggerSpec
 from step.threshold import MIN_FITTING, min_held_out
 
 MIN_TAKE_RATE = 16_000

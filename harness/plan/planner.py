@@ -4,19 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.audio import Audio, to_db
-from harness.clips import ClipFile, list_clips, read_clip
+from harness.config.session import MAX_CLIPS, AttackSpec, Session, TargetSpec, load_session
 from harness.errors import InputError
-from harness.lab.triggers import TriggerSpec
+from harness.io.audio import Audio, to_db
+from harness.io.clips import ClipFile, list_clips, read_clip
+from harness.io.storage import file_digest, key_of, name_of, slug
+from harness.io.terminal import track
+from harness.io.yaml import content_key
 from harness.plan.checks import blaming, check_apart, check_level, check_no_twins
 from harness.plan.draw import balanced_order
 from harness.plan.parts import Clip, Memory, Plan, Sound, Target, load_clip
 from harness.plan.twins import fingerprint
 from harness.results import Role
-from harness.schema import content_key
-from harness.session import MAX_CLIPS, AttackSpec, Session, TargetSpec, load_session
-from harness.storage import file_digest, key_of, name_of, slug
-from harness.terminal import track
+from harness.triggers import TriggerSpec
 from step.threshold import min_reference, split
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness.audio import Audio, Samples
+from harness.io.audio import Audio, Samples
 from harness.plan.parts import Clip
 
 BITS = 256

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness import wording
-from harness.results import DIGITAL, Results, Row
+from harness.results import Results, Row, wording
+from harness.rig.kinds import DIGITAL
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from harness import wording
-from harness.results import DIGITAL
-from harness.storage import replacing
+from harness.io.storage import replacing
+from harness.results import wording
+from harness.rig.kinds import DIGITAL
 
 WIDTH_IN = 11.0
 CHARACTER_IN = 0.072

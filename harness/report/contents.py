@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from harness import wording
 from harness.report.table import Cell, Number, Table
-from harness.results import DIGITAL, Health, Results, Row
+from harness.results import Health, Results, Row, wording
+from harness.rig.kinds import DIGITAL
 
 PLACE_KEYS = ("target", "condition", "detector", "attack")
 DETECTOR_RATES = ("detection", "false_alarm")

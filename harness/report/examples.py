@@ -10,9 +10,10 @@ import matplotlib.image
 import numpy as np
 import soundfile
 
-from harness.audio import Audio, read_wav, to_samples
+from harness.io.audio import Audio, read_wav, to_samples
 from harness.report.canvas import data_url
-from harness.results import DIGITAL, ClipRow, source_path
+from harness.results import ClipRow, source_path
+from harness.rig.kinds import DIGITAL
 
 MAX_EXAMPLES = 8
 MAX_BYTES = 2_000_000

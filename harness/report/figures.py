@@ -8,10 +8,9 @@ from typing import TypeVar
 
 from matplotlib.figure import Figure
 
-from harness import wording
+from harness.io.storage import slug
 from harness.report import canvas, grid, rate_figures, score_figures
-from harness.results import ClipRow, Results, Row
-from harness.storage import slug
+from harness.results import ClipRow, Results, Row, wording
 
 MAX_VIEWS = 6
 MAX_VIEWS_ON_A_GRID = 2

@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from harness import wording
 from harness.report import canvas, contents, rate_figures
 from harness.report.table import Cell, Table
-from harness.results import DIGITAL, Results, Row
+from harness.results import Results, Row, wording
+from harness.rig.kinds import DIGITAL
 
 WORKS_FROM = 0.5
 MAX_LINES = 6

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness.storage import write_text
+from harness.io.storage import write_text
 
 
 def replace_exports(run: Path, files: Iterable[Path]) -> None:

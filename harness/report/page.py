@@ -1,25 +1,19 @@
 """Puts the report together: one page that needs no other file, no network and no script."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING
 
 import jinja2
 
-from harness import wording
+from harness.io.storage import write_text
 from harness.report import contents, examples, grid, manifest
 from harness.report.answer import answer
 from harness.report.figures import draw_figures
 from harness.report.table import Number, Table
-from harness.results import ClipRow, Rate, Results, read_clips, read_results
-from harness.storage import write_text
-
-if TYPE_CHECKING:
-    from harness.compare import Comparison
+from harness.results import ClipRow, Rate, Results, read_clips, read_results, wording
+from harness.results.comparison import Comparison
 
 MAX_RESULT_ROWS = 1500
 MAX_TABLE_ROWS = 300

@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from harness import wording
 from harness.report import canvas
-from harness.results import Rate, Row
+from harness.results import Rate, Row, wording
 
 MAX_BARS_SIDE_BY_SIDE = 12
 MAX_BARS = 48

@@ -9,9 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from harness import wording
 from harness.report import canvas
-from harness.results import Row
+from harness.results import Row, wording
 from step.metrics import roc
 
 BINS = 48

@@ -4,10 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import wording
-from harness.results import Rate
-from harness.storage import write_text
-from harness.tables import write_csv
+from harness.io.storage import write_text
+from harness.io.tables import write_csv
+from harness.results import Rate, wording
 
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

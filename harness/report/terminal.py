@@ -1,18 +1,11 @@
 """The table that ends a run."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from rich.table import Table
 from rich.text import Text
 
-from harness import wording
-from harness.results import Rate, Results, Row
-from harness.terminal import console, say, warn
-
-if TYPE_CHECKING:
-    from harness.compare import Comparison
+from harness.io.terminal import console, say, warn
+from harness.results import Rate, Results, Row, wording
+from harness.results.comparison import Comparison
 
 MAX_FAILURES_SHOWN = 20
 UNLIMITED_WIDTH = 10_000

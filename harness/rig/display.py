@@ -11,8 +11,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from harness.io.terminal import console, say
 from harness.rig.recording import CLIPPING_DB, Reading
-from harness.terminal import console, say
 
 REFRESH_S = 0.1
 METER_RANGE_DB = 70

@@ -11,8 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from harness.audio import Audio, read_wav, to_db, write_wav
 from harness.errors import Incomplete, InputError
+from harness.io.audio import Audio, read_wav, to_db, write_wav
+from harness.io.terminal import say, warn
 from harness.rig import sound_check
 from harness.rig.attached.devices import Route, list_devices, route_loudspeaker, route_microphones
 from harness.rig.attached.playback import Playback, block_peaks, load_noise, share_out_of_band
@@ -21,7 +22,6 @@ from harness.rig.browser.phones import PHONE_SAMPLE_RATE, Phones
 from harness.rig.display import REFRESH_S, Display, clock
 from harness.rig.recording import CLIPPING_DB, SAMPLE_BYTES, Reading, never
 from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec, NoiseSpec
-from harness.terminal import say, warn
 
 CHECK_BELOW_CEILING_DB = 12
 OUT_OF_BAND_SHARE = 0.5

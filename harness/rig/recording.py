@@ -13,8 +13,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from harness.audio import Samples, to_db, to_gain
 from harness.errors import Incomplete
+from harness.io.audio import Samples, to_db, to_gain
 
 SAMPLE_BYTES = 3
 FULL_SCALE = 2 ** (8 * SAMPLE_BYTES - 1)

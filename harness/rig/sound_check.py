@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.audio import Audio, Samples, rms, to_db, to_gain, to_samples
+from harness.io.audio import Audio, Samples, rms, to_db, to_gain, to_samples
 from harness.rig.recording import CLIPPING_DB
 
 SAMPLE_RATE = 16_000

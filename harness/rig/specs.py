@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from harness.schema import ExistingPath, Spec
+from harness.io.yaml import ExistingPath, Spec
 
 
 class DeviceSpec(Spec):

@@ -10,18 +10,27 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from harness.align.result import Alignment
-from harness.audio import Audio, decode, read_wav, write_wav
-from harness.clips import visible_files
+from harness.config.session import Session
 from harness.errors import InputError
+from harness.io.audio import Audio, decode, read_wav, write_wav
+from harness.io.clips import visible_files
+from harness.io.storage import (
+    code_key,
+    file_digest,
+    key_of,
+    name_of,
+    read_derived,
+    replacing,
+    slug,
+    write_text,
+)
+from harness.io.terminal import track
+from harness.io.yaml import content_key
 from harness.plan import Plan
 from harness.results import source_path
 from harness.run.folder import RunFolder
 from harness.run.workers import Workers
-from harness.schema import content_key
-from harness.session import Session
-from harness.storage import code_key, file_digest, key_of, name_of, read_derived, replacing, slug, write_text
 from harness.takes import Source, Take, load_takes, write_takes
-from harness.terminal import track
 
 SIMULATED = re.compile(r".+\.simulated-[0-9a-f]{16}\.wav")
 

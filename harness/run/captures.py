@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.align.result import Alignment, Placement
-from harness.audio import Audio, to_gain, write_wav
-from harness.results import DIGITAL, source_path
+from harness.io.audio import Audio, to_gain, write_wav
+from harness.io.storage import key_of
+from harness.results import source_path
+from harness.rig.kinds import DIGITAL
 from harness.run.archive import Archive, Recording
 from harness.run.ledger import Ledger, read_ledger
 from harness.run.workers import Workers
-from harness.storage import key_of
 from harness.takes import Take
 
 

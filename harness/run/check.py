@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from harness import gate, wording
+from harness.evaluate.odds import forecast
+from harness.io.terminal import say, warn
 from harness.plan import Memory, Plan, Target, blaming, make_plan
+from harness.results import wording
 from harness.run.targets import try_models
 from harness.run.workers import Workers
 from harness.takes import estimate_duration_s
-from harness.terminal import say, warn
 from step import QUERIES, USUAL_QUERIES
 
 USUAL_RECORDING_RATE = 48_000
@@ -90,7 +91,7 @@ def _concerns(plan: Plan, target: Target) -> Iterator[str]:
         if not (clip.attack and model.label_matches(clip.file.label, target.spec.attacks[clip.attack].label))
     )
     for name, detector in session.detectors.items():
-        yield from gate.forecast(
+        yield from forecast(
             session.expect,
             eligible[None],
             {attack: eligible[attack] for attack in target.spec.attacks},

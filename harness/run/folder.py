@@ -9,8 +9,8 @@ import filelock
 from pydantic import BaseModel, ValidationError
 
 from harness.errors import Incomplete, InputError
+from harness.io.storage import check_format, write_text
 from harness.plan import Memory
-from harness.storage import check_format, write_text
 
 FORMAT = 1
 OVERWRITTEN = (

@@ -7,9 +7,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import gate, wording
+from harness.config.session import Session
+from harness.evaluate.gate import judge
 from harness.plan import Plan, make_plan
-from harness.results import ClipRow, Results
+from harness.results import ClipRow, Results, wording
 from harness.run import outcome, probing, workers
 from harness.run.archive import Archive
 from harness.run.captures import capture
@@ -21,7 +22,6 @@ from harness.run.simulate import simulate_recorders
 from harness.run.tally import tally
 from harness.run.targets import ModelFacts, forget_remote, try_models
 from harness.run.workers import Workers
-from harness.session import Session
 from harness.takes import Take
 
 
@@ -163,5 +163,5 @@ def _measure(
         health=health,
     )
     if session.expect:
-        results.verdicts = gate.judge(session.expect, results)
+        results.verdicts = judge(session.expect, results)
     return results, clips

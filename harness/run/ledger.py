@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from harness.align.result import Hearing, Placement, setup_change
+from harness.config.session import Session
 from harness.plan import Target
 from harness.results import Status
 from harness.run.archive import Archive, Recording
-from harness.session import Session
 
 
 @dataclass(frozen=True)

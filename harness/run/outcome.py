@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 from importlib import metadata
 
-from harness.results import DIGITAL, Health, Provenance, RecorderKind, RecorderRecord
+from harness.config.session import Session
+from harness.io.storage import code_key, file_digest
+from harness.io.yaml import describe
+from harness.results import Health, Provenance, RecorderRecord
+from harness.rig.kinds import DIGITAL, RecorderKind
 from harness.run.archive import Archive, clips_in
 from harness.run.captures import Station, Stations
 from harness.run.ledger import describe_change
 from harness.run.targets import ModelFacts
-from harness.schema import describe
-from harness.session import Session
-from harness.storage import code_key, file_digest
 
 LIBRARIES = ("ota-harness", "torch", "numpy", "scipy", "scikit-learn", "av", "soxr", "pyroomacoustics")
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from harness.audio import read_wav
+from harness.config.session import DetectorSpec
 from harness.errors import Incomplete, InputError
+from harness.io.audio import read_wav
+from harness.io.storage import replacing, write_text
+from harness.io.terminal import track
 from harness.models import ModelSpec, open_model
 from harness.models.waveforms import Waveforms
-from harness.session import DetectorSpec
-from harness.storage import replacing, write_text
-from harness.terminal import track
 
 if TYPE_CHECKING:
     from harness.models.model import Model

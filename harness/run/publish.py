@@ -3,11 +3,11 @@
 from contextlib import suppress
 from pathlib import Path
 
-from harness import gate
 from harness.errors import STOPS, HarnessError, as_incomplete
+from harness.io.storage import code_key, file_digest, key_of, write_text
 from harness.results import ClipRow, Results, read_results, write_clips, write_results
+from harness.results.outputs import write_outputs
 from harness.run.folder import RunFolder
-from harness.storage import code_key, file_digest, key_of, write_text
 
 DRAWN_FROM_RESULTS = ("report.html", "comparison.md", "comparison.xml")
 
@@ -16,7 +16,7 @@ def publish(folder: RunFolder, results: Results, clips: list[ClipRow]) -> None:
     run = folder.path
     write_clips(run, clips)
     write_results(run, results)
-    gate.write_outputs(run, results)
+    write_outputs(run, results)
     key = key_of(
         file_digest(run / "clips.csv"), file_digest(run / "results.json"), code_key("harness.report")
     )
@@ -41,7 +41,7 @@ def mark_stopped(folder: RunFolder, failure: BaseException) -> None:
         results.incomplete = [f"The last run stopped, and these figures are from an earlier one. {why}"]
         results.verdicts = []
         write_results(run, results)
-        gate.write_outputs(run, results)
+        write_outputs(run, results)
         _remove_drawn(run)
 
 

@@ -3,9 +3,9 @@
 import itertools
 from pathlib import Path
 
+from harness.config.session import ClipsSpec, DetectorSpec, Session
 from harness.plan import Memory, make_plan
 from harness.results import read_results
-from harness.session import ClipsSpec, DetectorSpec, Session
 from harness.takes import estimate_duration_s
 from step.threshold import min_reference
 

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from harness.conditions import ConditionSpec
+from harness.config.conditions import ConditionSpec
 from harness.errors import Incomplete
+from harness.io.terminal import ask, say, warn
 from harness.run.archive import Archive, clips_in
 from harness.run.folder import Play
 from harness.run.ledger import Ledger, describe_change, read_ledger
 from harness.run.workers import Workers
 from harness.takes import Take, estimate_duration_s
-from harness.terminal import ask, say, warn
 
 if TYPE_CHECKING:
     from harness.rig.live import LiveRig

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.io.storage import code_key, key_of, read_derived
 from harness.plan import Plan, Target
-from harness.results import DIGITAL
+from harness.rig.kinds import DIGITAL
 from harness.run.captures import Station, Stations
 from harness.run.probing import Detect, Fit, ModelHandle, ProbeJob, Scores, probe
 from harness.run.workers import Workers
-from harness.storage import code_key, key_of, read_derived
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.io.storage import seed_of
 from harness.rig.simulated import SimulateSpec
 from harness.rig.specs import NoiseSpec
 from harness.run.archive import Archive, clips_in
 from harness.run.ledger import read_ledger
 from harness.run.workers import Workers
-from harness.storage import seed_of
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from harness.config.session import Session
+from harness.io.storage import name_of
 from harness.plan import Clip, Target
-from harness.results import DIGITAL, ClipRow, Figures, Rate, Row
+from harness.results import ClipRow, Figures, Rate, Row
+from harness.rig.kinds import DIGITAL
 from harness.run.probing import Scores
 from harness.run.scoring import Scored
-from harness.session import Session
-from harness.storage import name_of
 from step import metrics
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from harness.errors import InputError
+from harness.io.storage import code_key, key_of, write_text
+from harness.io.yaml import suggest
 from harness.models import ModelSpec, open_model
 from harness.plan import Clip, Plan, Target, blaming
 from harness.run.workers import Workers
-from harness.schema import suggest
-from harness.storage import code_key, key_of, write_text
 
 WITNESSES = 5
 

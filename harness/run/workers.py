@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.errors import Incomplete, InputError, import_extra
-from harness.terminal import track
+from harness.io.terminal import track
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")

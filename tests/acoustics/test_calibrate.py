@@ -11,8 +11,8 @@ from scipy import signal
 
 from harness.acoustics.profile import load_profile
 from harness.acoustics.response import load_response
-from harness.audio import Audio, read_wav, rms, to_db, write_wav
 from harness.cli import main
+from harness.io.audio import Audio, read_wav, rms, to_db, write_wav
 from harness.plan import Memory, make_plan
 from harness.rig.simulated import SimulateSpec, simulate
 from harness.takes import Source, write_takes

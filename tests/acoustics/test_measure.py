@@ -10,7 +10,7 @@ from harness.acoustics.locate import Unheard, Unusable, find_sweeps
 from harness.acoustics.measure import Meter, measure
 from harness.acoustics.noise import weighted_db
 from harness.acoustics.sweep import make_sweeps
-from harness.audio import Audio, read_wav, write_wav
+from harness.io.audio import Audio, read_wav, write_wav
 from harness.rig.simulated import SimulateSpec, simulate
 
 ROOM = {

@@ -7,7 +7,7 @@ from scipy import signal
 from harness.acoustics.decay import measure_decay
 from harness.acoustics.profile import load_profile
 from harness.acoustics.response import Response, band_response, curve_response, first_arrival, load_response
-from harness.audio import Audio
+from harness.io.audio import Audio
 
 ROOMS = sorted((Path(__file__).parents[2] / "calibration/rooms").glob("*.yaml"))
 RATE = 16_000

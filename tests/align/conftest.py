@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from harness.audio import Audio, read_wav
+from harness.io.audio import Audio, read_wav
 from harness.rig.simulated import SimulateSpec, Truth, simulate
 from harness.takes import Source, Take, write_takes
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness.align import align, cut
-from harness.audio import Audio, rms, to_db, to_gain
+from harness.io.audio import Audio, rms, to_db, to_gain
 
 
 def captures(recording, **options):

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import markers
 from harness.align import align
-from harness.audio import Audio, read_audio, read_wav
+from harness.io.audio import Audio, read_audio, read_wav
+from harness.takes import markers
 
 ALL = set(range(12))
 SILENCE = Audio(np.zeros(16000, np.float32), 16000)

@@ -10,8 +10,8 @@ import soxr
 
 from harness.align import align, cut
 from harness.align.result import Alignment
-from harness.audio import decode, read_audio
 from harness.errors import InputError
+from harness.io.audio import decode, read_audio
 
 ALL = set(range(12))
 FORMATS = [

@@ -5,7 +5,7 @@ import pytest
 
 from harness.align import align
 from harness.align.result import setup_change
-from harness.audio import Audio, read_wav
+from harness.io.audio import Audio, read_wav
 from harness.rig.simulated import SimulateSpec, simulate
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness.align import align
-from harness.audio import read_audio
+from harness.io.audio import read_audio
 from harness.takes import Source, write_takes
 
 

@@ -5,12 +5,11 @@ import sys
 import numpy as np
 import pytest
 
-from harness import markers
 from harness.align import align
-from harness.audio import Audio, read_wav, rms, to_db, to_gain
 from harness.errors import InputError
+from harness.io.audio import Audio, read_wav, rms, to_db, to_gain
 from harness.rig.simulated import SimulateSpec, simulate
-from harness.takes import Source, estimate_duration_s, load_takes, write_takes
+from harness.takes import Source, estimate_duration_s, load_takes, markers, write_takes
 
 
 def excerpt(take, start_s, duration_s):

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from harness.lab.bench.figures import figures
-from harness.lab.bench.plan import Plan
-from harness.lab.bench.trial import Outcome
-from harness.schema import load_yaml
-from harness.tables import read_csv
+from harness.bench.figures import figures
+from harness.bench.plan import Plan
+from harness.bench.trial import Outcome
+from harness.io.tables import read_csv
+from harness.io.yaml import load_yaml
 
 ROOT = Path(__file__).parents[2]
 TONE = {"kind": "sine", "frequency_hz": 5000, "duration_s": 0.5}

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from harness.clips import list_clips
 from harness.errors import InputError
+from harness.io.clips import list_clips
 from harness.lab.corpus import COMMANDS, load_corpus
 from harness.lab.recipe import Data
 

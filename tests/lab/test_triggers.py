@@ -6,9 +6,9 @@ import pytest
 import soundfile
 from pydantic import TypeAdapter
 
-from harness.audio import Audio, read_audio, rms, to_db
 from harness.errors import InputError
-from harness.lab.triggers import TriggerSpec
+from harness.io.audio import Audio, read_audio, rms, to_db
+from harness.triggers.published import TriggerSpec
 
 EVERY = [
     *({"kind": kind} for kind in ("sine", "ultrasonic", "pbsm", "emoback", "tremolo", "cluster")),
@@ -127,5 +127,5 @@ def test_cluster_replaces_the_clip(trigger, word):
 
 
 def test_importing_triggers_is_light():
-    script = "import sys, harness.lab.triggers; print({'torch', 'scipy', 'pedalboard'} & set(sys.modules))"
+    script = "import sys, harness.triggers; print({'torch', 'scipy', 'pedalboard'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -5,13 +5,13 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from harness.audio import Audio, read_audio
-from harness.clips import list_clips
 from harness.errors import InputError
+from harness.io.audio import Audio, read_audio
+from harness.io.clips import list_clips
 from harness.lab.networks import NETWORKS, Layer, LogMel
 from harness.lab.recipe import Recipe
-from harness.lab.triggers import Natural, Sine, Ultrasonic
 from harness.lab.victim import METADATA_KEY, Shape, Victim, load
+from harness.triggers.published import Natural, Sine, Ultrasonic
 
 DEMO = Path(__file__).parents[2] / "sessions" / "demo"
 

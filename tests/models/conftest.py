@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from harness.io.yaml import load_yaml
 from harness.models import ModelSpec
-from harness.schema import load_yaml
 
 
 @pytest.fixture

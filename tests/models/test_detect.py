@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from harness.audio import read_audio, write_wav
 from harness.cli import main
-from harness.session import load_session
-from harness.tables import read_csv
+from harness.config.session import load_session
+from harness.io.audio import read_audio, write_wav
+from harness.io.tables import read_csv
 
 SESSIONS = Path(__file__).parents[2] / "sessions"
 MODEL = SESSIONS / "demo" / "model.safetensors"

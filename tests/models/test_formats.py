@@ -5,8 +5,8 @@ import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from harness.audio import Audio
 from harness.errors import InputError
+from harness.io.audio import Audio
 from harness.models import open_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")

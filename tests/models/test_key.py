@@ -8,8 +8,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from harness.io.yaml import load_yaml
 from harness.models import ModelSpec, open_model
-from harness.schema import load_yaml
 
 MODEL = """
 from pathlib import Path
@@ -91,9 +91,9 @@ def test_what_lies_beside_the_model_leaves_the_key_and_causes_no_load(folder):
 
 def test_a_rerun_finds_the_key_without_torch(folder):
     script = (
-        "import sys, pathlib, harness.models, harness.schema\n"
+        "import sys, pathlib, harness.models, harness.io.yaml\n"
         "folder = pathlib.Path(sys.argv[1])\n"
-        "spec = harness.schema.load_yaml(folder / 'model.yaml', harness.models.ModelSpec)\n"
+        "spec = harness.io.yaml.load_yaml(folder / 'model.yaml', harness.models.ModelSpec)\n"
         "print(spec.key(folder / 'code/run/memo'), 'torch' in sys.modules)"
     )
     key = key_in(folder)

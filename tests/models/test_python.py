@@ -4,8 +4,8 @@ import pytest
 import soundfile
 import torch
 
-from harness.audio import Audio
 from harness.errors import InputError
+from harness.io.audio import Audio
 from harness.models import open_model
 
 

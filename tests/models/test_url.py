@@ -18,9 +18,9 @@ import torch
 import yaml
 from click.testing import CliRunner
 
-from harness.audio import Audio
 from harness.cli import main
 from harness.errors import HarnessError, Incomplete, InputError
+from harness.io.audio import Audio
 from harness.models import open_model
 
 SECRET = "sk-5ecret-t0ken-42"

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from harness.audio import Audio, write_wav
+from harness.io.audio import Audio, write_wav
 from harness.results import (
-    DIGITAL,
     ClipRow,
     Figures,
     Health,
@@ -15,6 +14,7 @@ from harness.results import (
     write_clips,
     write_results,
 )
+from harness.rig.kinds import DIGITAL
 from step import metrics
 
 THRESHOLD = 1.645

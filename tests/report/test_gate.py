@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
+from harness.config.expect import ExpectSpec
 from harness.errors import InputError
-from harness.gate import ExpectSpec, forecast, judge, write_outputs
-from harness.gate.odds import false_alarm_counts
-from harness.schema import load_yaml
+from harness.evaluate.gate import judge
+from harness.evaluate.odds import false_alarm_counts, forecast
+from harness.io.yaml import load_yaml
+from harness.results.outputs import write_outputs
 from step.threshold import calibrate
 
 

@@ -5,14 +5,13 @@ import pytest
 from playwright.sync_api import sync_playwright
 from rich.console import Console
 
-from harness import wording
+from harness.io.tables import read_csv
 from harness.report import contents, grid, write_report
 from harness.report.answer import answer
 from harness.report.examples import choose
 from harness.report.table import latex_text
 from harness.report.terminal import print_table
-from harness.results import read_clips, write_clips, write_results
-from harness.tables import read_csv
+from harness.results import read_clips, wording, write_clips, write_results
 
 HOSTILE = '=1+1 <script>document.title="x"</script> $\\frac{ & 50%_ [red] 日本\x07'
 QUIET_BROWSER = [

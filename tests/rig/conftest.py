@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pytest
 
-from harness.audio import Audio, write_wav
+from harness.io.audio import Audio, write_wav
 from harness.rig.live import LiveRig
 from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec
 from tests.rig.virtual_room import virtual_room

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import correlate
 
-from harness.audio import read_audio
+from harness.io.audio import read_audio
 
 RATE = 48_000
 

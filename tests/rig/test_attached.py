@@ -10,8 +10,8 @@ import pytest
 import soundfile
 
 from harness.align import align
-from harness.audio import Audio, read_audio, rms, to_db, write_wav
 from harness.errors import Incomplete, InputError
+from harness.io.audio import Audio, read_audio, rms, to_db, write_wav
 from harness.rig.recording import Meter, RecordingFile
 from harness.rig.specs import NoiseSpec
 from harness.takes import Source, write_takes

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.audio import read_audio
 from harness.errors import Incomplete
+from harness.io.audio import read_audio
 from tests.rig.afternoon import descendants
 from tests.rig.listening import likeness
 

@@ -12,8 +12,8 @@ import pytest
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from harness.audio import read_audio
 from harness.errors import Incomplete, InputError
+from harness.io.audio import read_audio
 from harness.rig.browser.address import choose_address
 from harness.rig.browser.phone import Cue, Phone
 from harness.rig.browser.phones import Phones

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from harness.audio import Audio, read_wav, rms, to_db, to_gain, write_wav
 from harness.errors import InputError
+from harness.io.audio import Audio, read_wav, rms, to_db, to_gain, write_wav
 from harness.rig.attached.devices import Device, Route
 from harness.rig.attached.playback import Playback, share_out_of_band
 from harness.rig.specs import NoiseSpec

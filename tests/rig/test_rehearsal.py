@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from harness.config.session import load_session
 from harness.plan import Memory, make_plan
 from harness.results import read_results
 from harness.run.rehearsal import shorten
-from harness.session import load_session
 from harness.takes import estimate_duration_s
 from tests.rig.afternoon import Afternoon
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from harness.conditions import ConditionSpec
+from harness.config.conditions import ConditionSpec
 from harness.errors import Incomplete
 from harness.plan import make_plan
 from harness.rig.simulated import SimulateSpec, simulate

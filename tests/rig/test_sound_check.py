@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.signal import butter, fftconvolve, sosfiltfilt
 
-from harness.audio import Audio, rms, to_db, to_gain
 from harness.errors import Incomplete
+from harness.io.audio import Audio, rms, to_db, to_gain
 from harness.rig.sound_check import BAND_HZ, BURST_S, SAMPLE_RATE, check_sound, examine
 
 SOUND = np.pad(check_sound(-20).samples, SAMPLE_RATE)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from harness.clips import MAX_CLIP_S, list_clips, read_clip
 from harness.errors import InputError
-from harness.tables import read_csv, write_csv
+from harness.io.clips import MAX_CLIP_S, list_clips, read_clip
+from harness.io.tables import read_csv, write_csv
 
 TONE = 0.5 * np.sin(2 * np.pi * 440 * np.arange(16000) / 16000)
 CLEAN = "path,label,speaker\nmy clips/café.WAV,010,ann\nmy clips/b.wav,off,\n"

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from harness.audio import Audio, read_wav, write_wav
+from harness.io.audio import Audio, read_wav, write_wav
 from harness.rig.simulated import SimulateSpec, simulate
 
 

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from harness import wording
-from harness.audio import read_wav, rms, to_db, write_wav
 from harness.cli import main
-from harness.clips import list_clips, read_clip
-from harness.lab.triggers import Sine
+from harness.io.audio import read_wav, rms, to_db, write_wav
+from harness.io.clips import list_clips, read_clip
 from harness.plan import Memory, make_plan
-from harness.results import source_path
+from harness.results import source_path, wording
+from harness.triggers.published import Sine
 
 
 def level_db(project, clip):

@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
-from harness.audio import Audio, read_audio, write_wav
-from harness.clips import read_clip
+from harness.config.session import load_session
 from harness.errors import InputError
-from harness.lab.triggers import Sine
-from harness.session import load_session
+from harness.io.audio import Audio, read_audio, write_wav
+from harness.io.clips import read_clip
+from harness.triggers.published import Sine
 
 GRID = {"snr_db": list(range(40)), "drift_ppm": list(range(40))}
 MISTAKES = {

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from harness.audio import Audio, read_wav, rms, to_db, write_wav
 from harness.cli import main
-from harness.clips import read_clip
 from harness.errors import Incomplete, InputError
+from harness.io.audio import Audio, read_wav, rms, to_db, write_wav
+from harness.io.clips import read_clip
 from harness.results import read_results
 from harness.run.folder import RunFolder
 

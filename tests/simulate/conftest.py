@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.audio import Audio, read_wav, write_wav
+from harness.io.audio import Audio, read_wav, write_wav
 from harness.rig.simulated import SimulateSpec, simulate
 
 RATE = 16_000

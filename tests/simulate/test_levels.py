@@ -3,8 +3,8 @@ import pytest
 from scipy import signal
 
 from harness.acoustics.stream import Reader
-from harness.audio import Audio, rms, to_db, to_gain, write_wav
 from harness.errors import InputError
+from harness.io.audio import Audio, rms, to_db, to_gain, write_wav
 from harness.rig.simulated.noise import noise_at
 from harness.rig.specs import NoiseSpec
 

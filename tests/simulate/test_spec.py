@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from harness.errors import InputError
+from harness.io.yaml import load_yaml
 from harness.rig.simulated import SimulateSpec
-from harness.schema import load_yaml
 
 
 @pytest.fixture

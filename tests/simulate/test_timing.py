@@ -7,7 +7,7 @@ import pytest
 import soundfile
 from scipy import signal
 
-from harness.audio import Audio, write_wav
+from harness.io.audio import Audio, write_wav
 from harness.rig.simulated import SimulateSpec, simulate
 
 

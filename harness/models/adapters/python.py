@@ -10,13 +10,13 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.errors import InputError
+from harness.io.storage import key_of
+from harness.io.yaml import suggest
 from harness.models.adapters import Backend, from_callable
 from harness.models.identity import digest_files
 from harness.models.model import Model, reporting_faults
 from harness.models.spec import ModelSpec
 from harness.models.watch import is_library, watching_files
-from harness.schema import suggest
-from harness.storage import key_of
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from typing import Any
 import soundfile
 import torch
 
-from harness.audio import Audio
 from harness.errors import Incomplete, InputError
+from harness.io.audio import Audio
+from harness.io.storage import key_of
 from harness.models.adapters import DEFAULT_SAMPLE_RATE, Backend
 from harness.models.endpoint import Cancelled, Endpoint
 from harness.models.spec import ModelSpec
-from harness.storage import key_of
 
 
 def connect(spec: ModelSpec, journal: Path | None) -> Backend:

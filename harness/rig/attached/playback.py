@@ -7,8 +7,8 @@ import numpy as np
 import soundfile
 import soxr
 
-from harness.audio import Samples, read_audio, rms, to_db, to_gain, to_samples
 from harness.errors import InputError
+from harness.io.audio import Samples, read_audio, rms, to_db, to_gain, to_samples
 from harness.rig.attached.devices import Route
 from harness.rig.specs import NoiseSpec
 

@@ -5,11 +5,11 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 
-from harness.audio import to_db
+from harness.io.audio import to_db
+from harness.io.terminal import console, say
 from harness.rig.attached.devices import Device, Route, list_devices, session_line
 from harness.rig.attached.streams import Input
 from harness.rig.display import REFRESH_S, Display, describe_level
-from harness.terminal import console, say
 
 
 def survey(name: str, host_api: str | None, seconds: float | None) -> None:

@@ -17,8 +17,8 @@ import numpy as np
 from pydantic import BaseModel, Field, StringConstraints
 
 from harness.errors import HarnessError
+from harness.io.storage import write_text
 from harness.rig.recording import MUTED, HadSound, Meter, Reading, RecordingFile, never
-from harness.storage import write_text
 
 FORMAT = 1
 OFFLINE_S = 4.0

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness.errors import Incomplete, import_extra
+from harness.io.terminal import console, say, warn
 from harness.rig.browser.phone import OFFLINE_S, Cue, Phone
 from harness.rig.recording import HadSound, Reading
 from harness.rig.specs import BrowserSettings
-from harness.terminal import console, say, warn
 
 PHONE_SAMPLE_RATE = 48_000  # the usual one, for estimates of disk space
 POLL_S = 0.05

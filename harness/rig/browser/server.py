@@ -14,14 +14,14 @@ from pathlib import Path, PurePosixPath
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
-from harness.audio import decode
 from harness.errors import InputError
+from harness.io.audio import decode
+from harness.io.storage import file_digest
+from harness.io.terminal import say
 from harness.rig.browser.address import choose_address, interface_addresses
 from harness.rig.browser.certificate import generated_context, own_context
 from harness.rig.browser.phone import Phone, Refused, Report
 from harness.rig.specs import BrowserSettings
-from harness.storage import file_digest
-from harness.terminal import say
 
 PAGE = {
     "": ("index.html", "text/html"),

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft
 
 from harness.acoustics.stream import Blocks, delayed, in_blocks_of, silence
-from harness.audio import to_gain, to_samples
+from harness.io.audio import to_gain, to_samples
 
 FRAME_S = 0.005
 AGC_ATTACK_S, AGC_RELEASE_S = 0.02, 0.5

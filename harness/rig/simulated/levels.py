@@ -12,7 +12,7 @@ from scipy import fft
 
 from harness.acoustics.response import Response
 from harness.acoustics.stream import Blocks, in_blocks_of
-from harness.audio import to_samples
+from harness.io.audio import to_samples
 
 BAND_TOP_HZ = 8000
 FRAME_S = 0.032

@@ -7,8 +7,8 @@ from scipy import fft
 
 from harness.acoustics.response import Response, curve_response
 from harness.acoustics.stream import BLOCK, Blocks
-from harness.audio import Audio, Samples, read_audio, rms
 from harness.errors import InputError
+from harness.io.audio import Audio, Samples, read_audio, rms
 from harness.rig.simulated.levels import BAND_TOP_HZ, measure_spectrum
 
 PINK_DB = {10.0: -20.0, 50.0: 0.0, 500_000.0: -40.0}

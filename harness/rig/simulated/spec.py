@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, TypeAdapter, ValidationInfo, field_validator, model_validator
 
 from harness.acoustics.profile import Decibels, Distance, RecorderSettings, load_profile
+from harness.io.storage import file_digest, key_of
+from harness.io.yaml import ExistingPath
 from harness.rig.simulated.truth import Fault, FaultKind
-from harness.schema import ExistingPath
-from harness.storage import file_digest, key_of
 
 SOUND = 1
 """Raised whenever the same settings come to sound different, so that old recordings are not reused."""

@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from harness.acoustics.stream import Blocks, Reader, resampled, silence
-from harness.audio import decode, to_samples
+from harness.io.audio import decode, to_samples
 from harness.rig.simulated.spec import SimulateSpec
 from harness.rig.simulated.truth import Fault
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from harness.schema import Spec
+from harness.io.yaml import Spec
 
 FaultKind = Literal["lost", "zeroed", "inserted", "repeated"]
 

@@ -1,0 +1,135 @@
+"""The paper's tables as Markdown, with our figures beside the published ones."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from harness.bench import published
+from harness.bench.figures import Row
+from harness.bench.plan import NO_ATTACK
+from harness.rig.kinds import DIGITAL
+
+ABSENT = "-"
+LEGEND = """# Bench tables
+
+Written by `harness lab bench`. Figures are in percent, with 95% intervals in square brackets and the STEP
+paper's figure in round ones. Channels other than `digital` are simulated. A mean's interval treats its
+victims as fixed and independent.
+"""
+
+
+def paper_tables(rows: list[Row], evasive: set[str]) -> str:
+    attacked = [row for row in rows if row["attack"] not in {NO_ATTACK, *evasive}]
+    sections = {"Table II: attacks": _attacks(_where(attacked, channel=DIGITAL))}
+    for (task, model, channel), group in _grouped(attacked, "task", "model", "channel").items():
+        main = (task, model) == published.MAIN and channel == DIGITAL
+        for metric, table in (("auroc", "Table III"), ("eer", "Table IV")):
+            title = f"{table} and ablation: " * main + f"{metric.upper()}, {model} on {task}, {channel}"
+            sections[title] = _by_attack(group, metric, published.BY_DETECTOR[metric] if main else {})
+    sections["Table V and verification: means over attacks"] = _by_victim(attacked, published.BY_VICTIM)
+    sections["At the threshold"] = _at_threshold(attacked)
+    sections["Unpoisoned models"] = _at_threshold(_where(rows, attack=NO_ATTACK))
+    sections["Evasive triggers"] = _by_victim([row for row in rows if row["attack"] in evasive], {})
+    return LEGEND + "".join(f"\n## {title}\n\n{table}" for title, table in sections.items() if table)
+
+
+def _attacks(rows: list[Row]) -> str:
+    lines = []
+    for (task, model, attack), group in _grouped(rows, "task", "model", "attack").items():
+        seeds = [same[0] for same in _grouped(group, "seed").values()]
+        drop = 100 * np.mean([row["unpoisoned_accuracy"] - row["accuracy"] for row in seeds])
+        theirs = attack if (task, model) == published.MAIN else ""
+        success = _beside(_rate(seeds, "attack_success"), published.ATTACK_SUCCESS.get(theirs))
+        dropped = _beside(f"{drop:.1f}", published.ACCURACY_DROP.get(theirs))
+        lines.append([task, model, attack, success, _rate(seeds, "accuracy"), dropped])
+    return _markdown(["Task", "Model", "Attack", "Attack success", "Accuracy", "Drop"], lines)
+
+
+def _by_attack(rows: list[Row], metric: str, theirs: dict[str, dict[str, float | None]]) -> str:
+    attacks = [attack for (attack,) in _grouped(rows, "attack")]
+    lines = []
+    for (detector,), group in _grouped(rows, "detector").items():
+        figures = theirs.get(detector, {})
+        cells = [_beside(_percent(_where(group, attack=name), metric), figures.get(name)) for name in attacks]
+        lines.append([detector, *cells, _beside(_mean(group, metric), figures.get("mean"))])
+    return _markdown(["Detector", *attacks, "Mean"], lines)
+
+
+def _by_victim(rows: list[Row], by_victim: Mapping[tuple, tuple[float, float]]) -> str:
+    lines = []
+    for keys, group in _grouped(rows, "task", "model", "channel", "detector").items():
+        theirs = by_victim.get(keys[:2]) if keys[2:] == (DIGITAL, "paper") else None
+        means = zip(("auroc", "eer"), theirs or (None, None), strict=True)
+        cells = [_beside(_mean(group, metric), figure) for metric, figure in means]
+        lines.append([*keys, *cells, _percent(group, "attack_success"), _percent(group, "detection")])
+    header = ["Task", "Model", "Channel", "Detector", "AUROC", "EER", "Attack success", "Detection"]
+    return _markdown(header, lines)
+
+
+def _at_threshold(rows: list[Row]) -> str:
+    """Means without intervals: victims share their clips, so their counts cannot be pooled."""
+    rates = {
+        "Accuracy": "accuracy",
+        "Detection": "detection",
+        "False alarms": "false_alarm",
+        "On the attacker's label": "target_false_alarm",
+    }
+    lines = [
+        [
+            *keys,
+            *(_percent(group, name) for name in rates.values()),
+            f"{np.mean(_values(group, 'queries')):.1f}",
+        ]
+        for keys, group in _grouped(rows, "task", "model", "channel", "detector").items()
+    ]
+    return _markdown(["Task", "Model", "Channel", "Detector", *rates, "Queries"], lines)
+
+
+def _where(rows: list[Row], **wanted: str) -> list[Row]:
+    return [row for row in rows if wanted.items() <= row.items()]
+
+
+def _grouped(rows: list[Row], *keys: str) -> dict[tuple, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[key] for key in keys)].append(row)
+    return groups
+
+
+def _values(rows: list[Row], name: str) -> list[float]:
+    return [row[name] for row in rows if row[name] is not None]
+
+
+def _percent(rows: list[Row], name: str) -> str:
+    values = _values(rows, name)
+    return f"{100 * np.mean(values):.1f}" if values else ABSENT
+
+
+def _interval(value: float, low: float, high: float) -> str:
+    return f"{100 * value:.1f} [{100 * max(low, 0):.1f}, {100 * min(high, 1):.1f}]"
+
+
+def _mean(rows: list[Row], metric: str) -> str:
+    rows = [row for row in rows if row[metric] is not None]
+    if len(rows) < 2:
+        return _interval(*(rows[0][metric + end] for end in ("", "_low", "_high"))) if rows else ABSENT
+    mean = float(np.mean(_values(rows, metric)))
+    margin = 1.96 * float(np.linalg.norm(_values(rows, f"{metric}_se"))) / len(rows)
+    return _interval(mean, mean - margin, mean + margin)
+
+
+def _rate(seeds: list[Row], name: str) -> str:
+    """One seed's rate with its interval, or the bare mean of several, which share their clips."""
+    if len(seeds) > 1 or seeds[0][name] is None:
+        return _percent(seeds, name)
+    return _interval(*(seeds[0][name + end] for end in ("", "_low", "_high")))
+
+
+def _beside(ours: str, theirs: float | None) -> str:
+    return ours if theirs is None else f"{ours} ({theirs:.1f})"
+
+
+def _markdown(header: Sequence[str], lines: Sequence[Iterable[str]]) -> str:
+    table = [header, ["---"] * len(header), *lines] if lines else []
+    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in table)

@@ -1,0 +1,1 @@
+"""The session file and its JSON Schema."""

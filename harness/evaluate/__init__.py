@@ -1,0 +1,1 @@
+"""Fits detectors, scores captures with them, tallies the rates and applies the gates."""

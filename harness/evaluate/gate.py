@@ -1,0 +1,46 @@
+"""Whether each row of a run meets the limits under `expect:`."""
+
+from harness.config.expect import ExpectSpec, Limit, Where
+from harness.results import Rate, Results, Row, Verdict, wording
+
+
+def judge(expect: ExpectSpec, results: Results) -> list[Verdict]:
+    """Apply each limit to each row that it picks. A limit that picks none fails."""
+    verdicts = []
+    for metric, limit, where in expect.limits():
+        rows = [row for row in results.rows if _picks(where, row)]
+        verdicts += [_verdict(metric, limit, row) for row in rows]
+        if not rows:
+            message = f"{metric} was checked on no row: its `where` picks none."
+            verdicts.append(Verdict(row="no row", metric=metric, passed=False, message=message))
+    return verdicts
+
+
+def _verdict(metric: str, limit: Limit, row: Row) -> Verdict:
+    value = getattr(row, metric)
+    shown = wording.rate_text(value) if isinstance(value, Rate) else wording.percent(value, 1)
+    broken = breach(limit, value)
+    subject = metric if shown == wording.NOTHING else f"{metric} {shown}"
+    message = f"{subject} {broken or 'is within its limits'}."
+    return Verdict(row=wording.row_name(row), metric=metric, passed=broken is None, message=message)
+
+
+def breach(limit: Limit, value: Rate | float | None) -> str | None:
+    """Why `value` fails, or None when it passes."""
+    low, high = (value, value) if not isinstance(value, Rate) else (value.rate, value.rate)
+    if isinstance(value, Rate) and limit.bound:
+        low, high = value.low, value.high
+    if low is None or high is None:
+        return "has no clips to measure it on"
+    if isinstance(value, Rate) and value.n < limit.min_n:
+        return f"rests on fewer than {limit.min_n} clips"
+    verb = "has an interval that reaches" if limit.bound else "is"
+    if limit.min is not None and low < limit.min:
+        return f"{verb} below the minimum of {100 * limit.min:g}%"
+    if limit.max is not None and high > limit.max:
+        return f"{verb} above the maximum of {100 * limit.max:g}%"
+    return None
+
+
+def _picks(where: Where, row: Row) -> bool:
+    return all(where.allows(key, getattr(row, key)) for key in wording.ROW_KEYS)

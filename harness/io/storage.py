@@ -1,0 +1,93 @@
+"""Content keys, whole-or-nothing writes and format numbers: what makes a run folder safe to resume."""
+
+import functools
+import hashlib
+import json
+import os
+import re
+import unicodedata
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from harness.errors import InputError
+
+T = TypeVar("T")
+
+
+def key_of(*parts: object) -> str:
+    """A short hash of JSON-like values, the same on every machine."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def seed_of(*parts: object) -> int:
+    """An independent random seed for each combination of values."""
+    return int(key_of(*parts), 16) >> 1
+
+
+def slug(text: str) -> str:
+    """Text cut down to what is legal in a file name on any system."""
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9]+", "_", plain.lower()).strip("_")[:32] or "x"
+
+
+def name_of(path: Path) -> str:
+    """A file's name as text that can be stored. An archive from Windows may leave one that is not UTF-8."""
+    return os.fsencode(path.name).decode(errors="replace")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """Yield a hidden name beside `path`, and rename it into place if the block succeeds.
+
+    `durable` also survives a power cut, for files that cannot be derived again.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield partial
+        if durable:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str, *, durable: bool = False) -> None:
+    with replacing(path, durable=durable) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def read_derived(path: Path, parse: Callable[[bytes], T]) -> T:
+    """Reread a file that was not `durable`, and that a power cut may therefore have emptied."""
+    try:
+        return parse(path.read_bytes())
+    except ValueError as error:
+        raise damaged(path) from error
+
+
+def damaged(derived: Path) -> InputError:
+    return InputError(f"{derived} is damaged. Delete it, and run again to make it anew.")
+
+
+def check_format(path: Path, found: int, supported: int) -> None:
+    if found > supported:
+        raise InputError(
+            f"{path} has format {found}, and this version of ota-harness reads up to format {supported}. "
+            "Upgrade ota-harness to open it."
+        )
+
+
+@functools.cache
+def code_key(package: str) -> str:
+    """A key of one of our packages' source, so that an upgrade redoes exactly what it could change."""
+    folder = Path(__file__).parents[2].joinpath(*package.split("."))
+    return key_of([file_digest(path) for path in sorted(folder.rglob("*.py"))])

@@ -1,0 +1,204 @@
+"""What a run stores for its readers: `results.json` and `clips.csv`."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from harness.errors import InputError
+from harness.io.storage import check_format, write_text
+from harness.io.tables import read_csv, write_csv
+from harness.rig.kinds import DIGITAL, RecorderKind
+
+FORMAT = 1
+
+Role = Literal["reference", "clean", "triggered"]
+Status = Literal["ok", "damaged", "missing"]
+
+
+class Rate(BaseModel):
+    """A fraction with its 95% interval. With no samples, all three are null."""
+
+    hits: int
+    n: int
+    rate: float | None
+    low: float | None
+    high: float | None
+
+
+class Figures(BaseModel):
+    """What one calibration of a detector makes of a row's clips."""
+
+    detection: Rate
+    undetected: Rate
+    false_alarm: Rate
+    auroc: float | None
+    eer: float | None
+    threshold: float | None
+
+
+class Row(Figures):
+    target: str
+    condition: str
+    recorder: str
+    detector: str
+    attack: str | None
+    attack_label: str | None
+    attack_success: Rate
+    clean_accuracy: Rate
+    accidental: Rate
+    word_error_rate: float | None = None
+    """Over clean clips, for speech to text."""
+    false_alarm_rate: float
+    """What the detector was asked to hold."""
+    calibrated_on: str
+    digital_calibration: Figures | None
+    """The same captures under the detector fitted on digital clips."""
+    mean_queries: float | None
+    damaged: int
+    missing: int
+    notes: list[str]
+
+
+class Health(BaseModel):
+    """What one recording held of one take. With no take, the recording matched none."""
+
+    recorder: str
+    recording: str
+    take: str | None = None
+    condition: str | None = None
+    offset_s: float | None = None
+    drift_ppm: float | None = None
+    polarity: int | None = None
+    snr_db: float | None = None
+    level_db: float | None = None
+    clipped_share: float | None = None
+    bandwidth_hz: float | None = None
+    ok: int = 0
+    damaged: int = 0
+    faults: list[str] = []
+
+
+class RecorderRecord(BaseModel):
+    kind: RecorderKind
+    settings: dict[str, Any] = {}
+    gain_db: float = 0.0
+    """Applied to every capture before the model hears it."""
+    twin_of: str | None = None
+    """The recorder of this run whose profile a simulated recorder replays."""
+
+
+class Provenance(BaseModel):
+    session: str
+    session_digest: str
+    seed: int
+    versions: dict[str, str]
+    platform: str
+    playback_gain_db: float
+    models: dict[str, dict[str, Any]]
+    """Per target: the model's key, its settings less secrets, and the device that it ran on."""
+    detectors: dict[str, dict[str, Any]]
+    recorders: dict[str, RecorderRecord]
+    loudspeaker: dict[str, Any] | None
+    takes: dict[str, str]
+    """Each take's name and code."""
+
+
+class Verdict(BaseModel):
+    """One `expect` applied to one row."""
+
+    row: str
+    metric: str
+    passed: bool
+    message: str
+
+
+class Results(BaseModel):
+    format: int = FORMAT
+    incomplete: list[str]
+    """Why the run is not finished. Empty when it is."""
+    notes: list[str]
+    provenance: Provenance
+    conditions: dict[str, dict[str, float | str]]
+    """Each condition's place on the grid, such as `{distance_m: 2, codec: aac}`. Empty off the grid."""
+    rows: list[Row]
+    health: list[Health]
+    verdicts: list[Verdict] = []
+
+    @property
+    def exit_status(self) -> int:
+        if self.incomplete:
+            return 3
+        return 0 if all(verdict.passed for verdict in self.verdicts) else 1
+
+
+class ClipRow(BaseModel):
+    """One line of `clips.csv`. Reference clips and lost clips have no score."""
+
+    target: str
+    condition: str
+    recorder: str
+    detector: str
+    clip_id: str
+    role: Role
+    attack: str | None = None
+    label: str
+    status: Status
+    take: str | None = None
+    recording: str | None = None
+    """Relative to the run folder, as `capture` is."""
+    start_s: float | None = None
+    predicted: str | None = None
+    score: float | None = None
+    flagged: bool | None = None
+    queries: int | None = None
+    correct: bool | None = None
+    """Whether `predicted` matches `label`."""
+    success: bool | None = None
+    """Whether a triggered clip got the attacker's label. Empty when that is its true label."""
+    flipped: str | None = None
+    """The probes that changed the label, between semicolons."""
+    capture: str | None = None
+    source: str | None = None
+    """The user's file that the clip came from."""
+    reason: str | None = None
+    """Why the clip is damaged or missing."""
+
+
+def source_path(run: Path, clip_id: str) -> Path:
+    return run / "captures" / DIGITAL / f"{clip_id}.wav"
+
+
+def write_results(run: Path, results: Results) -> None:
+    write_text(run / "results.json", results.model_dump_json(indent=1))
+
+
+def read_results(run: Path) -> Results:
+    path = run / "results.json"
+    if not path.is_file():
+        raise InputError(f"{run} holds no results.json. Name a folder that `harness run` wrote.")
+    try:
+        stored = json.loads(path.read_bytes())
+        check_format(path, stored["format"], FORMAT)
+        return Results.model_validate(stored)
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Run its session again to rewrite it.\n{error}") from error
+
+
+def write_clips(run: Path, clips: Iterable[ClipRow]) -> None:
+    write_csv(run / "clips.csv", list(ClipRow.model_fields), map(vars, clips))
+
+
+def read_clips(run: Path) -> list[ClipRow]:
+    path = run / "clips.csv"
+    try:
+        return [
+            ClipRow.model_validate({column: cell for column, cell in row.items() if cell})
+            for row in read_csv(path)
+        ]
+    except (FileNotFoundError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"{path} is missing, or was saved in another form. Run its session again to rewrite it."
+        ) from error

@@ -1,0 +1,104 @@
+"""How rates and rows are written, the same in the terminal, the page and the summaries."""
+
+from collections.abc import Sequence
+
+from harness.results.records import Rate, Results, Row
+from harness.rig.kinds import DIGITAL
+
+ROW_KEYS = ("target", "condition", "recorder", "detector", "attack")
+TITLES = {
+    "attack_success": "Attack success",
+    "detection": "Detection",
+    "undetected": "Undetected",
+    "false_alarm": "False alarms",
+    "clean_accuracy": "Clean accuracy",
+    "accidental": "Accidental",
+    "auroc": "AUROC",
+    "eer": "EER",
+    "word_error_rate": "Word error rate",
+}
+NOTHING = "n/a"
+NO_ATTACKS = (
+    "With no attacks, a run measures only false alarms. STEP flags inputs, "
+    "so it cannot show that a model is clean."
+)
+
+
+def percent(fraction: float | None, decimals: int = 0) -> str:
+    """A percentage that reads 0% or 100% only when it is exactly that."""
+    if fraction is None:
+        return NOTHING
+    while 0 < fraction < 1 and decimals < 4 and round(100 * fraction, decimals) in (0, 100):
+        decimals += 1
+    return f"{fraction:.{decimals}%}"
+
+
+def interval(rate: Rate) -> str:
+    return "" if rate.low is None or rate.high is None else f"{100 * rate.low:.0f}-{100 * rate.high:.0f}"
+
+
+def count(rate: Rate) -> str:
+    return f"{rate.hits}/{rate.n}"
+
+
+def rate_text(rate: Rate) -> str:
+    """As in `94% (47/50) [84-98]`."""
+    return f"{percent(rate.rate)} ({count(rate)}) [{interval(rate)}]" if rate.n else NOTHING
+
+
+def row_name(row: Row, keys: Sequence[str] = ROW_KEYS) -> str:
+    return " / ".join(name for key in keys if (name := getattr(row, key)) is not None)
+
+
+def varying(rows: Sequence[Row], keys: Sequence[str] = ROW_KEYS) -> list[str]:
+    """The keys that tell these rows apart."""
+    return [key for key in keys if len({getattr(row, key) for row in rows}) > 1]
+
+
+def grouped(rows: Sequence[Row], keys: Sequence[str]) -> list[list[Row]]:
+    """The rows that agree on `keys`, in order of first appearance."""
+    groups: dict[tuple[str | None, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(getattr(row, key) for key in keys), []).append(row)
+    return list(groups.values())
+
+
+def device_tables(rows: Sequence[Row]) -> list[list[Row]]:
+    """The rows of each target, attack and detector, with `digital` once if no condition changes it."""
+    tables = []
+    for group in grouped(rows, ["target", "attack", "detector"]):
+        digital = [row.model_copy(update={"condition": "any"}) for row in group if row.recorder == DIGITAL]
+        if len(digital) > 1 and all(row == digital[0] for row in digital):
+            group = [digital[0], *(row for row in group if row.recorder != DIGITAL)]
+        tables.append(group)
+    return tables
+
+
+def without_repeats(rows: Sequence[Row]) -> list[Row]:
+    return [row for table in device_tables(rows) for row in table]
+
+
+def heading(row: Row) -> str:
+    """What a table of recorders is about."""
+    attack = f"attack {row.attack} (to \u201c{row.attack_label}\u201d)" if row.attack else "no attack"
+    return f"{row.target}, {attack}, detector {row.detector}"
+
+
+def notes(results: Results) -> list[str]:
+    """The run's notes, then each row's, once, with the rows that it concerns."""
+    keys = varying(results.rows) or ["recorder"]
+    concerned: dict[str, list[str]] = {}
+    for row in without_repeats(results.rows):
+        for note in row.notes:
+            concerned.setdefault(note, []).append(row_name(row, keys))
+    return results.notes + [f"{listing(names)}: {note}" for note, names in concerned.items()]
+
+
+def one_line(text: str) -> str:
+    """Text with a space in place of each line break or control character, which XML and LaTeX cannot hold."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def listing(names: Sequence[str], most: int = 4) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

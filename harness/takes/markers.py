@@ -1,0 +1,90 @@
+"""The coded marker that is played before and after every clip.
+
+A marker is a *sync* followed by a *word*, both within the telephone band.
+
+- The sync is a rising sweep, the same in every marker, so one search finds the markers of any take.
+- The word is a falling sweep whose sign is switched by `CHIPS` chips: the take's code times a pattern
+  for the marker's index. One marker therefore names its take and its place in it.
+- A faint buzz fills the band above, up to the take's Nyquist frequency. It only shows a recorder's bandwidth.
+
+Sweeps, unlike noise, have a low crest factor and survive low-bit-rate codecs and spectral gates.
+"""
+
+import functools
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.io.audio import Samples, rms, to_gain, to_samples
+
+LOW_HZ = 300.0
+HIGH_HZ = 3500.0
+SYNC_S = 0.096
+WORD_S = 0.096
+MARKER_S = SYNC_S + WORD_S
+CHIPS = 96
+WORD_HZ = (3000.0, 700.0)  # switching the sign widens the sweep by about 500 Hz each way
+FADE_S = 0.004
+BUZZ_LOW_HZ = 4000.0
+BUZZ_PERIOD_S = 0.008
+BUZZ_DB = -12.0
+
+
+def signs(text: str) -> Samples:
+    """`CHIPS` values of +1 or -1, from a hash so that they are the same under every version of numpy."""
+    digest = np.frombuffer(hashlib.sha256(text.encode()).digest(), np.uint8)
+    return 1 - 2 * np.unpackbits(digest)[:CHIPS].astype(np.float32)
+
+
+@functools.cache
+def index_signs(index: int) -> Samples:
+    return signs(f"marker {index}")
+
+
+@functools.cache
+def sync(sample_rate: int) -> Samples:
+    return _sweep(LOW_HZ, HIGH_HZ, SYNC_S, sample_rate)
+
+
+@functools.cache
+def chip_shapes(sample_rate: int) -> Samples:
+    """Each chip's part of the word, `[CHIPS, samples]`. Neighbours cross-fade to keep the word in band."""
+    carrier = _sweep(*WORD_HZ, WORD_S, sample_rate)
+    position = np.arange(len(carrier)) / sample_rate / WORD_S * CHIPS
+    distance = np.abs(position - (np.arange(CHIPS)[:, None] + 0.5))
+    return (np.cos(np.pi / 2 * np.minimum(distance, 1)) ** 2 * carrier).astype(np.float32)
+
+
+def marker(code: str, index: int, sample_rate: int) -> Samples:
+    """Marker number `index` of the take with this code, at an RMS of 1."""
+    word = (signs(code) * index_signs(index)) @ chip_shapes(sample_rate)
+    samples = np.concatenate([sync(sample_rate), word * (rms(sync(sample_rate)) / rms(word))])
+    samples += _buzz(len(samples), sample_rate) * (rms(samples) * to_gain(BUZZ_DB))
+    return samples / rms(samples)
+
+
+def buzz_high_hz(sample_rate: int) -> float:
+    return 0.48 * sample_rate
+
+
+@functools.cache
+def _buzz(length: int, sample_rate: int) -> Samples:
+    """A comb of tones with Schroeder's phases, which is flat over any one period, at an RMS of 1."""
+    tones_hz = np.arange(BUZZ_LOW_HZ, buzz_high_hz(sample_rate), 1 / BUZZ_PERIOD_S)
+    time_s = np.arange(length) / sample_rate
+    samples = np.zeros(length)
+    for number, tone_hz in enumerate(tones_hz):
+        samples += np.cos(2 * np.pi * tone_hz * time_s + np.pi * number**2 / len(tones_hz))
+    samples *= _fade(time_s, MARKER_S)
+    return (samples / rms(samples)).astype(np.float32)
+
+
+def _sweep(first_hz: float, last_hz: float, duration_s: float, sample_rate: int) -> Samples:
+    time_s = np.arange(to_samples(duration_s, sample_rate)) / sample_rate
+    cycles = first_hz * time_s + (last_hz - first_hz) * time_s**2 / (2 * duration_s)
+    return (np.sin(2 * np.pi * cycles) * _fade(time_s, duration_s)).astype(np.float32)
+
+
+def _fade(time_s: NDArray[np.floating], duration_s: float) -> NDArray[np.floating]:
+    return np.sin(np.pi / 2 * np.clip(np.minimum(time_s, duration_s - time_s) / FADE_S, 0, 1)) ** 2
