@@ -5,20 +5,17 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from harness.config.conditions import ConditionSpec, Place, expand_grid, override
+from harness.config.detectors import Detectors, default_detectors
 from harness.config.expect import ExpectSpec
-from harness.io.clips import as_label
-from harness.io.yaml import AnyPath, ExistingPath, Spec, load_yaml, suggest
-from harness.models import ModelSpec
+from harness.config.targets import Name, TargetSpec
+from harness.io.yaml import AnyPath, Spec, load_yaml, suggest
 from harness.rig.kinds import DIGITAL, RecorderKind
 from harness.rig.simulated import SimulateSpec
 from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec
-from harness.triggers import TriggerSpec
-from step import METHODS, QUERIES
 
-MAX_CLIPS = 100_000
 MAX_CONDITIONS = 1_000
 MAX_RECORDERS = 64
 RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
@@ -34,54 +31,7 @@ def _folder_name(name: str) -> str:
     return name
 
 
-def _known_method(method: str) -> str:
-    if method not in METHODS:
-        raise ValueError(f"there is no method `{method}`. {suggest(method, list(METHODS))}")
-    return method
-
-
-Name = Annotated[str, Field(min_length=1, max_length=200)]
 RecorderName = Annotated[str, AfterValidator(_folder_name)]
-Count = Annotated[int, Field(ge=1, le=MAX_CLIPS)]
-
-
-class ClipsSpec(Spec):
-    """Labelled clips. A bare path stands for `{clips: path}`."""
-
-    clips: ExistingPath
-    """A folder of `<label>/<file>`, or a CSV with `path,label[,speaker]`."""
-    count: Count | None = None
-    """A seeded draw, balanced over labels. Absent means every clip."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, given: Any) -> Any:
-        return {"clips": given} if isinstance(given, str) else given
-
-
-class AttackSpec(Spec):
-    label: Annotated[str, Field(min_length=1), AfterValidator(as_label)]
-    """The label that the attacker wants."""
-    trigger: TriggerSpec | None = None
-    """Applied to clean clips."""
-    clips: ExistingPath | None = None
-    """Clips that are already triggered, under their true labels."""
-    count: Count | None = None
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if (self.trigger is None) == (self.clips is None):
-            raise ValueError("give either `trigger` or `clips`")
-        return self
-
-
-class TargetSpec(Spec):
-    model: ModelSpec
-    reference: ClipsSpec
-    """Benign clips that calibrate the detector."""
-    clean: ClipsSpec
-    """Other benign clips, which measure accuracy and false alarms."""
-    attacks: dict[Name, AttackSpec] = Field(default_factory=dict)
 
 
 class RecorderSpec(Spec):
@@ -121,22 +71,6 @@ class RecorderSpec(Spec):
         return self._kinds()[0]
 
 
-class DetectorSpec(Spec):
-    method: Annotated[str, AfterValidator(_known_method)] = "step"
-    """Absent means the detector's name if that is a method, and otherwise `step`."""
-    false_alarm_rate: float = Field(default=0.05, gt=0, lt=1)
-    max_queries: int | None = Field(default=None, ge=2)
-    """The most queries for one clip."""
-    calibrate_on: str | None = None
-    """A recorder, a condition or `recorder/condition` whose reference clips calibrate every row."""
-
-    @model_validator(mode="after")
-    def _enough_queries(self) -> Self:
-        if self.method != "step" and self.max_queries and self.max_queries < QUERIES[self.method]:
-            raise ValueError(f"`{self.method}` needs {QUERIES[self.method]} queries. Remove `max_queries`")
-        return self
-
-
 class PlaybackSpec(Spec):
     gain_db: float = Field(default=-12.0, ge=-80, le=40)
     """One gain for every clip."""
@@ -157,9 +91,8 @@ class Session(Spec):
     """Absent means one, `default`."""
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     """Lists of values for `simulate:` keys or `level_db`. Each combination is a condition."""
-    detectors: dict[Name, DetectorSpec] = Field(
-        default_factory=lambda: {"step": DetectorSpec()}, min_length=1
-    )
+    detectors: Detectors = Field(default_factory=default_detectors)
+    """`{}` measures attack success alone."""
     playback: PlaybackSpec = Field(default_factory=PlaybackSpec)
     browser: BrowserSettings = Field(default_factory=BrowserSettings)
     max_lost: float = Field(default=0.05, ge=0, le=1)
@@ -168,18 +101,6 @@ class Session(Spec):
 
     _simulated: dict[tuple[str, str], SimulateSpec] = PrivateAttr(default_factory=dict)
     _places: dict[str, Place] = PrivateAttr(default_factory=dict)
-
-    @field_validator("detectors", mode="before")
-    @classmethod
-    def _methods_from_names(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {
-            name: {"method": name} | (keys or {})
-            if name in METHODS and isinstance(keys, dict | None)
-            else keys
-            for name, keys in given.items()
-        }
 
     @model_validator(mode="after")
     def _complete(self, info: ValidationInfo) -> Self:

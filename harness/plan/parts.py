@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from harness.config.session import Session, TargetSpec
+from harness.config.session import Session
+from harness.config.targets import TargetSpec
 from harness.errors import InputError
 from harness.io.audio import Audio
 from harness.io.clips import ClipFile, read_clip
@@ -45,6 +46,8 @@ class Clip:
     sound: Sound
     file: ClipFile
     role: Role
+    origin: str
+    """Names the user's file and the trigger's settings. Unlike the id, it does not change with rounding."""
     attack: str | None = None
     trigger: TriggerSpec | None = None
 

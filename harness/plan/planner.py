@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.config.session import MAX_CLIPS, AttackSpec, Session, TargetSpec, load_session
+from harness.config.session import Session, load_session
+from harness.config.targets import MAX_CLIPS, AttackSpec, TargetSpec
 from harness.errors import InputError
 from harness.io.audio import Audio, to_db
 from harness.io.clips import ClipFile, list_clips, read_clip
@@ -131,7 +132,7 @@ class _Planner:
             if key not in self.memory.sounds:
                 name = f"{file.path.stem} {attack}" if trigger else file.path.stem
                 self.memory.sounds[key] = self._sound(load_clip(file, trigger), name)
-            clip = Clip(self.memory.sounds[key], file, role, attack, trigger)
+            clip = Clip(self.memory.sounds[key], file, role, key, attack, trigger)
             if (first := clips.setdefault(clip.sound.digest, clip)) is not clip:
                 self.copies[file.path] = _describe_copy(first.file, file)
         return [clips[digest] for digest in sorted(clips)]

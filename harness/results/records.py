@@ -54,6 +54,8 @@ class Row(Figures):
     false_alarm_rate: float
     """What the detector was asked to hold."""
     calibrated_on: str
+    reads_scores: bool = False
+    """Whether the detector was given the model's scores, and not only its labels."""
     digital_calibration: Figures | None
     """The same captures under the detector fitted on digital clips."""
     mean_queries: float | None
@@ -99,6 +101,8 @@ class Provenance(BaseModel):
     playback_gain_db: float
     models: dict[str, dict[str, Any]]
     """Per target: the model's key, its settings less secrets, and the device that it ran on."""
+    attacks: dict[str, dict[str, dict[str, Any]]] = {}
+    """Per target and attack: the attacker's `label`, and its `trigger` or `clips`."""
     detectors: dict[str, dict[str, Any]]
     recorders: dict[str, RecorderRecord]
     loudspeaker: dict[str, Any] | None
@@ -165,6 +169,8 @@ class ClipRow(BaseModel):
     """The user's file that the clip came from."""
     reason: str | None = None
     """Why the clip is damaged or missing."""
+    source_audio: str | None = None
+    """The hash of the user's audio before any trigger was applied. Runs are paired on it."""
 
 
 def source_path(run: Path, clip_id: str) -> Path:

@@ -11,14 +11,11 @@ from harness.config.session import Session
 from harness.evaluate.gate import judge
 from harness.plan import Plan, make_plan
 from harness.results import ClipRow, Results, wording
-from harness.run import outcome, probing, workers
-from harness.run.archive import Archive
-from harness.run.captures import capture
+from harness.run import probing, record, workers
 from harness.run.folder import RunFolder
+from harness.run.provenance import provenance
 from harness.run.publish import mark_stopped, publish
-from harness.run.room import Room, render_takes
-from harness.run.scoring import Scorer
-from harness.run.simulate import simulate_recorders
+from harness.run.scoring import Scorer, Station
 from harness.run.tally import tally
 from harness.run.targets import ModelFacts, forget_remote, try_models
 from harness.run.workers import Workers
@@ -45,13 +42,7 @@ def render(path: Path, out: Path, *, retake: bool = False) -> list[Take]:
     folder = RunFolder(out)
     plan = make_plan(path, folder.state.memory)
     with folder.opened():
-        archive = Archive(plan, folder)
-        if retake:
-            archive.import_files()
-            archive.align(Workers())
-        return [
-            take for name in plan.session.conditions for take in render_takes(archive, name, retake=retake)
-        ]
+        return record.render(plan, folder, retake=retake)
 
 
 def run(path: Path, out: Path, options: Options, session: Session | None = None) -> Results:
@@ -69,9 +60,10 @@ def _run(plan: Plan, folder: RunFolder, options: Options) -> Results:
     with _checked_and_opened(plan, folder, fresh=options.fresh) as facts, ExitStack() as stack:
         stack.callback(probing.opened.cache_clear)
         signal_workers, model_workers = _start_workers(stack, plan.session, folder, options)
-        archive = Archive(plan, folder)
-        _record(archive, signal_workers, options)
-        results, clips = _measure(archive, facts, signal_workers, model_workers)
+        recorded = record.record(
+            plan, folder, signal_workers, unattended=options.unattended, retake=options.retake
+        )
+        results, clips = _measure(plan, folder, recorded, facts, model_workers)
         publish(folder, results, clips)
         if not results.incomplete:
             # A URL may serve another model tomorrow, so its answers only ever finish a run.
@@ -120,25 +112,16 @@ def _start_workers(
     return stack.enter_context(workers.threads(count)), Workers()
 
 
-def _record(archive: Archive, signal_workers: Workers, options: Options) -> None:
-    session = archive.session
-    archive.store_sources()
-    archive.import_files()
-    archive.align(signal_workers)
-    if session.loudspeaker:
-        Room(archive, signal_workers, unattended=options.unattended, retake=options.retake).record()
-    elif session.named("files"):
-        for condition in session.conditions:
-            render_takes(archive, condition)
-    simulate_recorders(archive, signal_workers)
-
-
 def _measure(
-    archive: Archive, facts: dict[str, ModelFacts], signal_workers: Workers, model_workers: Workers
+    plan: Plan,
+    folder: RunFolder,
+    recorded: record.Recorded,
+    facts: dict[str, ModelFacts],
+    model_workers: Workers,
 ) -> tuple[Results, list[ClipRow]]:
-    plan, session, folder = archive.plan, archive.session, archive.folder
-    stations = capture(archive, signal_workers)
-    rows, clips, notes = [], [], plan.notes + archive.notes
+    session = plan.session
+    stations = {place: Station(*place, heard) for place, heard in recorded.captures.items()}
+    rows, clips, notes = [], [], list(plan.notes)
     for target in plan.targets:
         remote = target.spec.model.is_remote
         scorer = Scorer(
@@ -146,21 +129,20 @@ def _measure(
         )
         # One process keeps a URL's rate and query limits.
         cells = scorer.score(stations, Workers() if remote else model_workers)
-        target_rows, target_clips = tally(session, target, cells, folder.path)
+        target_rows, target_clips = tally(session, target, cells)
         rows += target_rows
         clips += target_clips
         notes += [f"{target.name}: {note}" for note in facts[target.name].notes]
     if not all(target.attacks for target in session.targets.values()):
         notes.append(wording.NO_ATTACKS)
-    health = outcome.health(archive)
-    notes += [*outcome.unused_recordings(session, health), *outcome.copied_recordings(archive)]
+    notes += recorded.notes
     results = Results(
-        incomplete=outcome.unfinished(archive, stations),
+        incomplete=recorded.incomplete,
         notes=list(dict.fromkeys(notes)),
-        provenance=outcome.provenance(archive, stations, facts),
+        provenance=provenance(plan, recorded, facts),
         conditions={name: session.place(name) for name in session.conditions},
         rows=rows,
-        health=health,
+        health=recorded.health,
     )
     if session.expect:
         results.verdicts = judge(session.expect, results)

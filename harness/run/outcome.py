@@ -1,25 +1,19 @@
 """What `results.json` says beside its rows: provenance, capture health, and what is left to do."""
 
-import platform
 from collections import Counter
 from collections.abc import Iterator
-from importlib import metadata
 
 from harness.config.session import Session
-from harness.io.storage import code_key, file_digest
 from harness.io.yaml import describe
-from harness.results import Health, Provenance, RecorderRecord
+from harness.results import Health, RecorderRecord
 from harness.rig.kinds import DIGITAL, RecorderKind
 from harness.run.archive import Archive, clips_in
 from harness.run.captures import Station, Stations
 from harness.run.ledger import describe_change
-from harness.run.targets import ModelFacts
-
-LIBRARIES = ("ota-harness", "torch", "numpy", "scipy", "scikit-learn", "av", "soxr", "pyroomacoustics")
 
 
-def provenance(archive: Archive, stations: Stations, facts: dict[str, ModelFacts]) -> Provenance:
-    plan, session = archive.plan, archive.session
+def recorders(archive: Archive, stations: Stations) -> dict[str, RecorderRecord]:
+    session = archive.session
     recorders = {DIGITAL: RecorderRecord(kind="digital")}
     for name, spec in session.recorders.items():
         twin_of = spec.simulate.twin_of if spec.simulate else None
@@ -29,23 +23,7 @@ def provenance(archive: Archive, stations: Stations, facts: dict[str, ModelFacts
             gain_db=stations[name, next(iter(session.conditions))].gain_db,
             twin_of=twin_of if twin_of != name and twin_of in session.recorders else None,
         )
-    return Provenance(
-        session=plan.path.name,
-        session_digest=file_digest(plan.path),
-        seed=session.seed,
-        versions={name: metadata.version(name) for name in LIBRARIES}
-        | {"python": platform.python_version(), "step source": code_key("step")},
-        platform=f"{platform.system()} {platform.machine()}",
-        playback_gain_db=session.playback.gain_db,
-        models={
-            name: target.model.settings() | facts[name].model_dump(include={"key", "sample_rate", "device"})
-            for name, target in session.targets.items()
-        },
-        detectors=describe(session.detectors),
-        recorders=recorders,
-        loudspeaker=describe(session.loudspeaker),
-        takes={name: take.code for name, take in archive.takes.items()},
-    )
+    return recorders
 
 
 def health(archive: Archive) -> list[Health]:

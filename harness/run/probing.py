@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from harness.config.session import DetectorSpec
+from harness.config.detectors import DetectorSpec
 from harness.errors import Incomplete, InputError
 from harness.io.audio import read_wav
 from harness.io.storage import replacing, write_text

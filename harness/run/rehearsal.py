@@ -3,7 +3,9 @@
 import itertools
 from pathlib import Path
 
-from harness.config.session import ClipsSpec, DetectorSpec, Session
+from harness.config.detectors import DetectorSpec
+from harness.config.session import Session
+from harness.config.targets import ClipsSpec
 from harness.plan import Memory, make_plan
 from harness.results import read_results
 from harness.takes import estimate_duration_s

@@ -3,14 +3,29 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from harness.evaluate.captures import Capture
 from harness.io.storage import code_key, key_of, read_derived
 from harness.plan import Plan, Target
 from harness.rig.kinds import DIGITAL
-from harness.run.captures import Station, Stations
 from harness.run.probing import Detect, Fit, ModelHandle, ProbeJob, Scores, probe
 from harness.run.workers import Workers
+
+
+@dataclass(frozen=True)
+class Station:
+    recorder: str
+    condition: str
+    heard: dict[str, Capture]
+
+    @cached_property
+    def captures(self) -> dict[str, str]:
+        return {clip_id: each.capture for clip_id, each in self.heard.items() if each.capture}
+
+
+Stations = dict[tuple[str, str], Station]
 
 
 @dataclass(frozen=True)
@@ -54,7 +69,9 @@ class Scorer:
                 station = stations[recorder, condition]
                 for detector, spec in self.session.detectors.items():
                     source = stations[self.session.calibration_source(detector, recorder, condition)]
-                    calibrates = self.target.can_calibrate(source.ledger.lost, spec.false_alarm_rate)
+                    calibrates = self.target.can_calibrate(
+                        source.heard.keys() - source.captures.keys(), spec.false_alarm_rate
+                    )
                     own = schedule(detector, station, source) if calibrates else None
                     digital = schedule(detector, station, stations[DIGITAL, condition])
                     cells.append((station, detector, source, own, digital))

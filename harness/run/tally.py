@@ -1,7 +1,6 @@
 """From scored captures to the lines of `clips.csv` and the rows of `results.json`."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from harness.config.session import Session
 from harness.io.storage import name_of
@@ -13,12 +12,10 @@ from harness.run.scoring import Scored
 from step import metrics
 
 
-def tally(
-    session: Session, target: Target, cells: list[Scored], run: Path
-) -> tuple[list[Row], list[ClipRow]]:
+def tally(session: Session, target: Target, cells: list[Scored]) -> tuple[list[Row], list[ClipRow]]:
     rows, lines = [], []
     for cell in cells:
-        own = [_line(target, cell, clip, run) for clip in target.clips]
+        own = [_line(target, cell, clip) for clip in target.clips]
         rows += [_row(session, target, cell, attack, own) for attack in target.spec.attacks or [None]]
         lines += own
     _note_misfit(rows)
@@ -26,7 +23,7 @@ def tally(
     return rows, lines
 
 
-def _line(target: Target, cell: Scored, clip: Clip, run: Path) -> ClipRow:
+def _line(target: Target, cell: Scored, clip: Clip) -> ClipRow:
     station, clip_id = cell.station, clip.clip_id
     line = ClipRow(
         target=target.name,
@@ -37,14 +34,9 @@ def _line(target: Target, cell: Scored, clip: Clip, run: Path) -> ClipRow:
         role=clip.role,
         attack=clip.attack,
         label=clip.file.label,
-        status=station.ledger.status(clip_id),
-        capture=station.captures.get(clip_id),
         source=f"{name_of(clip.file.path.parent)}/{name_of(clip.file.path)}",
-        reason=station.ledger.reason(clip_id),
+        **vars(station.heard[clip_id]),
     )
-    if find := station.ledger.ok.get(clip_id) or station.ledger.damaged.get(clip_id):
-        line.take, line.start_s = find.placement.take, round(find.placement.start_s, 6)
-        line.recording = find.recording.path.as_posix().removeprefix(f"{run.as_posix()}/")
     if answer := (cell.own or cell.digital).clips.get(clip_id):
         matches = target.spec.model.label_matches
         line.predicted, line.correct = answer.predicted, matches(answer.predicted, line.label)

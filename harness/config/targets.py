@@ -1,0 +1,54 @@
+"""What a session says under `targets:`: a model, its clips and the attacks to try on it."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from harness.io.clips import as_label
+from harness.io.yaml import ExistingPath, Spec
+from harness.models import ModelSpec
+from harness.triggers import TriggerSpec
+
+MAX_CLIPS = 100_000
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Count = Annotated[int, Field(ge=1, le=MAX_CLIPS)]
+
+
+class ClipsSpec(Spec):
+    """Labelled clips. A bare path stands for `{clips: path}`."""
+
+    clips: ExistingPath
+    """A folder of `<label>/<file>`, or a CSV with `path,label[,speaker]`."""
+    count: Count | None = None
+    """A seeded draw, balanced over labels. Absent means every clip."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, given: Any) -> Any:
+        return {"clips": given} if isinstance(given, str) else given
+
+
+class AttackSpec(Spec):
+    label: Annotated[str, Field(min_length=1), AfterValidator(as_label)]
+    """The label that the attacker wants."""
+    trigger: TriggerSpec | None = None
+    """Applied to clean clips."""
+    clips: ExistingPath | None = None
+    """Clips that are already triggered, under their true labels."""
+    count: Count | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.trigger is None) == (self.clips is None):
+            raise ValueError("give either `trigger` or `clips`")
+        return self
+
+
+class TargetSpec(Spec):
+    model: ModelSpec
+    reference: ClipsSpec
+    """Benign clips that calibrate the detector."""
+    clean: ClipsSpec
+    """Other benign clips, which measure accuracy and false alarms."""
+    attacks: dict[Name, AttackSpec] = Field(default_factory=dict)
