@@ -1,12 +1,13 @@
-"""Mono samples that travel with their rate, and the one way in and out of audio files."""
+"""Mono samples together with their sample rate, and the reading and writing of audio files."""
 
 import hashlib
 import io
 from collections.abc import Generator, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, groupby
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -19,9 +20,27 @@ from harness.errors import InputError
 from harness.io.storage import damaged, replacing
 
 Samples = NDArray[np.float32]
-BIG_READS = {"max_size": "262144"}  # bytes of WAV; other formats ignore it
+FFMPEG_OPTIONS = {
+    # A playlist names other files and URLs. With no protocol allowed, FFmpeg can open none of them.
+    "protocol_whitelist": "none",
+    # Read WAV files in large packets, which is faster. Other formats ignore this.
+    "max_size": "262144",
+}
+# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told to ignore that.
+TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 FULL_SCALES = {"s16": 2**15, "s32": 2**31, "flt": 1}
-"""Of FFmpeg's interleaved sample formats, which need no converter."""
+"""The full scale of each FFmpeg sample format that we can read without converting it."""
+
+
+class UnreadableAudio(InputError):
+    """A file that cannot be decoded. `fault` says why, in words that follow the file's name."""
+
+    def __init__(self, path: Path, fault: str) -> None:
+        super().__init__(path, fault)
+        self.path, self.fault = path, fault
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.fault}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,25 +89,39 @@ def decode(path: Path, *, salvage: bool = False) -> Generator[tuple[Samples, int
     If the rate or the channels change midway, the rest is converted to those of the start.
     `salvage` skips corrupt packets and a broken end, which the aligner then sees as lost audio.
     """
-    try:
+    with _naming_faults(path):
         if salvage and _is_wave64(path):
             with soundfile.SoundFile(path) as wave:
                 for block in wave.blocks(1 << 16, dtype="float32", always_2d=True):
                     yield block.T, wave.samplerate
             return
-        # An open file, so that FFmpeg never reads a name such as `concat:a|b` as a protocol.
-        with (
-            path.open("rb") as file,
-            av.open(file, "r", options=BIG_READS, metadata_errors="ignore") as container,
-        ):
-            if not container.streams.audio:
-                raise InputError(f"{path} has no sound track.")
-            for frame in _interleaved(_frames(container, salvage)):
-                yield _as_block(frame), frame.sample_rate
+    with open_container(path) as container:
+        for frame in _interleaved(_frames(container, salvage)):
+            yield _as_block(frame), frame.sample_rate
+
+
+@contextmanager
+def open_container(path: Path) -> Iterator[InputContainer]:
+    """Open a file that has a sound track. FFmpeg reads that file and nothing else."""
+    # FFmpeg gets an open file, so that it never takes a name such as `concat:a|b` for a protocol.
+    with (
+        _naming_faults(path),
+        path.open("rb") as file,
+        av.open(file, "r", options=FFMPEG_OPTIONS, **TAG_OPTIONS) as container,
+    ):
+        if not container.streams.audio:
+            raise UnreadableAudio(path, "has no sound track")
+        yield container
+
+
+@contextmanager
+def _naming_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (av.FFmpegError, OSError) as error:
-        raise InputError(f"{path} cannot be read as audio: {error.strerror}.") from error
+        raise UnreadableAudio(path, f"cannot be read as audio: {error.strerror}") from error
     except soundfile.LibsndfileError as error:
-        raise InputError(f"{path} cannot be read as audio: {error.error_string}") from error
+        raise UnreadableAudio(path, f"cannot be read as audio: {error.error_string.rstrip('.')}") from error
 
 
 def _is_wave64(path: Path) -> bool:
@@ -106,7 +139,7 @@ def _frames(container: InputContainer, salvage: bool) -> Iterator[av.AudioFrame]
 
 
 def _interleaved(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
-    """Frames of one rate and layout, in a format of `FULL_SCALES`."""
+    """Convert frames to the rate and channels of the first, and to a format in `FULL_SCALES`."""
     first = None
     for _, alike in groupby(frames, lambda frame: (frame.format.name, frame.layout.name, frame.sample_rate)):
         head = next(alike)
@@ -130,12 +163,12 @@ def read_audio(path: Path) -> Audio:
     """Read a user's file whole, as the mean of its channels."""
     blocks = list(decode(path))
     if not blocks:
-        raise InputError(f"{path} is empty: it holds no samples.")
+        raise UnreadableAudio(path, "is empty: it holds no samples")
     return Audio(np.concatenate([block.mean(axis=0) for block, _ in blocks]), blocks[0][1])
 
 
 def write_wav(path: Path, audio: Audio) -> None:
-    """Store audio that can be derived again as 32-bit float, which neither rounds nor clips."""
+    """Store audio as 32-bit float, which neither rounds nor clips. The file may not survive a power cut."""
     # Given a path, soundfile waits for the disk, which takes ten times as long as the writing.
     wav = io.BytesIO()
     soundfile.write(wav, audio.samples, audio.sample_rate, subtype="FLOAT", format="WAV")

@@ -9,21 +9,30 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 import numpy as np
 
 from harness.errors import InputError
-from harness.io.audio import Audio, decode
+from harness.io.audio import Audio, UnreadableAudio, decode, open_container
 
 MIN_CLIP_S = 0.1
 MAX_CLIP_S = 300
 MAX_LISTED = 1_000_000
 SIZE_WHEN_PIPED = 0x7FFF0000
+"""A program that writes WAV to a pipe cannot know the size, and puts at least this much in the header."""
 CODEC_PADDING_S = 0.2
+"""The most by which a lossy codec changes a clip's length."""
+SPEECH_COMMANDS_NAME = re.compile(r"(?P<speaker>.+)_nohash_\d+")
 AUDIO_SUFFIX = re.compile(
     r"\.(3gp|aac|aif[cf]?|amr|au|caf|flac|m4a|mka|mov|mp[34]|og[ag]|opus|sph|w64|wave?|webm|wma)",
     re.IGNORECASE,
 )
+
+
+class UnusableClip(UnreadableAudio):
+    """One file cannot be measured. `fault` says why, as in `is silent: every sample is zero`."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} Remove or replace it."
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,10 @@ class ClipFile:
 
     @property
     def group(self) -> str | Path:
-        """What a split of the reference keeps together. Where speakers are labels, both parts need each."""
+        """Clips of one group stay on the same side when the reference is split.
+
+        The group is the speaker, except where speakers are the labels: then both sides need every speaker.
+        """
         return self.speaker if self.speaker and self.speaker != self.label else self.path
 
 
@@ -51,7 +63,7 @@ def list_clips(path: Path) -> list[ClipFile]:
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
-    """Every file below a folder in a fixed order, less what operating systems leave beside users' files."""
+    """Every file below a folder in a fixed order, except hidden files and those that systems leave."""
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name in ("__MACOSX", "Thumbs.db", "desktop.ini"):
             continue
@@ -62,31 +74,37 @@ def visible_files(folder: Path) -> Iterator[Path]:
 
 
 def read_clip(path: Path) -> Audio:
-    """Read a clip as the mean of its channels, or name what makes it unusable."""
-    blocks, duration_s = [], 0.0
+    """Read a clip as the mean of its channels. Raise `UnusableClip` if it cannot be measured."""
+    try:
+        audio = _read_up_to_limit(path)
+        is_truncated = _is_truncated(path, audio)
+    except UnreadableAudio as error:
+        raise UnusableClip(path, error.fault) from error
+    if is_truncated:
+        raise UnusableClip(path, "is truncated: it ends before its header says")
+    if not np.isfinite(audio.samples).all():
+        raise UnusableClip(path, "holds NaN or infinite samples")
+    if not audio.samples.any():
+        raise UnusableClip(path, "is silent: every sample is zero")
+    if audio.duration_s < MIN_CLIP_S:
+        raise UnusableClip(path, f"is shorter than the limit of {MIN_CLIP_S} s")
+    return audio
+
+
+def _read_up_to_limit(path: Path) -> Audio:
+    blocks, length = [], 0
     for block, sample_rate in decode(path):
         blocks.append(block[0] if len(block) == 1 else block.mean(axis=0))
-        duration_s += block.shape[1] / sample_rate
-        if duration_s > MAX_CLIP_S:
-            raise InputError(f"{path} is longer than the limit of {MAX_CLIP_S} s. Cut it into clips.")
+        length += block.shape[1]
+        if length / sample_rate > MAX_CLIP_S + CODEC_PADDING_S:
+            raise UnreadableAudio(path, f"is longer than the limit of {MAX_CLIP_S} s")
     if not blocks:
-        raise InputError(f"{path} is empty: it holds no samples. Remove or replace it.")
-    audio = Audio(np.concatenate(blocks), sample_rate)
-    if _is_truncated(path, audio):
-        fault = "is truncated: it ends before its header says"
-    elif not np.isfinite(audio.samples).all():
-        fault = "holds NaN or infinite samples"
-    elif not audio.samples.any():
-        fault = "is silent: every sample is zero"
-    elif audio.duration_s < MIN_CLIP_S:
-        fault = f"is shorter than the limit of {MIN_CLIP_S} s"
-    else:
-        return audio
-    raise InputError(f"{path} {fault}. Remove or replace it.")
+        raise UnreadableAudio(path, "is empty: it holds no samples")
+    return Audio(np.concatenate(blocks), sample_rate)
 
 
 def _is_truncated(path: Path, decoded: Audio) -> bool:
-    """FFmpeg reads most cut files as shorter clips. Each container shows a cut its own way."""
+    """FFmpeg reads most truncated files without complaint. Each format needs a check of its own."""
     stored = path.read_bytes()
     if stored[:4] in (b"RIFF", b"FORM"):
         size = int.from_bytes(stored[4:8], "little" if stored[:4] == b"RIFF" else "big")
@@ -96,7 +114,7 @@ def _is_truncated(path: Path, decoded: Audio) -> bool:
         return len(decoded.samples) < stated_samples
     if stored[:4] == b"OggS":
         return not _closes_ogg(stored[stored.rindex(b"OggS") :])
-    with av.open(io.BytesIO(stored), "r", metadata_errors="ignore") as container:
+    with open_container(path) as container:
         stream = container.streams.audio[0]
         # For bare AAC, and MP3 with no frame count, FFmpeg only guesses the length from the bit rate.
         guessed = container.format.name in ("aac", "amr", "mp3") and not re.search(b"Xing|Info", stored)
@@ -119,13 +137,19 @@ def as_label(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+def _speaker_in_name(path: Path) -> str | None:
+    """Speech Commands names each file `<speaker>_nohash_<n>`."""
+    match = SPEECH_COMMANDS_NAME.fullmatch(path.stem)
+    return match["speaker"] if match else None
+
+
 def _list_folder(folder: Path) -> Iterator[ClipFile]:
     for path in visible_files(folder):
         if not AUDIO_SUFFIX.fullmatch(path.suffix):
             continue
         if path.parent == folder:
             raise InputError(f"{path} has no label. Move it to {folder / '<label>' / path.name}.")
-        yield ClipFile(path, as_label(path.relative_to(folder).parts[0]))
+        yield ClipFile(path, as_label(path.relative_to(folder).parts[0]), _speaker_in_name(path))
 
 
 def _list_csv(table: Path) -> Iterator[ClipFile]:
@@ -138,11 +162,11 @@ def _list_csv(table: Path) -> Iterator[ClipFile]:
         path = next((path for path in spellings if path.is_file()), None)
         if path is None:
             raise InputError(f"{table}:{line}: {spellings[0]} does not exist. Paths are relative to the CSV.")
-        yield ClipFile(path, row["label"], row.get("speaker") or None)
+        yield ClipFile(path, row["label"], row.get("speaker") or _speaker_in_name(path))
 
 
 def _rows(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The filled rows under the header, with their line numbers. The header shows the delimiter."""
+    """The rows that are not empty, with their line numbers. The delimiter is found from the header."""
     try:
         stored = table.read_bytes()
         text = stored.decode(json.detect_encoding(stored))

@@ -1,5 +1,6 @@
 """Clips and their lists, as people really save them."""
 
+import pickle
 import unicodedata
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import soundfile
 
 from harness.errors import InputError
-from harness.io.clips import MAX_CLIP_S, list_clips, read_clip
+from harness.io.clips import MAX_CLIP_S, UnusableClip, list_clips, read_clip
 from harness.io.tables import read_csv, write_csv
 
 TONE = 0.5 * np.sin(2 * np.pi * 440 * np.arange(16000) / 16000)
@@ -112,8 +113,27 @@ def test_depth_and_channels_do_not_change_a_clip(tmp_path, name, subtype, channe
 )
 def test_an_unusable_clip_is_named(tmp_path, samples, message):
     soundfile.write(tmp_path / "bad.wav", samples, 8000, subtype="FLOAT")
-    with pytest.raises(InputError, match=f"bad.wav.*{message}"):
+    with pytest.raises(UnusableClip, match=f"bad.wav.*{message}") as caught:
         read_clip(tmp_path / "bad.wav")
+    assert message in caught.value.fault and "bad.wav" not in caught.value.fault
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+@pytest.mark.parametrize("sample_rate", [8000, 16000, 44100])
+def test_a_clip_at_the_limit_is_accepted(tmp_path, sample_rate):
+    soundfile.write(tmp_path / "long.flac", np.full(sample_rate * MAX_CLIP_S, 0.1), sample_rate)
+    assert read_clip(tmp_path / "long.flac").duration_s == MAX_CLIP_S
+
+
+def test_speech_commands_names_say_who_spoke_unless_a_column_does(tmp_path):
+    (tmp_path / "yes").mkdir()
+    for name in ("0a7c2a8d_nohash_0.wav", "0a7c2a8d_nohash_12.flac", "other.wav"):
+        (tmp_path / "yes" / name).touch()
+    assert [clip.speaker for clip in list_clips(tmp_path)] == ["0a7c2a8d", "0a7c2a8d", None]
+    (tmp_path / "clips.csv").write_text(
+        "path,label,speaker\nyes/0a7c2a8d_nohash_0.wav,yes,ann\nyes/0a7c2a8d_nohash_12.flac,yes,\n"
+    )
+    assert [clip.speaker for clip in list_clips(tmp_path / "clips.csv")] == ["ann", "0a7c2a8d"]
 
 
 CUTS = [
@@ -130,7 +150,7 @@ def test_a_truncated_clip_is_named(tmp_path, name, share):
     soundfile.write(path, np.random.default_rng(0).normal(0, 0.1, 48000), 16000)
     assert read_clip(path).duration_s == pytest.approx(3, abs=0.1)
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
-    with pytest.raises(InputError, match=name):
+    with pytest.raises(UnusableClip, match=name):
         read_clip(path)
 
 
