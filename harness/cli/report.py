@@ -40,8 +40,9 @@ def report(run: Path, baseline: Path | None, alpha: float, min_change: float, al
         from harness.compare import compare, write_comparison
 
         comparison = compare(run, baseline, alpha=alpha, min_change=min_change)
-        write_comparison(run, comparison)
         print_comparison(comparison)
     write_page(run, comparison, all_figures=all_figures)
+    if comparison:
+        write_comparison(run, comparison)
     say(f"Report: {run / 'report.html'}")
     sys.exit(comparison.exit_status if comparison else 0)

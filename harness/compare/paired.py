@@ -66,7 +66,7 @@ def compare(run: Path, baseline: Path, *, alpha: float = 0.05, min_change: float
             if change is None:
                 unpaired += [row] * (metric == "undetected" or metric == "false_alarm")
                 continue
-            if metric == "false_alarm" and row.threshold != old_row.threshold:
+            if metric == "false_alarm" and row.false_alarm_rate and row.threshold != old_row.threshold:
                 change = _allow_for_threshold(change, row.false_alarm_rate, references[_cell(row)] // 2)
             changes.setdefault((metric, *(getattr(row, key) for key in keys)), change)
     if not changes:
@@ -104,7 +104,7 @@ def write_comparison(run: Path, comparison: Comparison) -> None:
     write_text(run / "comparison.md", f"## {markdown_text(comparison.summary)}\n\n{markdown_list(lines)}\n")
 
 
-def _cell(row: Row | ClipRow) -> tuple[str, ...]:
+def _cell(row: Row | ClipRow) -> tuple[str | None, ...]:
     return row.target, row.condition, row.recorder, row.detector
 
 

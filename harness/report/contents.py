@@ -41,7 +41,7 @@ def calibration(results: Results) -> Table:
     metrics = DETECTOR_RATES if any(row.attack for row in rows) else ("false_alarm",)
     lines = []
     for row in rows:
-        line = names(row, keys) | {"Calibrated on": row.calibrated_on}
+        line = names(row, keys) | {"Calibrated on": str(row.calibrated_on)}
         for metric in metrics:
             line[f"{wording.TITLES[metric]}, own"] = getattr(row, metric)
             line[f"{wording.TITLES[metric]}, digital"] = getattr(row.digital_calibration, metric)

@@ -25,7 +25,9 @@ RANGE_DB = 75
 
 
 @dataclass(frozen=True)
-class Sound:
+class EmbeddedSound:
+    """Audio and its spectrogram, as data URLs."""
+
     audio: str
     spectrogram: str
     duration_s: float
@@ -36,7 +38,7 @@ class Sound:
 @dataclass(frozen=True)
 class Example:
     clip: ClipRow
-    sounds: dict[str, Sound]
+    sounds: dict[str, EmbeddedSound]
     """The source and the capture, as far as the run folder still holds them."""
 
 
@@ -59,7 +61,7 @@ def choose(run: Path, mistakes: Sequence[ClipRow]) -> list[Example]:
     return examples
 
 
-def _sounds(run: Path, clip: ClipRow) -> dict[str, Sound]:
+def _sounds(run: Path, clip: ClipRow) -> dict[str, EmbeddedSound]:
     files = {"Source": source_path(run, clip.clip_id)}
     if clip.capture and clip.recorder != DIGITAL:
         files["Capture"] = run / clip.capture
@@ -72,10 +74,11 @@ def _sounds(run: Path, clip: ClipRow) -> dict[str, Sound]:
     audio = {name: read_wav(file) for name, file in inside.items() if file.is_file()}
     # One rate for both, so that the two pictures share a frequency axis.
     rate = min([MAX_SAMPLE_RATE, *(each.sample_rate for each in list(audio.values())[:1])])
-    return {name: _sound(each.resampled(rate)) for name, each in audio.items()}
+    return {name: embed_sound(each.resampled(rate)) for name, each in audio.items()}
 
 
-def _sound(audio: Audio) -> Sound:
+def embed_sound(audio: Audio) -> EmbeddedSound:
+    """The start of `audio` as a page holds it, scaled to a fixed peak level."""
     samples = audio.samples[: to_samples(MAX_DURATION_S, audio.sample_rate)]
     samples = samples * (0.7 / max(float(np.abs(samples).max()), 1e-9))
     flac, picture = io.BytesIO(), io.BytesIO()
@@ -84,7 +87,7 @@ def _sound(audio: Audio) -> Sound:
     matplotlib.image.imsave(
         picture, levels_db, vmin=-RANGE_DB, vmax=0, cmap="magma", origin="lower", format="jpeg"
     )
-    return Sound(
+    return EmbeddedSound(
         data_url("audio/flac", flac.getvalue()),
         data_url("image/jpeg", picture.getvalue()),
         len(samples) / audio.sample_rate,

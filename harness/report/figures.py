@@ -9,7 +9,7 @@ from typing import TypeVar
 from matplotlib.figure import Figure
 
 from harness.io.storage import slug
-from harness.report import canvas, grid, rate_figures, score_figures
+from harness.report import canvas, grid, manifest, rate_figures, score_figures
 from harness.results import ClipRow, Results, Row, wording
 
 MAX_VIEWS = 6
@@ -19,9 +19,9 @@ T = TypeVar("T")
 
 @dataclass
 class Gallery:
-    """Draws figures into a folder, and keeps them by the page's section."""
+    """Draws figures into a run's `figures/`, and keeps them by the page's section."""
 
-    folder: Path
+    run: Path
     unlimited: bool
     pictures: dict[str, list[canvas.Picture]] = field(
         default_factory=lambda: {"rates": [], "grid": [], "scores": []}
@@ -41,16 +41,17 @@ class Gallery:
 
     def add(self, section: str, kind: str, name: str, caption: str, draw: Callable[[], Figure]) -> None:
         stem = f"{kind}-{slug(name)}" if name else kind
-        pdf, copies = self.folder / f"{stem}.pdf", 1
+        pdf, copies = self.run / "figures" / f"{stem}.pdf", 1
         while pdf in self.files:
             copies += 1
-            pdf = self.folder / f"{stem}-{copies}.pdf"
+            pdf = pdf.with_stem(f"{stem}-{copies}")
+        manifest.record(self.run, pdf)
         with canvas.styled():
             self.pictures[section].append(canvas.save(draw(), f"{name}: " * bool(name) + caption, pdf))
 
 
-def draw_figures(folder: Path, results: Results, clips: Sequence[ClipRow], *, unlimited: bool) -> Gallery:
-    gallery = Gallery(folder, unlimited)
+def draw_figures(run: Path, results: Results, clips: Sequence[ClipRow], *, unlimited: bool) -> Gallery:
+    gallery = Gallery(run, unlimited)
     _add_rates(gallery, [row for row in results.rows if not results.conditions.get(row.condition)])
     _add_grids(gallery, results)
     _add_scores(gallery, results, clips)
@@ -84,7 +85,7 @@ def _add_grids(gallery: Gallery, results: Results) -> None:
 
 def _add_scores(gallery: Gallery, results: Results, clips: Sequence[ClipRow]) -> None:
     view_keys = ["target", "detector", "condition"]
-    scores: dict[tuple[str, ...], dict[tuple[str, str | None], list[float]]] = {}
+    scores: dict[tuple[str | None, ...], dict[tuple[str, str | None], list[float]]] = {}
     for clip in clips:
         if clip.score is not None and (clip.role == "clean" or clip.success):
             view = scores.setdefault((clip.target, clip.detector, clip.condition), {})

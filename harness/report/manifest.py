@@ -1,18 +1,42 @@
-"""Remembers what a report wrote, so that the next leaves no old figure and deletes no user's file."""
+"""Remembers which files a report wrote, so that they can be removed without touching a user's own."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 
-from harness.io.storage import write_text
+from harness.io.storage import read_derived, write_text
+
+PAGE = "report.html"
+COMPARISON = ("comparison.md", "comparison.xml")
+MANIFEST = ".report.json"
 
 
-def replace_exports(run: Path, files: Iterable[Path]) -> None:
-    manifest = run / ".report.json"
-    before = json.loads(manifest.read_bytes()) if manifest.is_file() else []
-    now = sorted(file.relative_to(run).as_posix() for file in files)
-    for file in [*run.glob("figures/*"), *run.glob("tables/*")]:
-        name = file.relative_to(run).as_posix()
-        if name in before and name not in now:
-            file.unlink()
-    write_text(manifest, json.dumps(now))
+def written(run: Path) -> list[Path]:
+    """The page, comparison, figures and tables that the last report left in the folder `run`."""
+    names = _recorded(run)
+    exports = [*run.glob("figures/*"), *run.glob("tables/*")]
+    pages = [run / name for name in (PAGE, *COMPARISON) if (run / name).exists()]
+    return pages + [file for file in exports if file.relative_to(run).as_posix() in names]
+
+
+def record(run: Path, *files: Path) -> None:
+    """Note `files` before they are written, so that even a report that is killed leaves none unknown."""
+    names = _recorded(run) | {file.relative_to(run).as_posix() for file in files}
+    write_text(run / MANIFEST, json.dumps(sorted(names)))
+
+
+def remove_written(run: Path) -> None:
+    """Delete all that the last report wrote."""
+    for file in written(run):
+        file.unlink()
+    (run / MANIFEST).unlink(missing_ok=True)
+
+
+def remove_comparison(run: Path) -> None:
+    """Delete the last comparison, if there is one, and the page that shows it."""
+    if any((run / name).exists() for name in COMPARISON):
+        for name in (PAGE, *COMPARISON):
+            (run / name).unlink(missing_ok=True)
+
+
+def _recorded(run: Path) -> set[str]:
+    return set(read_derived(run / MANIFEST, json.loads)) if (run / MANIFEST).is_file() else set()

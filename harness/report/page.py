@@ -21,7 +21,8 @@ MAX_TABLE_ROWS = 300
 
 def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: bool = False) -> None:
     results, clips = read_results(run), read_clips(run)
-    gallery = draw_figures(run / "figures", results, clips, unlimited=all_figures)
+    manifest.remove_written(run)
+    gallery = draw_figures(run, results, clips, unlimited=all_figures)
     every_table = [
         contents.rates(results.rows, wording.ROW_KEYS),
         contents.calibration(results),
@@ -30,13 +31,14 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
         grid.reach(grid.grids(results)),
     ]
     tables = {table.name: table for table in every_table if table.rows}
-    exported = [file for table in tables.values() for file in table.export(run / "tables")]
+    for table in tables.values():
+        table.export(run)
     scored = sorted((clip for clip in clips if clip.score is not None), key=lambda clip: clip.score or 0)
     mistakes = {
         "Missed attacks": [clip for clip in scored if clip.success and not clip.flagged],
         "False alarms": [clip for clip in reversed(scored) if clip.role == "clean" and clip.flagged],
     }
-    page = _environment().get_template("report.html")
+    page = environment().get_template("report.html")
     html = page.render(
         results=results,
         answer=answer(results),
@@ -52,8 +54,7 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
         clip_keys=[*wording.varying(results.rows, ["target", "condition", "detector"]), "recorder"],
         losses=_losses(clips),
     )
-    write_text(run / "report.html", html)
-    manifest.replace_exports(run, [*gallery.files, *exported])
+    write_text(run / manifest.PAGE, html)
 
 
 def _device_tables(results: Results) -> list[tuple[str, Table, int]]:
@@ -79,16 +80,17 @@ def _losses(clips: Sequence[ClipRow]) -> Table:
     )
 
 
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+def environment(*folders: Path) -> jinja2.Environment:
+    """Loads templates from `folders`, and then the report's own, such as `parts.html` and `report.css`."""
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([*folders, Path(__file__).with_name("templates")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests["rate"] = lambda cell: isinstance(cell, Rate)
-    environment.filters |= {
+    templates.tests["rate"] = lambda cell: isinstance(cell, Rate)
+    templates.filters |= {
         "percent": wording.percent,
         "interval": wording.interval,
         "row_name": wording.row_name,
@@ -96,5 +98,5 @@ def _environment() -> jinja2.Environment:
         "file_name": lambda path: PureWindowsPath(path).name,
         "plain": lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
     }
-    environment.globals["MAX_TABLE_ROWS"] = MAX_TABLE_ROWS
-    return environment
+    templates.globals["MAX_TABLE_ROWS"] = MAX_TABLE_ROWS
+    return templates

@@ -65,9 +65,10 @@ def rate_axis(axes: Axes, metric: str, rows: Sequence[Row]) -> None:
     """A percent axis and a title. False alarms get their own scale, and a line at the rate asked for."""
     top = 100
     if metric == "false_alarm":
-        highest = max(max(row.false_alarm.high or 0, row.false_alarm_rate) for row in rows)
+        asked = rows[0].false_alarm_rate or 0
+        highest = max(asked, *(row.false_alarm.high or 0 for row in rows))
         top = next(top for top in (20, 40, 60, 100) if 100 * highest <= top)
-        axes.axhline(rows[0].false_alarm_rate, color=canvas.INK, linewidth=0.8, linestyle=(0, (4, 3)))
+        axes.axhline(asked, color=canvas.INK, linewidth=0.8, linestyle=(0, (4, 3)))
     canvas.percent_ticks(axes.yaxis, top // 4, top)
     axes.set_ylim(0, top / 98)
     axes.set_title(wording.TITLES[metric], fontweight="bold")

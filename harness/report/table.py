@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.io.storage import write_text
 from harness.io.tables import write_csv
+from harness.report import manifest
 from harness.results import Rate, wording
 
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -46,12 +47,13 @@ class Table:
     def headings(self) -> list[str]:
         return list(self.rows[0])
 
-    def export(self, folder: Path) -> list[Path]:
-        csv, latex = folder / f"{self.name}.csv", folder / f"{self.name}.tex"
+    def export(self, run: Path) -> None:
+        """Write the table under `tables/` in the folder `run`."""
+        csv, latex = run / "tables" / f"{self.name}.csv", run / "tables" / f"{self.name}.tex"
+        manifest.record(run, csv, latex)
         flat = [_flatten(row) for row in self.rows]
         write_csv(csv, list(flat[0]), flat)
         write_text(latex, self.latex())
-        return [csv, latex]
 
     def latex(self) -> str:
         alignment = "".join("l" if isinstance(cell, str) else "r" for cell in self.rows[0].values())

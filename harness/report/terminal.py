@@ -28,8 +28,8 @@ def print_table(results: Results) -> None:
     failed = [verdict for verdict in results.verdicts if not verdict.passed]
     for verdict in failed[:MAX_FAILURES_SHOWN]:
         console.print(f"FAILED {verdict.row}: {verdict.message}", style="red", soft_wrap=True)
-    if results.verdicts:
-        say(f"expect: {len(results.verdicts) - len(failed)} of {len(results.verdicts)} checks passed.")
+    if gate := wording.gate(results):
+        say(gate)
     for reason in results.incomplete:
         warn(f"Incomplete: {reason}")
 

@@ -22,26 +22,33 @@ def write_outputs(run: Path, results: Results) -> None:
     write_text(run / "summary.md", _summary(results))
 
 
-def write_junit(path: Path, suite_name: str, verdicts: Sequence[Verdict], incomplete: Sequence[str]) -> None:
-    """One test for each verdict, and one that is an error while the run is unfinished."""
+def write_junit(
+    path: Path, suite_name: str, verdicts: Sequence[Verdict], incomplete: Sequence[str], scope: str = ""
+) -> None:
+    """Write a test for each verdict, and one more that is an error if there are reasons in `incomplete`.
+
+    Unfinished work has no green test: its verdicts that did not fail are skipped. `scope` says what was
+    tried and what was not, and is the output of the first test.
+    """
     root = ElementTree.Element("testsuites")
-    counts = {
-        "tests": str(len(verdicts) + 1),
-        "failures": str(sum(not verdict.passed for verdict in verdicts)),
-        "errors": str(int(bool(incomplete))),
-    }
-    suite = ElementTree.SubElement(root, "testsuite", counts, name=f"ota-harness {suite_name}")
-    finished = ElementTree.SubElement(suite, "testcase", classname=suite_name, name="the run is complete")
-    if incomplete:
-        ElementTree.SubElement(finished, "error", message=incomplete[0]).text = "\n".join(incomplete)
+    suite = ElementTree.SubElement(root, "testsuite", name=f"ota-harness {suite_name}")
+
+    def add(classname: str, name: str, outcome: str, lines: Sequence[str]) -> None:
+        case = ElementTree.SubElement(suite, "testcase", classname=classname, name=name)
+        attributes = {} if outcome == "system-out" else {"message": lines[0]}
+        ElementTree.SubElement(case, outcome, attributes).text = "\n".join(filter(None, lines))
+
+    add(suite_name, "the run is complete", "error" if incomplete else "system-out", incomplete or [scope])
     for verdict in verdicts:
-        case = ElementTree.SubElement(
-            suite, "testcase", classname=f"{suite_name}.{verdict.metric}", name=verdict.row
-        )
-        if verdict.passed:
-            ElementTree.SubElement(case, "system-out").text = verdict.message
+        test = f"{suite_name}.{verdict.metric}", verdict.row
+        if not verdict.passed:
+            add(*test, "failure", [verdict.message])
+        elif incomplete:
+            add(*test, "skipped", ["Not judged, because the run is incomplete."])
         else:
-            ElementTree.SubElement(case, "failure", message=verdict.message).text = verdict.message
+            add(*test, "system-out", [verdict.message])
+    counted = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
+    suite.attrib |= {count: str(len(suite.findall(found))) for count, found in counted.items()}
     ElementTree.indent(root)
     document = NOT_IN_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
     write_text(path, f'<?xml version="1.0" encoding="utf-8"?>\n{document}\n')
@@ -56,6 +63,11 @@ def markdown_list(items: Iterable[str]) -> str:
     return _capped([f"- {markdown_text(item)}" for item in items])
 
 
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A table of cells that are Markdown already. Users' text must go through `markdown_text` first."""
+    return _capped([f"| {' | '.join(cells)} |" for cells in (headings, ["---"] * len(headings), *rows)])
+
+
 def _capped(lines: list[str]) -> str:
     more = [f"\n{len(lines) - MAX_LINES} more lines are in report.html."] if len(lines) > MAX_LINES else []
     return "\n".join(lines[:MAX_LINES] + more)
@@ -63,15 +75,14 @@ def _capped(lines: list[str]) -> str:
 
 def _summary(results: Results) -> str:
     keys = wording.varying(results.rows) or ["recorder"]
-    lines = [
+    table = markdown_table(
         [" / ".join(keys).capitalize(), *(wording.TITLES[metric] for metric in SUMMARY_RATES)],
-        ["---"] * (1 + len(SUMMARY_RATES)),
-        *(
+        (
             [markdown_text(wording.row_name(row, keys))]
             + [wording.rate_text(getattr(row, metric)) for metric in SUMMARY_RATES]
             for row in wording.without_repeats(results.rows)
         ),
-    ]
+    )
     failed = [verdict for verdict in results.verdicts if not verdict.passed]
     state = (
         STATES[results.exit_status] if results.verdicts or results.incomplete else "finished, with no gate"
@@ -79,10 +90,9 @@ def _summary(results: Results) -> str:
     parts = [
         f"## {markdown_text(Path(results.provenance.session).name)}: {state}",
         markdown_list(f"Incomplete: {reason}" for reason in results.incomplete),
-        f"{len(results.verdicts) - len(failed)} of {len(results.verdicts)} checks passed."
-        * bool(results.verdicts),
+        wording.gate(results),
         markdown_list(f"{verdict.row}: {verdict.message}" for verdict in failed),
-        _capped([f"| {' | '.join(cells)} |" for cells in lines]),
+        table,
         "Each cell is the rate, the clips counted and the 95% interval.",
         markdown_list(wording.notes(results)),
     ]

@@ -12,7 +12,8 @@ from harness.io.storage import check_format, write_text
 from harness.io.tables import read_csv, write_csv
 from harness.rig.kinds import DIGITAL, RecorderKind
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 allows rows with no detector. It only adds to format 1, which therefore opens as it is."""
 
 Role = Literal["reference", "clean", "triggered"]
 Status = Literal["ok", "damaged", "missing"]
@@ -40,10 +41,13 @@ class Figures(BaseModel):
 
 
 class Row(Figures):
+    """The figures of one attack under one detector, on one recorder in one condition."""
+
     target: str
     condition: str
     recorder: str
-    detector: str
+    detector: str | None
+    """None in a run with no detector. The rates that need a detector then have no clips."""
     attack: str | None
     attack_label: str | None
     attack_success: Rate
@@ -51,9 +55,9 @@ class Row(Figures):
     accidental: Rate
     word_error_rate: float | None = None
     """Over clean clips, for speech to text."""
-    false_alarm_rate: float
-    """What the detector was asked to hold."""
-    calibrated_on: str
+    false_alarm_rate: float | None
+    """The false-alarm rate that the detector was set to."""
+    calibrated_on: str | None
     reads_scores: bool = False
     """Whether the detector was given the model's scores, and not only its labels."""
     digital_calibration: Figures | None
@@ -104,6 +108,7 @@ class Provenance(BaseModel):
     attacks: dict[str, dict[str, dict[str, Any]]] = {}
     """Per target and attack: the attacker's `label`, and its `trigger` or `clips`."""
     detectors: dict[str, dict[str, Any]]
+    """Each detector's settings, and its `title`, such as "STEP as published". Format 1 has no titles."""
     recorders: dict[str, RecorderRecord]
     loudspeaker: dict[str, Any] | None
     takes: dict[str, str]
@@ -139,12 +144,12 @@ class Results(BaseModel):
 
 
 class ClipRow(BaseModel):
-    """One line of `clips.csv`. Reference clips and lost clips have no score."""
+    """One line of `clips.csv`. Reference clips, lost clips and runs with no detector have no score."""
 
     target: str
     condition: str
     recorder: str
-    detector: str
+    detector: str | None = None
     clip_id: str
     role: Role
     attack: str | None = None

@@ -84,6 +84,14 @@ def heading(row: Row) -> str:
     return f"{row.target}, {attack}, detector {row.detector}"
 
 
+def gate(results: Results) -> str:
+    """How the run's checks went. An incomplete run can only fail them."""
+    total, failed = len(results.verdicts), sum(not verdict.passed for verdict in results.verdicts)
+    if not results.incomplete:
+        return f"{total - failed} of {total} checks passed." if total else ""
+    return f"{failed} of {total} checks failed so far." if failed else ""
+
+
 def notes(results: Results) -> list[str]:
     """The run's notes, then each row's, once, with the rows that it concerns."""
     keys = varying(results.rows) or ["recorder"]
