@@ -22,6 +22,9 @@ class Incomplete(HarnessError):
     exit_status = 3
 
 
+CRASHED = 4
+"""The exit status of a fault in ota-harness itself. Python's own, 1, would read as a failed gate."""
+
 STOPS = (Incomplete, KeyboardInterrupt, OSError)
 """What ends a command with exit status 3."""
 

@@ -2,11 +2,14 @@
 
 import importlib
 import io
+import signal
 import sys
+import threading
+import traceback
 
 import click
 
-from harness.errors import STOPS, HarnessError, as_incomplete
+from harness.errors import CRASHED, STOPS, HarnessError, as_incomplete
 
 COMMANDS = {
     "init": "harness.cli.init",
@@ -36,12 +39,22 @@ class Harness(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             # A log file on Windows has a code page, which may lack the letters of a label.
             sys.stdout.reconfigure(errors="backslashreplace")
+        if threading.current_thread() is threading.main_thread():
+            # A CI system cancels a job with SIGTERM, which should stop the work as tidily as Ctrl-C does.
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         try:
             return super().invoke(ctx)
         except HarnessError as error:
             failure = error
         except STOPS as stop:
             failure = as_incomplete(stop)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except Exception:
+            traceback.print_exc()
+            click.echo("ota-harness crashed, so there is no result. Please report this as a bug.", err=True)
+            sys.exit(CRASHED)
         click.echo(str(failure), err=True)
         sys.exit(failure.exit_status)
 
@@ -51,5 +64,6 @@ class Harness(click.Group):
 def main() -> None:
     """Test speech models for backdoors over the air.
 
-    Exit status: 0 done, 1 a gate failed, 2 bad input, 3 incomplete (run it again to resume).
+    Exit status: 0 done, 1 a gate failed or a scan found a trigger, 2 bad input, 3 incomplete (run it again
+    to resume), 4 a crash.
     """

@@ -2,12 +2,13 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import os
 import re
 import unicodedata
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -59,6 +60,27 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Raise `InputError` if writing an output would destroy an input, or another output.
+
+    An output that is a folder counts as replacing everything in it. Links to a file count as that file.
+    """
+    written = [path for path in outputs if path]
+    for first, second in itertools.combinations(written, 2):
+        if first.resolve() == second.resolve():
+            raise InputError(f"{first} is named for two outputs. Give each its own name.")
+    existing = {_identity(path): path for path in written if path.exists()}
+    for path in filter(None, inputs) if existing else ():
+        for place in filter(Path.exists, [path, *path.resolve().parents]):
+            if output := existing.get(_identity(place)):
+                raise InputError(f"Writing {output} would replace the input {path}. Name another output.")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def write_text(path: Path, text: str, *, durable: bool = False) -> None:
