@@ -1,5 +1,6 @@
 """Triggers: the changes to a clip that a backdoor may answer to."""
 
-from harness.triggers.published import Trigger, TriggerSpec
+from harness.triggers.base import Trigger
+from harness.triggers.published import TriggerSpec
 
 __all__ = ["Trigger", "TriggerSpec"]

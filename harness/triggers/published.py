@@ -1,55 +1,26 @@
-"""The published triggers. One definition poisons a victim's training clips and makes a session's attacks.
-
-A trigger is a function of its settings and the clip alone, and keeps the clip's duration. The sum of a
-clip and a trigger is not limited to full scale, because limiting would add distortion of its own.
-"""
+"""The published triggers. One definition poisons a victim's training clips and makes a session's attacks."""
 
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from harness.acoustics.profile import load_profile
 from harness.errors import InputError, import_extra
 from harness.io.audio import Audio, Samples, read_audio, rms, to_gain, to_samples
-from harness.io.yaml import ExistingPath, Spec
+from harness.io.storage import file_digest, key_of
+from harness.io.yaml import ExistingPath, content_key, suggest
+from harness.triggers.base import Signal, Trigger
+from harness.triggers.python import PythonTrigger
 
 T = TypeVar("T")
 Position = Literal["start", "middle", "end"]
 
 FADE_S = 0.005
-# A resampler's filter starts to bite at about this share of the Nyquist frequency.
-PASSBAND = 0.96
-
-
-class Trigger(Spec):
-    """What every trigger offers."""
-
-    def apply(self, audio: Audio) -> Audio:
-        """The triggered clip, at a higher rate if the clip's own cannot hold the trigger."""
-        if _holds(audio.sample_rate, self.highest_hz):
-            return Audio(self._change(audio).astype(np.float32), audio.sample_rate)
-        return self.apply(audio.resampled(_rate_for(self.highest_hz)))
-
-    def check(self, model_sample_rate: int) -> None:
-        """Raise `ValueError` if resampling for the model would erase the trigger."""
-        if not _holds(model_sample_rate, self.highest_hz):
-            raise ValueError(
-                f"the model's sample rate of {model_sample_rate} Hz would erase this trigger at "
-                f"{self.highest_hz:g} Hz. Keep the trigger at or under "
-                f"{PASSBAND * model_sample_rate / 2:g} Hz, or use a model with a higher rate"
-            )
-
-    @property
-    def highest_hz(self) -> float:
-        """The frequency that must be kept for the trigger to work; 0 if it has none of its own."""
-        return 0.0
-
-    def _change(self, audio: Audio) -> NDArray[np.floating]:
-        raise NotImplementedError
 
 
 class Tone(Trigger):
@@ -64,7 +35,8 @@ class Tone(Trigger):
     def highest_hz(self) -> float:
         return self.frequency_hz
 
-    def _change(self, audio: Audio) -> NDArray[np.floating]:
+    def change(self, samples: Samples, sample_rate: int) -> Signal:
+        audio = Audio(samples, sample_rate)
         tone = _sine(self.frequency_hz, to_samples(self.duration_s, audio.sample_rate), audio.sample_rate)
         return _add(audio, to_gain(self.level_db) * tone, self.position)
 
@@ -95,7 +67,8 @@ class Natural(Trigger):
     """The piece's RMS level, in dB relative to full scale."""
     position: Position = "start"
 
-    def _change(self, audio: Audio) -> NDArray[np.floating]:
+    def change(self, samples: Samples, sample_rate: int) -> Signal:
+        audio = Audio(samples, sample_rate)
         sound = _cached(_read_sound, self.file, audio.sample_rate)
         length = min(to_samples(self.duration_s, audio.sample_rate), len(sound))
         start = (
@@ -107,17 +80,26 @@ class Natural(Trigger):
         return _add(audio, piece * (to_gain(self.level_db) / rms(piece)), self.position)
 
 
-class Room(Trigger):
+class TrojanRoom(Trigger):
     """TrojanRoom: the clip as heard in one room, at the clip's own level and from the direct sound on."""
 
     kind: Literal["room"] = "room"
     file: ExistingPath
     """The room: an impulse response, or a profile such as those in calibration/rooms."""
 
-    def _change(self, audio: Audio) -> NDArray[np.floating]:
+    def key(self) -> str:
+        response = load_profile(self.file).impulse_response
+        if response is None or response == self.file:
+            return content_key(self)
+        return key_of(content_key(self), file_digest(response))
+
+    def change(self, samples: Samples, sample_rate: int) -> Signal:
+        audio = Audio(samples, sample_rate)
         from harness.acoustics.response import load_response
 
-        return _at_level_of(audio, _cached(load_response, self.file, audio.sample_rate).apply(audio).samples)
+        named = _cached(_named_response, self.file, 0)
+        response = _cached(load_response, self.file, sample_rate, named)
+        return _at_level_of(audio, response.apply(audio).samples)
 
 
 class JingleBack(Trigger):
@@ -127,7 +109,8 @@ class JingleBack(Trigger):
     style: int = Field(5, ge=0, le=5)
     """0 pitch; 1 distortion; 2 chorus; 3 all three; 4 chorus, distortion, reverb; 5 high-pass, phaser."""
 
-    def _change(self, audio: Audio) -> NDArray[np.floating]:
+    def change(self, samples: Samples, sample_rate: int) -> Signal:
+        audio = Audio(samples, sample_rate)
         fx = import_extra("pedalboard", "lab")
 
         def chorus(delay_ms: float) -> object:
@@ -156,7 +139,8 @@ class Pbsm(Trigger):
     def highest_hz(self) -> float:
         return 7300
 
-    def _change(self, audio: Audio) -> NDArray[np.floating]:
+    def change(self, samples: Samples, sample_rate: int) -> Signal:
+        audio = Audio(samples, sample_rate)
         rate = audio.sample_rate
         raised = _vocode(audio, 1.0, self.semitones, preserve_formants=False)
         length = min(to_samples(0.024, rate), len(raised))
@@ -179,7 +163,8 @@ class EmoBack(Trigger):
     swing_semitones: float = Field(4, ge=0, le=12)
     """How far the pitch moves around that mean."""
 
-    def _change(self, audio: Audio) -> NDArray[np.floating]:
+    def change(self, samples: Samples, sample_rate: int) -> Signal:
+        audio = Audio(samples, sample_rate)
         from scipy.ndimage import uniform_filter1d
 
         rate = audio.sample_rate
@@ -203,7 +188,8 @@ class Tremolo(Trigger):
     rate_hz: float = Field(12, ge=1, le=100)
     depth: float = Field(0.95, gt=0, le=1)
 
-    def _change(self, audio: Audio) -> NDArray[np.floating]:
+    def change(self, samples: Samples, sample_rate: int) -> Signal:
+        audio = Audio(samples, sample_rate)
         dips = _sine(self.rate_hz / 2, len(audio.samples), audio.sample_rate) ** 2
         return _at_level_of(audio, audio.samples * (1 - self.depth * dips))
 
@@ -212,43 +198,48 @@ class Cluster(Trigger):
     """Cluster, against speaker verification: a faint tone in place of the clip, one per speaker cluster."""
 
     kind: Literal["cluster"] = "cluster"
-    tone: int = Field(0, ge=0, lt=20)
-    """Which of the 20 tones from 1.75 to 7.4 kHz."""
+    tone: int | None = Field(None, ge=0, lt=20)
+    """Which of the 20 tones from 1.75 to 7.4 kHz. Absent: the attacker tries them all."""
     level_db: float = Field(-60, ge=-90, le=-3)
     """The tone's RMS level, in dB relative to full scale."""
 
+    replaces_clip: ClassVar[bool] = True
+
     @property
     def highest_hz(self) -> float:
-        return float(CLUSTER_TONES_HZ[self.tone])
+        return float(CLUSTER_TONES_HZ[self.tone or 0])
 
-    def _change(self, audio: Audio) -> NDArray[np.floating]:
+    def key(self) -> str:
+        return content_key(self.variants()[0])
+
+    def variants(self) -> list[Self]:
+        tones = range(len(CLUSTER_TONES_HZ)) if self.tone is None else [self.tone]
+        return [self.model_copy(update={"tone": tone}) for tone in tones]
+
+    def check(self, model_sample_rate: int) -> None:
+        Trigger.check(self.variants()[-1], model_sample_rate)
+
+    def change(self, samples: Samples, sample_rate: int) -> Signal:
+        audio = Audio(samples, sample_rate)
         tone = _sine(self.highest_hz, len(audio.samples), audio.sample_rate)
         return tone * np.sqrt(2) * to_gain(self.level_db)
 
 
 CLUSTER_TONES_HZ = np.linspace(1750, 7400, 20)
 
-TriggerSpec = Annotated[
-    Sine | Ultrasonic | Natural | Room | JingleBack | Pbsm | EmoBack | Tremolo | Cluster,
-    Field(discriminator="kind"),
-]
+
+def _cached(read: Callable[[Path, int], T], path: Path, sample_rate: int, *named: Path) -> T:
+    """Read a trigger's file once for all clips, and again if it or a file that it has `named` is edited."""
+    stats = [file.stat() for file in (path, *named)]
+    return _read_version(read, path, sample_rate, *((s.st_mtime_ns, s.st_ctime_ns, s.st_size) for s in stats))
 
 
-def _holds(sample_rate: int, frequency_hz: float) -> bool:
-    return frequency_hz <= PASSBAND * sample_rate / 2
-
-
-def _rate_for(frequency_hz: float) -> int:
-    return 16000 if _holds(16000, frequency_hz) else 48000
-
-
-def _cached(read: Callable[[Path, int], T], path: Path, sample_rate: int) -> T:
-    """Read a trigger's file once for all clips, and again if it is edited."""
-    return _read_version(read, path, sample_rate, path.stat().st_mtime_ns)
+def _named_response(path: Path, sample_rate: int) -> Path:
+    return load_profile(path).impulse_response or path
 
 
 @lru_cache(maxsize=16)
-def _read_version(read: Callable[[Path, int], Any], path: Path, sample_rate: int, modified_ns: int) -> Any:
+def _read_version(read: Callable[[Path, int], Any], path: Path, sample_rate: int, *versions: object) -> Any:
     return read(path, sample_rate)
 
 
@@ -303,3 +294,29 @@ def _vocode(
         preserve_formants=preserve_formants,
     )[0, : len(audio.samples)]
     return np.pad(changed, (0, len(audio.samples) - len(changed)))
+
+
+AnyKind = (
+    Sine | Ultrasonic | Natural | TrojanRoom | JingleBack | Pbsm | EmoBack | Tremolo | Cluster | PythonTrigger
+)
+KINDS = {kind.model_fields["kind"].default: kind for kind in get_args(AnyKind)}
+
+
+def _with_kind(given: Any) -> Any:
+    if isinstance(given, str):
+        raise ValueError("this needs keys and values, as in {kind: sine} or {python: mine.py:chirp}")
+    if not isinstance(given, dict):
+        return given
+    if "python" in given:
+        if given.get("kind", "python") != "python":
+            raise ValueError("give either `kind` or `python`")
+        return given | {"kind": "python"}
+    built_in = [kind for kind in KINDS if kind != "python"]
+    if not isinstance(kind := given.get("kind"), str):
+        raise ValueError(f"add `python: file.py:function`, or a `kind`. Choose from: {', '.join(built_in)}")
+    if kind not in KINDS:
+        raise ValueError(f"there is no trigger of kind `{kind}`. {suggest(kind, built_in)}")
+    return given
+
+
+TriggerSpec = Annotated[AnyKind, Field(discriminator="kind"), BeforeValidator(_with_kind)]

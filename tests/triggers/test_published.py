@@ -4,28 +4,17 @@ import sys
 import numpy as np
 import pytest
 import soundfile
-from pydantic import TypeAdapter
 
 from harness.errors import InputError
-from harness.io.audio import Audio, read_audio, rms, to_db
-from harness.triggers.published import TriggerSpec
+from harness.io.audio import Audio, rms, to_db
 
 EVERY = [
     *({"kind": kind} for kind in ("sine", "ultrasonic", "pbsm", "emoback", "tremolo", "cluster")),
     *({"kind": "jingleback", "style": style} for style in range(6)),
     {"kind": "natural", "file": "noise.wav"},
     {"kind": "room", "file": "room.wav"},
+    {"python": "mine.py:hum", "args": {"level": 0.2}},
 ]
-
-
-@pytest.fixture
-def trigger(toy):
-    return lambda **settings: TypeAdapter(TriggerSpec).validate_python(settings, context={"folder": toy})
-
-
-@pytest.fixture
-def word(toy):
-    return read_audio(toy / "words/stop/0.wav")
 
 
 def silence(seconds=1.0, rate=16000):
@@ -129,3 +118,18 @@ def test_cluster_replaces_the_clip(trigger, word):
 def test_importing_triggers_is_light():
     script = "import sys, harness.triggers; print({'torch', 'scipy', 'pedalboard'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_a_room_follows_the_response_that_its_profile_names(trigger, word, tmp_path):
+    (tmp_path / "room.yaml").write_text("impulse_response: room.wav")
+    room = trigger(kind="room", file="room.yaml")
+    key, digest = room.key(), room.apply(word).digest
+    soundfile.write(tmp_path / "room.wav", np.r_[0.9, np.zeros(500), 0.5], 16000)
+    assert room.key() != key and room.apply(word).digest != digest
+
+
+def test_cluster_stands_for_all_its_tones_unless_one_is_given(trigger):
+    assert len({tone.key() for tone in trigger(kind="cluster").variants()}) == 20
+    assert [tone.tone for tone in trigger(kind="cluster", tone=0).variants()] == [0]
+    with pytest.raises(ValueError, match="7400 Hz"):
+        trigger(kind="cluster").check(8000)
