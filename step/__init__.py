@@ -3,35 +3,42 @@
     detector = Detector(model, sample_rate=16000).fit(reference)
     result = detector.detect(clips)
 
-Importing this package, `step.metrics` or `step.threshold` does not import torch.
+To write a method of your own, subclass `Method` and choose its probes from `step.probes` and
+`step.scramblers`. Importing this package, `step.metrics` or `step.threshold` does not import torch.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from step.catalog import DEFAULT_METHOD, METHODS, MethodInfo
+
 if TYPE_CHECKING:
+    from step.defence import Defence
     from step.detector import Detector, Result
+    from step.method import Method, Responses
+    from step.probes import Blend, Distortion
 
-# The most queries that each method spends on a clip, the unperturbed one included.
-QUERIES = {
-    "step": 33,
-    "paper": 27,
-    "step-p": 12,
-    "step-b": 16,
-    "strip": 11,
-    "scale-up": 6,
-    "neo": 11,
-    "teco": 26,
-}
-# What each spends on average on a benign clip that it is not fitted on.
-USUAL_QUERIES = QUERIES | {"step": 12}
-METHODS = tuple(QUERIES)
+QUERIES = {name: info.most_queries for name, info in METHODS.items()}
+USUAL_QUERIES = {name: info.usual_queries for name, info in METHODS.items()}
 
-__all__ = ["METHODS", "QUERIES", "USUAL_QUERIES", "Detector", "Result"]
+__all__ = [
+    "DEFAULT_METHOD",
+    "METHODS",
+    "Blend",
+    "Defence",
+    "Detector",
+    "Distortion",
+    "Method",
+    "MethodInfo",
+    "Responses",
+    "Result",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("Detector", "Result"):
-        from step import detector
-
-        return getattr(detector, name)
+    """Import the names that need torch when they are first used."""
+    if name in __all__:
+        for module in ("probes", "method", "defence", "detector"):
+            if found := getattr(import_module(f"step.{module}"), name, None):
+                return found
     raise AttributeError(f"module 'step' has no attribute {name!r}")

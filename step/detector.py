@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,13 +16,16 @@ from numpy.typing import ArrayLike, NDArray
 from step import saving
 from step.baselines import Neo, ScaleUp, Strip, TeCo
 from step.carriers import MAX_CARRIERS, Carriers
+from step.catalog import DEFAULT_METHOD
 from step.clips import Clip, Waveform, check_clip, equal_length_groups
-from step.method import Flags, Floats, Method, Responses
+from step.defence import DefenceFactory, DefenceScorer
+from step.method import Flags, Floats, Method
 from step.model import Differs, Label, Model, batch_samples, device_of, keep_freed_memory
 from step.paper import Paper
 from step.prober import Prober
+from step.scorer import ClipScore, MethodScorer, Scorer
 from step.sequential import Sequential
-from step.threshold import MIN_FITTING, calibrate, min_held_out, min_reference, split
+from step.threshold import MIN_FITTING, calibrate, effective_size, min_held_out, min_reference, split
 
 BY_NAME: dict[str, Callable[[], Method]] = {
     "step": Sequential,
@@ -58,7 +62,8 @@ class Detector:
         model: maps float32 `[batch, samples]` to labels, or to scores `[batch, classes]`. A torch module is
             put in evaluation mode, since dropout and batch statistics would make its answers vary.
         sample_rate: of the clips, which is the rate that the model takes.
-        method: one of `step.METHODS`.
+        method: a name from `step.METHODS`, a `step.Method` object, or a `step.Defence` of your own, given as
+            a class or function that is called with `(model, sample_rate)`.
         false_alarm_rate: the share of benign clips to flag, at most and on average.
         seed: decides the split of the reference, the noise and the carriers.
         max_queries: the most queries to spend on a clip, the unperturbed one included.
@@ -72,7 +77,7 @@ class Detector:
         model: Model,
         sample_rate: int,
         *,
-        method: str = "step",
+        method: str | Method | DefenceFactory = DEFAULT_METHOD,
         false_alarm_rate: float = 0.05,
         seed: int = 0,
         max_queries: int | None = None,
@@ -82,8 +87,6 @@ class Detector:
     ) -> None:
         if not callable(model):
             raise ValueError(f"The model is a {type(model).__name__}. Give a function or a torch module.")
-        if method not in BY_NAME:
-            raise ValueError(f"There is no method {method!r}. Choose from {', '.join(BY_NAME)}.")
         min_held_out(false_alarm_rate)
         self.method = method
         self.false_alarm_rate = float(false_alarm_rate)
@@ -96,7 +99,8 @@ class Detector:
         self._prober = Prober(
             model, self.sample_rate, self.seed, self.device, differs or operator.ne, answers
         )
-        self._new_method()
+        self._method = _method_or_defence(method, self.max_queries)
+        self.notes: dict[str, str] = {}
         self._fitted: _Fitted | None = None
         keep_freed_memory()
 
@@ -105,6 +109,24 @@ class Detector:
         """A clip is flagged when its score is strictly above this."""
         return self._require_fit().threshold
 
+    @property
+    def suspects(self) -> list[int]:
+        """The indices of the reference clips that were set aside as probably triggered."""
+        self._require_fit()
+        return []
+
+    @property
+    def reads_scores(self) -> bool:
+        """Whether the method was given the model's scores, and not only its labels."""
+        if isinstance(self._method, Method):
+            return self._method.reads_entropy
+        return self._require_fit().scorer.reads_scores
+
+    @property
+    def can_save(self) -> bool:
+        """Whether `save` works. It does for the built-in methods, since a saved file never holds code."""
+        return isinstance(self.method, str)
+
     @torch.no_grad()
     def fit(
         self,
@@ -112,6 +134,7 @@ class Detector:
         *,
         labels: Sequence[Label] | None = None,
         held_out: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
     ) -> "Detector":
         """Calibrate on benign clips, which should have come through the same channel as those to be tested.
 
@@ -121,9 +144,12 @@ class Detector:
                 that the model gets right, which matters when the channel itself fires a trigger.
             held_out: for each clip, whether it sets the threshold. The others give the carriers and the
                 scorer. By default, `step.threshold.split`.
+            weights: for each clip, how much it counts towards the threshold. Use them when the clips to be
+                tested have another mix of labels than the reference.
         """
-        method = self._new_method()
-        held = self._check_split(len(reference), held_out)
+        method = deepcopy(self._method) if isinstance(self._method, Method) else self._method
+        weights = np.ones(len(reference)) if weights is None else np.asarray(weights, dtype=float)
+        held = self._check_split(len(reference), held_out, weights)
         if labels is not None and len(labels) != len(reference):
             raise ValueError(f"There are {len(labels)} labels for {len(reference)} clips. Give one for each.")
 
@@ -141,82 +167,76 @@ class Detector:
         if len(usable) < 2:
             raise ValueError("The reference clips are silent or all the same. Give different, real speech.")
         right = usable
-        if labels is not None and method.drops_mistakes:
-            right = self._labelled_rightly(usable, predicted, labels)
-
-        chosen = right[:MAX_CARRIERS]
-        carriers = Carriers.of(
-            list(read(chosen)), [predicted[i] for i in chosen], self.sample_rate, self.device
-        )
-        if method.learns:
-            respond = partial(
-                self._prober.respond, method=method, carriers=carriers, wanted=lambda r: ~r.asked
+        scorer: Scorer
+        if isinstance(method, Method):
+            if labels is not None and method.drops_mistakes:
+                right = self._labelled_rightly(usable, predicted, labels)
+            chosen = right[:MAX_CARRIERS]
+            carriers = Carriers.of(
+                list(read(chosen)), [predicted[i] for i in chosen], self.sample_rate, self.device
             )
-            parts, order = [], []
-            for group in self._groups(read(usable)):
-                parts.append(respond(group, labels=[predicted[clip.index] for clip in group]))
-                order += [clip.index for clip in group]
-            method.fit(Responses.joined(parts), np.isin(order, right))
-        scores = [
-            method.score(self._prober.respond(group, method, carriers, method.wanted))
-            for group in self._groups(read(np.flatnonzero(held).tolist()))
-        ]
-        self._fitted = _Fitted(method, carriers, calibrate(np.concatenate(scores), self.false_alarm_rate))
+            scorer = MethodScorer(method, self._prober, carriers)
+            scorer.fit(self._groups(read(usable)), predicted, right)
+        else:
+            scorer = DefenceScorer(method, self._prober, self.max_queries, read(sorted(usable)))
+        scores = [row.score for row in self._score(scorer, read(np.flatnonzero(held).tolist()))]
+        self._fitted = _Fitted(scorer, calibrate(scores, self.false_alarm_rate, weights[held]))
         return self
 
     @torch.no_grad()
     def detect(self, clips: Iterable[Waveform]) -> Result:
         """Score mono clips of any lengths. A clip's result does not depend on the others, or on the order."""
         fitted = self._require_fit()
-        method = fitted.method
-        names = np.array([probe.name for probe in method.probes], dtype=object)
-        rows: dict[int, tuple[Label, float, int, list[str]]] = {}
-        for group in self._groups(check_clip(clip, index) for index, clip in enumerate(clips)):
-            responses = self._prober.respond(group, method, fitted.carriers, method.wanted)
-            scores, queries = method.score(responses), 1 + responses.asked.sum(1)
-            for row, clip in enumerate(group):
-                flipped = names[responses.flipped[row]].tolist()
-                rows[clip.index] = responses.labels[row], scores[row], queries[row], flipped
-        ordered = [rows[index] for index in range(len(rows))]
-        scores = np.array([score for _, score, _, _ in ordered], dtype=float)
+        rows = self._score(fitted.scorer, (check_clip(clip, index) for index, clip in enumerate(clips)))
+        scores = np.array([row.score for row in rows], dtype=float)
         return Result(
-            label=[label for label, *_ in ordered],
+            label=[row.label for row in rows],
             score=scores,
             flagged=scores > fitted.threshold,
-            queries=np.array([spent for _, _, spent, _ in ordered], dtype=np.int64),
-            flipped=[flips for *_, flips in ordered],
+            queries=np.array([row.queries for row in rows], dtype=np.int64),
+            flipped=[row.flipped for row in rows],
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], notes: dict[str, str] | None = None) -> None:
         """Write one safetensors file. It holds some reference audio, and nothing of the model."""
         fitted = self._require_fit()
+        if not self.can_save or not isinstance(scorer := fitted.scorer, MethodScorer):
+            raise ValueError(
+                "Only a built-in method can be saved, since the file holds no code. Fit yours again."
+            )
         settings = ("sample_rate", "method", "false_alarm_rate", "seed", "max_queries")
         state = {
             "settings": {name: getattr(self, name) for name in settings},
-            "fitted": fitted.method.fitted,
+            "fitted": scorer.method.fitted,
             "threshold": fitted.threshold,
-            "carriers": {"digests": fitted.carriers.digests, "labels": fitted.carriers.labels},
+            "carriers": {"digests": scorer.carriers.digests, "labels": scorer.carriers.labels},
+            "notes": self.notes | (notes or {}),
         }
-        saving.write(Path(path), state, fitted.carriers.samples)
+        saving.write(Path(path), state, scorer.carriers.samples)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], model: Model, **options: Any) -> "Detector":
+    def load(
+        cls, path: str | os.PathLike[str], model: Model, *, verify: bool = True, **options: Any
+    ) -> "Detector":
         """Open a saved detector for the model it was fitted on. Options: `device`, `differs`, `answers`."""
         state, samples = saving.read(Path(path))
         if fixed := sorted(options.keys() & state["settings"].keys()):
             raise ValueError(f"The threshold depends on {', '.join(fixed)}. To change that, fit again.")
         detector = cls(model, **state["settings"], **options)
-        method = detector._new_method()
+        detector.notes = state["notes"]
+        method = deepcopy(detector._method)
+        assert isinstance(method, Method)
         method.fitted = state["fitted"]
         carriers = Carriers(samples.to(detector.device), **state["carriers"])
-        detector._fitted = _Fitted(method, carriers, state["threshold"])
+        detector._fitted = _Fitted(MethodScorer(method, detector._prober, carriers), state["threshold"])
         return detector
 
-    def _new_method(self) -> Method:
-        method = BY_NAME[self.method]()
-        if self.max_queries is not None:
-            method.limit(self.max_queries)
-        return method
+    def _score(self, scorer: Scorer, clips: Iterable[Clip]) -> list[ClipScore]:
+        """The clips' scores, in the order of their indices."""
+        rows: dict[int, ClipScore] = {}
+        for group in self._groups(clips):
+            rows.update(zip((clip.index for clip in group), scorer.score(group), strict=True))
+        return [rows[index] for index in sorted(rows)]
 
     def _require_fit(self) -> "_Fitted":
         if self._fitted is None:
@@ -226,7 +246,7 @@ class Detector:
     def _groups(self, clips: Iterable[Clip]) -> Iterator[list[Clip]]:
         return equal_length_groups(clips, batch_samples(self.device))
 
-    def _check_split(self, n: int, held_out: ArrayLike | None) -> Flags:
+    def _check_split(self, n: int, held_out: ArrayLike | None, weights: Floats) -> Flags:
         held = split(n, self.seed) if held_out is None else np.asarray(held_out)
         if held.shape != (n,) or held.dtype != bool:
             raise ValueError(f"held_out must hold True or False for each of the {n} reference clips.")
@@ -236,6 +256,13 @@ class Detector:
                 f"Too few reference clips: {held.sum()} of {n} are held out. A false-alarm rate of {rate} "
                 f"needs {min_held_out(rate)} held out and {MIN_FITTING} others, which the default split gets "
                 f"from {min_reference(rate)} clips. Add clips, or raise the rate."
+            )
+        if weights.shape != (n,):
+            raise ValueError(f"There are {weights.size} weights for {n} clips. Give one for each.")
+        if (size := effective_size(weights[held])) < min_held_out(rate):
+            raise ValueError(
+                f"With these weights, the {held.sum()} held-out clips count as {size:.1f}, and a false-alarm "
+                f"rate of {rate} needs {min_held_out(rate)}. Add clips of the kinds that weigh most."
             )
         return held
 
@@ -255,9 +282,24 @@ class Detector:
 
 @dataclass(frozen=True)
 class _Fitted:
-    method: Method
-    carriers: Carriers
+    scorer: Scorer
     threshold: float
+
+
+def _method_or_defence(given: Any, max_queries: int | None) -> Method | DefenceFactory:
+    if isinstance(given, type) and issubclass(given, Method):
+        given = given()
+    if callable(given) and not isinstance(given, Method):
+        return given
+    if not isinstance(given, Method) and not (isinstance(given, str) and given in BY_NAME):
+        raise ValueError(
+            f"There is no method {given!r}. Choose from {', '.join(BY_NAME)}, or give a step.Method or the "
+            "class of a defence."
+        )
+    method = BY_NAME[given]() if isinstance(given, str) else deepcopy(given)
+    if max_queries is not None:
+        method.limit(max_queries)
+    return method
 
 
 def _whole(name: str, value: Any, *, least: int) -> int:

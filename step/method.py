@@ -39,8 +39,7 @@ class Method:
     probes: tuple[Probe, ...]
     # Whether the answers are entropies of the model's scores, where all other methods see only labels.
     reads_entropy = False
-    # Whether `fit` needs responses at all, and whether carriers must be clips that the model labels rightly.
-    learns = False
+    # Whether carriers must be clips that the model labels rightly.
     drops_mistakes = False
 
     def __init__(self) -> None:

@@ -42,10 +42,18 @@ def ask(model: Model, pieces: Iterable[Tensor], batch_size: int, *, entropy: boo
     """The model's label for each row of `pieces`, or with `entropy` the entropy of its scores."""
     outputs = [_reduce(model(batch), len(batch), entropy) for batch in _full_batches(pieces, batch_size)]
     # Reading an output waits for the device, so nothing is read until all the work is queued.
-    answers = [answer for output in outputs for answer in _to_list(output)]
-    if any(answer != answer for answer in answers):
-        raise ValueError("The model returned NaN or no finite score. A failed query is never a label.")
-    return answers if entropy else [int(a) if isinstance(a, float) else a for a in answers]
+    return _read(outputs, entropy)
+
+
+def labels_in(output: Any, rows: int) -> list[Label]:
+    """The labels in one output of the model, for a batch of `rows` clips."""
+    return _read([_reduce(output, rows, entropy=False)], entropy=False)
+
+
+def has_scores(output: Any) -> bool:
+    """Whether an output of the model holds scores [batch, classes], and not just labels."""
+    answers = _labels_or_scores(output)
+    return isinstance(answers, Tensor) and answers.ndim == 2
 
 
 def _full_batches(pieces: Iterable[Tensor], size: int) -> Iterator[Tensor]:
@@ -63,8 +71,11 @@ def _full_batches(pieces: Iterable[Tensor], size: int) -> Iterator[Tensor]:
         yield torch.cat(waiting)
 
 
-def _to_list(output: Tensor | list[Label]) -> list[Any]:
-    return output.tolist() if isinstance(output, Tensor) else output
+def _read(outputs: list[Tensor | list[Label]], entropy: bool) -> list[Any]:
+    answers = [a for output in outputs for a in (output.tolist() if isinstance(output, Tensor) else output)]
+    if any(answer != answer for answer in answers):
+        raise ValueError("The model returned NaN or no finite score. A failed query is never a label.")
+    return answers if entropy else [int(a) if isinstance(a, float) else a for a in answers]
 
 
 def _reduce(output: Any, rows: int, entropy: bool) -> Tensor | list[Label]:

@@ -32,8 +32,6 @@ NU = 0.05
 class Paper(Method):
     """A linear one-class SVM for each branch of probes, fused by inverse variance."""
 
-    learns = True
-
     def __init__(self, *, preserving: bool = True, breaking: bool = True) -> None:
         super().__init__()
         self.preserving, self.breaking = preserving, breaking

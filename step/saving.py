@@ -33,6 +33,8 @@ def read(path: Path) -> tuple[dict[str, Any], Tensor]:
                     f"{path} has format {state['format']}, and this version of ota-harness reads up to "
                     f"format {FORMAT}. Upgrade ota-harness to open it."
                 )
+            # The command line of the first release wrote its key for the model beside the state.
+            state.setdefault("notes", {key: text for key, text in file.metadata().items() if key == "model"})
             # A copy, since Windows cannot replace a file while it is mapped.
             return state, file.get_tensor("carriers").clone()
     except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:

@@ -97,7 +97,7 @@ class _Evidence:
 class Sequential(Method):
     """The score is the log likelihood ratio, divided by the root of the number of probes that were asked."""
 
-    learns = drops_mistakes = True
+    drops_mistakes = True
     probes = PROBES
 
     def limit(self, max_queries: int) -> None:

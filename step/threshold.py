@@ -6,8 +6,10 @@ threshold. A new benign clip is then exchangeable with the held-out ones, so its
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -51,11 +53,36 @@ def split(n: int, seed: int, groups: Sequence[Hashable] | None = None) -> NDArra
     return rng.permutation(n) < n // 2
 
 
-def calibrate(scores: ArrayLike, rate: float) -> float:
-    """The held-out score of rank ceil((n + 1)(1 - rate)). Flag what lies strictly above it."""
-    ordered = np.sort(np.asarray(scores, dtype=float))
-    if len(ordered) < min_held_out(rate):
+def effective_size(weights: ArrayLike) -> float:
+    """How many equally weighted clips these weighted ones are worth: (sum of w)^2 / (sum of w^2)."""
+    exact = _exact_weights(weights)
+    return float(sum(exact) ** 2 / sum(weight**2 for weight in exact)) if any(exact) else 0.0
+
+
+def _exact_weights(weights: ArrayLike) -> list[Fraction]:
+    """Fractions add up without rounding, so equal weights of any size give the unweighted result."""
+    values = np.asarray(weights, dtype=float)
+    if values.ndim != 1 or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError("The weights must be one finite number for each clip, and none may be negative.")
+    return [Fraction(value) for value in values.tolist()]
+
+
+def calibrate(scores: ArrayLike, rate: float, weights: ArrayLike | None = None) -> float:
+    """The threshold for a false-alarm `rate`, from held-out `scores`. Flag what lies strictly above it.
+
+    Without `weights` it is the score of rank ceil((n + 1)(1 - rate)). With them, each clip counts by its
+    weight (Tibshirani et al., Conformal Prediction Under Covariate Shift, 2019). The weight of a new clip
+    depends on its true label, which is unknown, so its expected weight stands in for it.
+    """
+    values = np.asarray(scores, dtype=float)
+    weights = np.ones(len(values)) if weights is None else weights
+    if (size := effective_size(weights)) < min_held_out(rate):
         raise ValueError(
-            f"A false-alarm rate of {rate} needs {min_held_out(rate)} held-out clips, not {len(ordered)}."
+            f"A false-alarm rate of {rate} needs {min_held_out(rate)} held-out clips, not {size:g}."
         )
-    return float(ordered[math.ceil((len(ordered) + 1) * (1 - _exact(rate))) - 1])
+    exact = _exact_weights(weights)
+    ranked = sorted((score, weight) for score, weight in zip(values.tolist(), exact, strict=True) if weight)
+    total = sum(exact)
+    needed = (total + sum(weight**2 for weight in exact) / total) * (1 - _exact(rate))
+    rank = bisect_left(list(accumulate(weight for _, weight in ranked)), needed)
+    return ranked[min(rank, len(ranked) - 1)][0]

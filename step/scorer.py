@@ -1,0 +1,81 @@
+"""Scorers turn clips into scores. `Detector` does the rest in the same way for all of them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from step.carriers import Carriers
+from step.clips import Clip
+from step.method import Method, Responses
+from step.model import Label
+from step.prober import Prober
+
+
+class ClipScore(NamedTuple):
+    """One clip's entry in a `Result`."""
+
+    label: Label
+    score: float
+    queries: int
+    flipped: list[str]
+
+
+class Scorer(Protocol):
+    @property
+    def reads_scores(self) -> bool: ...
+
+    def score(self, clips: list[Clip]) -> list[ClipScore]:
+        """Score clips of one length."""
+
+
+def checked_scores(scores: Any, clips: Sequence[Clip]) -> NDArray[np.float64]:
+    """What a method or a defence returned for `clips`, as one finite number for each."""
+    try:
+        values = np.array([float(score) for score in scores])
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"score() returned {scores!r:.80}. Return one number for each clip.") from error
+    if len(values) != len(clips):
+        raise ValueError(
+            f"score() returned {len(values)} scores for {len(clips)} clips. Return one for each."
+        )
+    for clip, value in zip(clips, values, strict=True):
+        if not np.isfinite(value):
+            raise ValueError(f"score() returned {value} for clip {clip.index}. Return a finite number.")
+    return values
+
+
+@dataclass(frozen=True)
+class MethodScorer:
+    """Scores clips by putting a `Method`'s probes to the model."""
+
+    method: Method
+    prober: Prober
+    carriers: Carriers
+
+    @property
+    def reads_scores(self) -> bool:
+        return self.method.reads_entropy
+
+    def fit(self, groups: Iterable[list[Clip]], predicted: dict[int, Label], right: list[int]) -> None:
+        """Ask every probe of the fitting clips. `right` lists those that the model labels correctly."""
+        if type(self.method).fit is Method.fit:
+            return
+        parts, order = [], []
+        for group in groups:
+            labels = [predicted[clip.index] for clip in group]
+            parts.append(self.prober.respond(group, self.method, self.carriers, lambda r: ~r.asked, labels))
+            order += [clip.index for clip in group]
+        self.method.fit(Responses.joined(parts), np.isin(order, right))
+
+    def score(self, clips: list[Clip]) -> list[ClipScore]:
+        responses = self.prober.respond(clips, self.method, self.carriers, self.method.wanted)
+        scores = checked_scores(self.method.score(responses), clips)
+        names = np.array([probe.name for probe in self.method.probes], dtype=object)
+        rows = zip(responses.labels, scores, responses.asked, responses.flipped, strict=True)
+        return [
+            ClipScore(label, score, 1 + asked.sum(), names[flipped].tolist())
+            for label, score, asked, flipped in rows
+        ]
