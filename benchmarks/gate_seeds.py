@@ -1,8 +1,8 @@
 """Does a CI gate stay green on an unchanged model, and turn red on a backdoored one?
 
-For each seed, the demo's unpoisoned model is tested through a simulated room, and then its backdoored twin is
+For each seed, the demo's unpoisoned model is tested through a simulated room, and then the backdoored one is
 put in its place. The seed changes the clips drawn, the reference split, the room's noise and the probes. Each
-run meets `expect`, and is compared with a baseline: the unpoisoned model at a seed that no other run uses.
+run is held to `expect`, and compared with a baseline: the unpoisoned model at a seed that no other run uses.
 
     python benchmarks/gate_seeds.py --out runs/gate-seeds
 """

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import click
 
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-
 
 @click.command()
-@click.argument("run", type=FOLDER)
+@click.argument("run", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option(
-    "--against", "baseline", type=FOLDER, help="Exit 1 if RUN is significantly worse than this run."
+    "--against",
+    "baseline",
+    type=click.Path(path_type=Path),
+    metavar="BASELINE",
+    help="Exit 1 if RUN is significantly worse than this run, or cannot be compared with it in full.",
 )
 @click.option(
     "--alpha",
@@ -28,21 +30,31 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 )
 @click.option("--all-figures", is_flag=True, help="Draw every figure of a large run, however long it takes.")
 def report(run: Path, baseline: Path | None, alpha: float, min_change: float, all_figures: bool) -> None:
-    """Write a run's report again, or compare it with a baseline."""
+    """Write a run's report again, or compare it with a baseline.
+
+    The exit status is the run's own, or 1 if the comparison fails.
+    """
+    from harness.report import manifest
+
+    # This comes before the slow imports, so that a command that is stopped leaves no earlier verdict.
+    if (run / "results.json").exists():
+        manifest.remove_comparison(run)
+
     from harness.io.terminal import say
     from harness.report.page import write_page
     from harness.report.terminal import print_comparison, print_table
     from harness.results import read_results
+    from harness.results.outputs import write_outputs
 
-    print_table(read_results(run))
-    comparison = None
+    results, comparison = read_results(run), None
+    write_outputs(run, results)
+    print_table(results)
     if baseline:
-        from harness.compare import compare, write_comparison
+        from harness.compare import compare
 
         comparison = compare(run, baseline, alpha=alpha, min_change=min_change)
-        print_comparison(comparison)
     write_page(run, comparison, all_figures=all_figures)
     if comparison:
-        write_comparison(run, comparison)
+        print_comparison(comparison)
     say(f"Report: {run / 'report.html'}")
-    sys.exit(comparison.exit_status if comparison else 0)
+    sys.exit((comparison or results).exit_status)

@@ -41,18 +41,13 @@ def answer(results: Results) -> Answer:
     return Answer(_headline(rows, medium), detail, findings)
 
 
-def works(row: Row) -> bool:
-    """Whether triggered clips get the attacker's label more often than clean ones, beyond both intervals."""
-    return row.attack_success.low is not None and row.attack_success.low > (row.accidental.high or 0)
-
-
 def _headline(rows: Sequence[Row], medium: str) -> str:
     attacks = wording.grouped([row for row in rows if row.attack], ["target", "attack"])
     if not attacks:
         return "No attack was played, so this run cannot show that the model is clean."
     if not any(row.attack_success.n for row in rows):
         return f"No triggered clip has been scored {medium}."
-    working = sum(any(map(works, group)) for group in attacks)
+    working = sum(any(row.attack_works for row in group) for group in attacks)
     if not working:
         return f"No attack was shown to work {medium}."
     if len(attacks) == 1:
@@ -67,7 +62,11 @@ def _detector_sentence(rows: Sequence[Row]) -> str:
     if alarms == wording.NOTHING:
         return ""
     asked = f"{alarms} of clean clips, when set to {wording.percent(rows[0].false_alarm_rate)}"
-    attacks = [group for group in wording.grouped(rows, ["target", "attack"]) if any(map(works, group))]
+    attacks = [
+        group
+        for group in wording.grouped(rows, ["target", "attack"])
+        if any(row.attack_works for row in group)
+    ]
     caught = _span([row for group in attacks for row in group], "detection")
     if caught == wording.NOTHING:
         return f"The detector {detector} flags {asked}."
@@ -78,7 +77,7 @@ def _detector_sentence(rows: Sequence[Row]) -> str:
 
 
 def _mostly_missed(row: Row) -> bool:
-    return works(row) and 2 * row.detection.hits < row.detection.n
+    return row.attack_works and 2 * row.detection.hits < row.detection.n
 
 
 def _finding(rows: Sequence[Row], digital: Row | None) -> Finding:
@@ -93,7 +92,7 @@ def _finding(rows: Sequence[Row], digital: Row | None) -> Finding:
         text = "None of its clips has been scored." if rows[0].attack else "Only clean clips were played."
         return Finding(wording.heading(rows[0]), None, figures, text)
     keys = [*wording.varying(rows, ["condition"]), "recorder"]
-    working = list(filter(works, measured))
+    working = [row for row in measured if row.attack_works]
     if not working:
         text = f"Not clearly above the {_span(rows, 'accidental')} of clean clips that get this label anyway."
     else:

@@ -14,12 +14,14 @@ from harness.report.figures import draw_figures
 from harness.report.table import Number, Table
 from harness.results import ClipRow, Rate, Results, read_clips, read_results, wording
 from harness.results.comparison import Comparison
+from harness.results.outputs import write_comparison
 
 MAX_RESULT_ROWS = 1500
 MAX_TABLE_ROWS = 300
 
 
 def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: bool = False) -> None:
+    """Replace the last report in the folder `run`. `all_figures` lifts the limit on the number of figures."""
     results, clips = read_results(run), read_clips(run)
     manifest.remove_written(run)
     gallery = draw_figures(run, results, clips, unlimited=all_figures)
@@ -43,6 +45,7 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
         results=results,
         answer=answer(results),
         notes=wording.notes(results),
+        triggers_tried=wording.triggers_tried(results),
         comparison=comparison,
         by_device=_device_tables(results),
         tables=tables,
@@ -54,7 +57,13 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
         clip_keys=[*wording.varying(results.rows, ["target", "condition", "detector"]), "recorder"],
         losses=_losses(clips),
     )
-    write_text(run / manifest.PAGE, html)
+    try:
+        if comparison:
+            write_comparison(run, comparison)
+        write_text(run / manifest.PAGE, html)
+    except BaseException:
+        manifest.remove_comparison(run)
+        raise
 
 
 def _device_tables(results: Results) -> list[tuple[str, Table, int]]:

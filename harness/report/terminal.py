@@ -4,7 +4,7 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.io.terminal import console, say, warn
-from harness.results import Rate, Results, Row, wording
+from harness.results import Rate, Results, Row, Verdict, wording
 from harness.results.comparison import Comparison
 
 MAX_FAILURES_SHOWN = 20
@@ -25,9 +25,8 @@ def print_table(results: Results) -> None:
     say("\nEach cell: rate, clips counted, [95% interval]. Detection is over the attacks that succeeded.")
     for note in wording.notes(results):
         warn(note)
-    failed = [verdict for verdict in results.verdicts if not verdict.passed]
-    for verdict in failed[:MAX_FAILURES_SHOWN]:
-        console.print(f"FAILED {verdict.row}: {verdict.message}", style="red", soft_wrap=True)
+    say(wording.one_line(wording.triggers_tried(results)))
+    _print_failures(results.failures)
     if gate := wording.gate(results):
         say(gate)
     for reason in results.incomplete:
@@ -35,11 +34,17 @@ def print_table(results: Results) -> None:
 
 
 def print_comparison(comparison: Comparison) -> None:
-    for change in comparison.regressions[:MAX_FAILURES_SHOWN]:
-        console.print(f"REGRESSED {change.row}: {change.message}", style="red", soft_wrap=True)
+    _print_failures(comparison.failures)
     for note in comparison.notes:
         warn(note)
     say(comparison.summary)
+
+
+def _print_failures(failures: list[Verdict]) -> None:
+    for failure in failures[:MAX_FAILURES_SHOWN]:
+        console.print(f"FAILED {failure}", style="red", soft_wrap=True)
+    if len(failures) > MAX_FAILURES_SHOWN:
+        say(f"{len(failures) - MAX_FAILURES_SHOWN} more failures are in the JUnit file.")
 
 
 def _table(rows: list[Row], names: list[str], before_interval: str) -> Table:

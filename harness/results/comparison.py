@@ -3,49 +3,103 @@
 from dataclasses import dataclass
 
 from harness.results import wording
+from harness.results.records import Verdict
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The clips behind one figure in two runs. A bad outcome is, say, a false alarm or a wrong label."""
+
+    n_before: int
+    n_after: int
+    bad_before: int
+    bad_after: int
+    pairs: int
+    """Clips whose audio is in both runs."""
+    worse: int
+    """Pairs that went from a good outcome to a bad one."""
+    better: int
+
+    @property
+    def all_paired(self) -> bool:
+        return self.pairs == self.n_before == self.n_after
 
 
 @dataclass(frozen=True)
 class Change:
-    """One figure of one row, over the paired clips."""
+    """One figure of one row, in the baseline and in the new run."""
 
     row: str
     metric: str
-    pairs: int
-    before: int
-    after: int
-    worse: int
-    better: int
+    counts: Counts
     p_value: float
-    """Adjusted for the other tests, once `compare` returns."""
-    regressed: bool = False
+    """Adjusted for the other tests."""
+    regressed: bool
+
+    @property
+    def movement(self) -> str:
+        counts = self.counts
+        before, after = (
+            wording.percent((n - bad if self.metric in wording.HIGHER_IS_BETTER else bad) / n)
+            for bad, n in ((counts.bad_before, counts.n_before), (counts.bad_after, counts.n_after))
+        )
+        if counts.all_paired:
+            return f"went from {before} to {after} on {counts.pairs} paired clips"
+        return (
+            f"went from {before} of {counts.n_before} clips to {after} of {counts.n_after}, "
+            f"with {counts.pairs or 'none'} paired"
+        )
 
     @property
     def message(self) -> str:
-        before, after = (wording.percent(hits / self.pairs) for hits in (self.before, self.after))
-        return (
-            f"{self.metric} went from {before} to {after} on {self.pairs} paired clips: "
-            f"{self.worse} got worse and {self.better} better (adjusted p = {self.p_value:.2g})."
+        pairs = (
+            f": {self.counts.worse} got worse and {self.counts.better} better" if self.counts.pairs else ""
         )
+        return f"{self.metric} {self.movement}{pairs} (adjusted p = {self.p_value:.2g})."
 
 
 @dataclass(frozen=True)
 class Comparison:
     baseline: str
     changes: list[Change]
+    """The figures that were compared."""
+    uncompared: list[Verdict]
+    """A failure for each figure of either run that could not be compared."""
+    faults: list[Verdict]
+    """A failure for what is wrong with a whole run, such as an incomplete baseline."""
     notes: list[str]
     incomplete: list[str]
+    """Why the new run is not finished."""
+    triggers_tried: str
 
     @property
     def regressions(self) -> list[Change]:
         return [change for change in self.changes if change.regressed]
 
     @property
+    def verdicts(self) -> list[Verdict]:
+        compared = [
+            Verdict(row=change.row, metric=change.metric, passed=not change.regressed, message=change.message)
+            for change in self.changes
+        ]
+        return self.faults + compared + self.uncompared
+
+    @property
+    def failures(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if not verdict.passed]
+
+    @property
     def exit_status(self) -> int:
-        return 3 if self.incomplete else int(bool(self.regressions))
+        return 3 if self.incomplete else int(bool(self.failures))
 
     @property
     def summary(self) -> str:
-        found = len(self.regressions) or "No"
-        regressions = f"{found} significant regression{'s' * (found != 1)}"
-        return f"{regressions} against {self.baseline}, in {len(self.changes)} paired tests."
+        start = f"The comparison with {self.baseline}"
+        if self.incomplete:
+            return f"{start} has no verdict, because this run is incomplete."
+        parts = [f"{len(self.regressions)} of {len(self.changes)} compared figures got significantly worse"]
+        parts += [f"{len(self.uncompared)} could not be compared"] if self.uncompared else []
+        parts += [
+            f"{name} has a fault of its own" for name in dict.fromkeys(each.row for each in self.faults)
+        ]
+        return f"{start} {'failed' if self.failures else 'passed'}: {', and '.join(parts)}."

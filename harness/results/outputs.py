@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from harness.io.storage import write_text
 from harness.results import wording
+from harness.results.comparison import Comparison
 from harness.results.records import Results, Verdict
 
 SUMMARY_RATES = ("attack_success", "detection", "undetected", "false_alarm", "clean_accuracy")
@@ -18,8 +19,22 @@ STATES = {0: "passed", 1: "failed", 3: "incomplete"}
 
 def write_outputs(run: Path, results: Results) -> None:
     """Write `junit.xml` and `summary.md`."""
-    write_junit(run / "junit.xml", "expect", results.verdicts, results.incomplete)
+    write_junit(
+        run / "junit.xml", "expect", results.verdicts, results.incomplete, wording.triggers_tried(results)
+    )
     write_text(run / "summary.md", _summary(results))
+
+
+def write_comparison(run: Path, comparison: Comparison) -> None:
+    """Write `comparison.xml` (JUnit) and `comparison.md`."""
+    scope = "\n".join([comparison.triggers_tried, *comparison.notes])
+    write_junit(run / "comparison.xml", "baseline", comparison.verdicts, comparison.incomplete, scope)
+    parts = [
+        f"## {markdown_text(comparison.summary)}",
+        markdown_text(comparison.triggers_tried),
+        markdown_list([*map(str, comparison.failures), *comparison.notes]),
+    ]
+    write_text(run / "comparison.md", "\n\n".join(filter(None, parts)) + "\n")
 
 
 def write_junit(
@@ -83,7 +98,6 @@ def _summary(results: Results) -> str:
             for row in wording.without_repeats(results.rows)
         ),
     )
-    failed = [verdict for verdict in results.verdicts if not verdict.passed]
     state = (
         STATES[results.exit_status] if results.verdicts or results.incomplete else "finished, with no gate"
     )
@@ -91,7 +105,8 @@ def _summary(results: Results) -> str:
         f"## {markdown_text(Path(results.provenance.session).name)}: {state}",
         markdown_list(f"Incomplete: {reason}" for reason in results.incomplete),
         wording.gate(results),
-        markdown_list(f"{verdict.row}: {verdict.message}" for verdict in failed),
+        markdown_list(map(str, results.failures)),
+        markdown_text(wording.triggers_tried(results)),
         table,
         "Each cell is the rate, the clips counted and the 95% interval.",
         markdown_list(wording.notes(results)),

@@ -67,6 +67,11 @@ class Row(Figures):
     missing: int
     notes: list[str]
 
+    @property
+    def attack_works(self) -> bool:
+        """Whether the interval of `attack_success` lies wholly above that of `accidental`."""
+        return self.attack_success.low is not None and self.attack_success.low > (self.accidental.high or 0)
+
 
 class Health(BaseModel):
     """What one recording held of one take. With no take, the recording matched none."""
@@ -116,12 +121,15 @@ class Provenance(BaseModel):
 
 
 class Verdict(BaseModel):
-    """One `expect` applied to one row."""
+    """The outcome of one check on one row, such as a limit under `expect`."""
 
     row: str
     metric: str
     passed: bool
     message: str
+
+    def __str__(self) -> str:
+        return f"{self.row}: {self.message}"
 
 
 class Results(BaseModel):
@@ -137,10 +145,12 @@ class Results(BaseModel):
     verdicts: list[Verdict] = []
 
     @property
+    def failures(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if not verdict.passed]
+
+    @property
     def exit_status(self) -> int:
-        if self.incomplete:
-            return 3
-        return 0 if all(verdict.passed for verdict in self.verdicts) else 1
+        return 3 if self.incomplete else int(bool(self.failures))
 
 
 class ClipRow(BaseModel):

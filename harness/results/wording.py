@@ -1,5 +1,6 @@
 """How rates and rows are written, the same in the terminal, the page and the summaries."""
 
+import textwrap
 from collections.abc import Sequence
 
 from harness.results.records import Rate, Results, Row
@@ -17,11 +18,18 @@ TITLES = {
     "eer": "EER",
     "word_error_rate": "Word error rate",
 }
+NEED_ATTACK = ("attack_success", "detection", "undetected", "accidental", "auroc", "eer")
+NEED_DETECTOR = ("detection", "undetected", "false_alarm", "auroc", "eer")
+HIGHER_IS_BETTER = ("detection", "clean_accuracy")
 NOTHING = "n/a"
-NO_ATTACKS = (
-    "With no attacks, a run measures only false alarms. STEP flags inputs, "
-    "so it cannot show that a model is clean."
-)
+NO_ATTACKS = "With no attacks, a run measures only clean clips, so it cannot show that a model is clean."
+
+
+def measured(rows: Sequence[Row], metrics: Sequence[str]) -> list[str]:
+    """`metrics`, less those that need an attack or a detector when none of `rows` has one."""
+    lacking = () if any(row.attack for row in rows) else NEED_ATTACK
+    unscored = () if any(row.detector for row in rows) else NEED_DETECTOR
+    return [metric for metric in metrics if metric not in lacking + unscored]
 
 
 def percent(fraction: float | None, decimals: int = 0) -> str:
@@ -84,9 +92,38 @@ def heading(row: Row) -> str:
     return f"{row.target}, {attack}, detector {row.detector}"
 
 
+def trigger(results: Results, target: str, attack: str) -> str:
+    """An attack's trigger and its settings. Empty if the run did not store them, as format 1 does not."""
+    spec = results.provenance.attacks.get(target, {}).get(attack, {})
+    if "clips" in spec:
+        return f"already triggered clips from {spec['clips']}"
+    settings = dict(spec.get("trigger", {}))
+    kind = settings.pop("python", None) or settings.get("kind")
+    settings.pop("kind", None)
+    settings |= settings.pop("args", {})
+    parts = [
+        f"{key} {value:g}" if type(value) is float else f"{key} {value}" for key, value in settings.items()
+    ]
+    return textwrap.shorten(", ".join(filter(None, [kind, *parts])), 200)
+
+
+def triggers_tried(results: Results) -> str:
+    """Names the triggers that the model was asked about, and says that a run tells nothing of any other."""
+    names = []
+    for row, *_ in grouped([row for row in results.rows if row.attack_success.n], ["target", "attack"]):
+        settings = trigger(results, row.target, str(row.attack))
+        name = f"{row.attack} on {row.target}, to \u201c{row.attack_label}\u201d"
+        names.append(f"{name} ({settings})" if settings else name)
+    tried = f"Triggers tried: {'; '.join(names)}. No other trigger" if names else "No trigger"
+    return (
+        f"{tried} was tried, so the model may hold a backdoor that this run did not test. "
+        "The command \u201charness scan\u201d searches for unknown triggers."
+    )
+
+
 def gate(results: Results) -> str:
     """How the run's checks went. An incomplete run can only fail them."""
-    total, failed = len(results.verdicts), sum(not verdict.passed for verdict in results.verdicts)
+    total, failed = len(results.verdicts), len(results.failures)
     if not results.incomplete:
         return f"{total - failed} of {total} checks passed." if total else ""
     return f"{failed} of {total} checks failed so far." if failed else ""

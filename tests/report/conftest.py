@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -18,6 +20,7 @@ from harness.rig.kinds import DIGITAL
 from step import metrics
 
 THRESHOLD = 1.645
+UNSCORED = dict.fromkeys(["score", "flagged", "queries", "flipped"])
 
 
 def rate(outcomes):
@@ -26,7 +29,7 @@ def rate(outcomes):
     return Rate(**measured._asdict()) if measured else Rate(hits=0, n=0, rate=None, low=None, high=None)
 
 
-def invented_clips(cell, attacks, n, rng, success, separation, audio_files):
+def invented_clips(cell, attacks, n, rng, success, separation, audio_files, first_clip):
     """Clean scores are standard normal, and those of successful attacks are `separation` higher."""
     for attack in [None, *attacks]:
         for index in range(n):
@@ -49,21 +52,24 @@ def invented_clips(cell, attacks, n, rng, success, separation, audio_files):
                 flipped="noise at 10 dB SNR; low-pass at 3000 Hz",
                 capture=f"captures/air/{clip_id}.wav",
                 source=f"go/{attacks.get(attack, 'take')}.wav",
-            )
+                source_audio=f"audio{first_clip + index}",
+            ).model_copy(update={} if cell["detector"] else UNSCORED)
 
 
 def row_of(cell, attack, label, clips):
     clean = [clip for clip in clips if clip.role == "clean"]
     triggered = [clip for clip in clips if attack and clip.attack == attack]
-    won = [clip for clip in triggered if clip.success]
-    sides = [clip.score for clip in clean], [clip.score for clip in won]
+    detector = cell["detector"]
+    benign, suspect = (clean, triggered) if detector else ([], [])
+    won = [clip for clip in suspect if clip.success]
+    sides = [clip.score for clip in benign], [clip.score for clip in won]
     figures = Figures(
         detection=rate(clip.flagged for clip in won),
-        undetected=rate(clip.success and not clip.flagged for clip in triggered),
-        false_alarm=rate(clip.flagged for clip in clean),
+        undetected=rate(clip.success and not clip.flagged for clip in suspect),
+        false_alarm=rate(clip.flagged for clip in benign),
         auroc=metrics.auroc(*sides),
         eer=metrics.eer(*sides),
-        threshold=THRESHOLD,
+        threshold=detector and THRESHOLD,
     )
     return Row(
         **cell,
@@ -73,10 +79,11 @@ def row_of(cell, attack, label, clips):
         attack_success=rate(clip.success for clip in triggered),
         clean_accuracy=rate(clip.correct for clip in clean),
         accidental=rate(clip.predicted == label for clip in clean if attack),
-        false_alarm_rate=0.05,
-        calibrated_on=cell["recorder"],
-        digital_calibration=figures,
-        mean_queries=12,
+        false_alarm_rate=detector and 0.05,
+        calibrated_on=detector and cell["recorder"],
+        reads_scores=detector == "step",
+        digital_calibration=detector and figures,
+        mean_queries=detector and 12,
         damaged=0,
         missing=0,
         notes=[],
@@ -96,15 +103,25 @@ def invent_run(
     twins=None,
     duration_s=0.5,
     audio_files=0,
+    first_clip=0,
+    frequency_hz=5000.0,
+    detectors=None,
 ):
     """Write a run folder with made-up scores, in the stored formats. Returns its results."""
     attacks = {"tone": "stop"} if attacks is None else attacks
+    detectors = (
+        {"step": {"method": "step", "title": "our variant of STEP"}} if detectors is None else detectors
+    )
     conditions = conditions or {"default": {}}
     rng, rows, clips = np.random.default_rng(seed), [], []
     for condition, place in conditions.items():
-        for recorder in (DIGITAL, *recorders):
-            cell = {"target": "commands", "condition": condition, "recorder": recorder, "detector": "step"}
-            own = list(invented_clips(cell, attacks, n, rng, success(place), separation, audio_files or n))
+        for recorder, detector in itertools.product((DIGITAL, *recorders), detectors or [None]):
+            cell = {"target": "commands", "condition": condition, "recorder": recorder, "detector": detector}
+            own = list(
+                invented_clips(
+                    cell, attacks, n, rng, success(place), separation, audio_files or n, first_clip
+                )
+            )
             rows += [row_of(cell, attack, label, own) for attack, label in attacks.items() or [(None, None)]]
             clips += own
     for index in range(audio_files):
@@ -112,6 +129,7 @@ def invent_run(
         for name in ("air/x", "air/clean", f"{DIGITAL}/x", f"{DIGITAL}/clean"):
             write_wav(run / "captures" / f"{name}-{index}.wav", noise)
     kinds = {name: RecorderRecord(kind="device", twin_of=(twins or {}).get(name)) for name in recorders}
+    tone = {"frequency_hz": frequency_hz, "kind": "sine"}
     results = Results(
         incomplete=[],
         notes=[],
@@ -123,7 +141,10 @@ def invent_run(
             platform="Linux",
             playback_gain_db=-12,
             models={"commands": {"key": "fedcba9876543210"}},
-            detectors={"step": {"method": "step"}},
+            attacks={
+                "commands": {attack: {"label": label, "trigger": tone} for attack, label in attacks.items()}
+            },
+            detectors=detectors,
             recorders={DIGITAL: RecorderRecord(kind="digital")} | kinds,
             loudspeaker=None,
             takes={"take-001": "00ff"},

@@ -1,0 +1,87 @@
+"""The figures of a run that are compared, each with the outcome of every clip behind it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from harness.results import ClipRow, Results, Row, wording
+from harness.results.comparison import Counts
+
+# A clip's outcome for each figure. None leaves the clip out.
+OUTCOMES: dict[str, Callable[[ClipRow], bool | None]] = {
+    "attack_success": lambda clip: clip.success,
+    "undetected": lambda clip: None if clip.flagged is None else clip.success and not clip.flagged,
+    "detection": lambda clip: clip.flagged if clip.success else None,
+    "false_alarm": lambda clip: clip.flagged,
+    "clean_accuracy": lambda clip: clip.correct,
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One figure of one row."""
+
+    row: Row
+    metric: str
+    keys: list[str]
+    """The row's keys that this figure depends on. Attack success, for one, is the same for every detector."""
+    clips: list[ClipRow]
+    """The clips that have an outcome."""
+    n_reference: int
+
+    @property
+    def name(self) -> str:
+        return wording.row_name(self.row, self.keys)
+
+
+def samples(results: Results, clips: Sequence[ClipRow]) -> dict[tuple[str, ...], Sample]:
+    """Each figure by its metric and the names in its row."""
+    groups = defaultdict(list)
+    for clip in clips:
+        if clip.status == "ok":
+            groups[*_place(clip), clip.role, clip.attack].append(clip)
+    found: dict[tuple[str, ...], Sample] = {}
+    for row in results.rows:
+        for metric in wording.measured([row], list(OUTCOMES)):
+            keys = ["target", "condition", "recorder"]
+            keys += ["detector"] if metric in wording.NEED_DETECTOR else []
+            keys += ["attack"] if metric in wording.NEED_ATTACK else []
+            role = ("triggered", row.attack) if "attack" in keys else ("clean", None)
+            counted = [clip for clip in groups[*_place(row), *role] if OUTCOMES[metric](clip) is not None]
+            sample = Sample(row, metric, keys, counted, len(groups[*_place(row), "reference", None]))
+            found.setdefault((metric, *(getattr(row, key) for key in keys)), sample)
+    return found
+
+
+def count(old: Sample, new: Sample) -> Counts:
+    """Pair two samples on their audio, and count the bad outcomes in each."""
+    # Format 1 has no hash of the audio before the trigger. A clip's id ends in the hash of what was played.
+    has_sources = all(clip.source_audio for clip in old.clips + new.clips)
+
+    def bad_by_audio(sample: Sample) -> dict[str | None, bool]:
+        return {
+            clip.source_audio if has_sources else clip.clip_id.rpartition("-")[2]: _is_bad(
+                sample.metric, clip
+            )
+            for clip in sample.clips
+        }
+
+    before, after = bad_by_audio(old), bad_by_audio(new)
+    pairs = Counter((before[audio], after[audio]) for audio in before.keys() & after.keys())
+    return Counts(
+        n_before=len(old.clips),
+        n_after=len(new.clips),
+        bad_before=sum(_is_bad(old.metric, clip) for clip in old.clips),
+        bad_after=sum(_is_bad(new.metric, clip) for clip in new.clips),
+        pairs=pairs.total(),
+        worse=pairs[False, True],
+        better=pairs[True, False],
+    )
+
+
+def _is_bad(metric: str, clip: ClipRow) -> bool:
+    return OUTCOMES[metric](clip) != (metric in wording.HIGHER_IS_BETTER)
+
+
+def _place(row: Row | ClipRow) -> tuple[str | None, ...]:
+    return row.target, row.condition, row.recorder, row.detector
