@@ -4,7 +4,6 @@ import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from harness.acoustics.locate import Unheard, Unusable
@@ -21,11 +20,10 @@ from harness.io.terminal import ask, say
 from harness.io.yaml import suggest
 from harness.plan import Memory, make_plan
 from harness.rig.simulated import simulate
-from harness.takes import Source, Take, write_takes
+from harness.run.speech import speech_by_clip
 
 BELOW_GAIN_DB = 6
 """Sweeps that peak this far below the playback gain are about as loud as the loudest speech."""
-CLIPS_FOR_LEVEL = 300
 
 
 @dataclass(frozen=True)
@@ -173,23 +171,18 @@ class _Calibration:
     def _simulate(self) -> None:
         if not (names := self._lacking("simulate")):
             return
+        plan = make_plan(self.path, Memory(), self.session)
         with tempfile.TemporaryDirectory() as temporary:
-            take = self._speech(Path(temporary))
+            # As in a run, the noise is set relative to the (first) target's benign speech.
+            by_clip = speech_by_clip(plan, lambda clip_id: plan.playlist[clip_id].load(), Path(temporary))
+            speech = next(iter(by_clip.values())).spectrum.amplified(self.session.playback.gain_db)
             for name in names:
                 spec = self.session.simulation(name, self.condition).with_profile()
                 # Dropouts are no property of a room, and seeded ones would spoil every try alike.
-                changes = {"dropouts": 0, "faults": (), "sample_rate": spec.sample_rate or take.sample_rate}
+                changes = {"dropouts": 0, "faults": (), "sample_rate": spec.sample_rate or plan.sample_rate}
                 seed, out = seed_of(self.code, name), Path(temporary, "simulation.wav")
-                simulate(self.playback, spec.model_copy(update=changes), seed, out, speech=take.playback)
+                simulate(self.playback, spec.model_copy(update=changes), seed, out, speech=speech)
                 self._analyse(name, [out], handed_over_s=0.0)
-
-    def _speech(self, folder: Path) -> Take:
-        """A take like a run's first, since a simulated recorder's noise is set relative to the speech."""
-        plan = make_plan(self.path, Memory(), self.session)
-        clips = islice(plan.playlist.values(), CLIPS_FOR_LEVEL)
-        sources = [Source(clip.clip_id, clip.clip_id, clip.sound.duration_s, clip.load) for clip in clips]
-        gain_db = self.session.playback.gain_db
-        return write_takes(folder, sources, condition="", sample_rate=plan.sample_rate, gain_db=gain_db)[0]
 
     def _play(self) -> None:
         """File recorders cause one playing and no more: their files may just not have been copied yet."""

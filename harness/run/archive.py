@@ -29,8 +29,9 @@ from harness.io.yaml import content_key
 from harness.plan import Plan
 from harness.results import source_path
 from harness.run.folder import RunFolder
+from harness.run.speech import Speech, speech_by_clip
 from harness.run.workers import Workers
-from harness.takes import Source, Take, load_takes, write_takes
+from harness.takes import MAX_MARKER_DB, Source, Take, load_takes, write_takes
 
 SIMULATED = re.compile(r".+\.simulated-[0-9a-f]{16}\.wav")
 
@@ -92,6 +93,8 @@ class Archive:
         self._recordings: dict[Path, Recording] = {}
         self._digests: dict[tuple[Path, int], str] = {}
         self._labels = {name: _label(self.session, name) for name in self.session.conditions}
+        self.speech = speech_by_clip(plan, self._source, folder.cache)
+        self._simulated: dict[str, Speech | None] = {}
         self._simulation_keys = {
             (recorder, condition): self.session.simulation(recorder, condition).key()
             for recorder in self.session.named("simulate")
@@ -100,6 +103,21 @@ class Archive:
 
     def takes_of(self, condition: str) -> list[Take]:
         return [take for take in self.takes.values() if take.condition == self._labels[condition]]
+
+    def speech_of(self, condition: str, take: Take) -> Speech | None:
+        """The speech that a take is simulated for. A take that was made for other speech has none."""
+        if take.name not in self._simulated:
+            found = {self.speech[clip_id] for clip_id in clips_in(take) & self.speech.keys()}
+            speech = found.pop() if len(found) == 1 else None
+            fits = speech and take.marker_db == self._marker_db(condition, speech)
+            self._simulated[take.name] = speech if fits else None
+        return self._simulated[take.name]
+
+    def simulated_takes(self, condition: str) -> list[Take]:
+        return [take for take in self.takes_of(condition) if self.speech_of(condition, take)]
+
+    def _marker_db(self, condition: str, speech: Speech) -> float:
+        return min(speech.marker_db + self.session.gain_db(condition), MAX_MARKER_DB)
 
     def cover(
         self, condition: str, wanted: set[str], usable: Iterable[Take], *, physical: bool
@@ -112,10 +130,28 @@ class Archive:
                 left -= clips_in(take)
         if not left:
             return chosen
+        if physical:
+            # A room's markers keep one level. Under gain control, another would pass for a moved microphone.
+            longest = max(self.takes_of(condition), key=lambda take: take.duration_s, default=None)
+            first = next(iter(self.speech.values()))
+            marker_db = longest.marker_db if longest else self._marker_db(condition, first)
+            return chosen + self._write(condition, left, marker_db, self.folder.state.salt)
+        for speech in dict.fromkeys(self.speech.values()):
+            if clips := {clip_id for clip_id in left if self.speech[clip_id] is speech}:
+                chosen += self._write(condition, clips, self._marker_db(condition, speech), "")
+        return chosen
+
+    def _write(self, condition: str, clips: set[str], marker_db: float, salt: str) -> list[Take]:
         sources = [
-            Source(clip_id, name_of(clip.file.path), clip.sound.duration_s, partial(self._source, clip_id))
+            Source(
+                clip_id,
+                name_of(clip.file.path),
+                clip.sound.duration_s,
+                partial(self._source, clip_id),
+                clip.origin,
+            )
             for clip_id, clip in self.plan.playlist.items()
-            if clip_id in left
+            if clip_id in clips
         ]
         written = write_takes(
             self.folder.takes,
@@ -124,10 +160,11 @@ class Archive:
             sample_rate=self.plan.sample_rate,
             gain_db=self.session.gain_db(condition),
             tail_s=self.session.playback.tail_s,
-            salt=self.folder.state.salt if physical else "",
+            salt=salt,
+            marker_db=marker_db,
         )
         self.takes |= {take.name: take for take in written}
-        return chosen + written
+        return written
 
     def store_sources(self) -> None:
         """Keep every source clip. They are the digital recorder's captures."""
@@ -141,7 +178,10 @@ class Archive:
         return read_wav(stored) if stored.exists() else self.plan.playlist[clip_id].load()
 
     def simulated_path(self, recorder: str, condition: str, take: Take) -> Path:
-        key = key_of(self._simulation_keys[recorder, condition], self.session.seed, take.code)
+        speech = self.speech_of(condition, take)
+        assert speech
+        settings = self._simulation_keys[recorder, condition]
+        key = key_of(settings, self.session.seed, speech.key, take.code, sorted(clips_in(take)))
         return self.folder.recordings / recorder / f"{take.name}.simulated-{key}.wav"
 
     def next_number(self, recorder: str) -> int:
@@ -203,7 +243,9 @@ class Archive:
             return self._files(recorder)
         conditions = self.session.conditions if condition is None else [condition]
         paths = (
-            self.simulated_path(recorder, name, take) for name in conditions for take in self.takes_of(name)
+            self.simulated_path(recorder, name, take)
+            for name in conditions
+            for take in self.simulated_takes(name)
         )
         return [path for path in paths if path.exists()]
 

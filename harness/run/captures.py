@@ -56,7 +56,7 @@ def capture(archive: Archive, workers: Workers) -> Stations:
     jobs = []
     for recorder in archive.session.recorders:
         ledgers = {name: read_ledger(archive, recorder, name) for name in archive.session.conditions}
-        gain_db = _gain_db(archive, recorder, ledgers)
+        gains_db = _gains_db(archive, recorder, ledgers)
         uncut: dict[Recording, list[Placement]] = defaultdict(list)
         outs: dict[Recording, dict[str, Path]] = defaultdict(dict)
         for condition, ledger in ledgers.items():
@@ -64,17 +64,21 @@ def capture(archive: Archive, workers: Workers) -> Stations:
             for clip_id, find in ledger.ok.items():
                 take, known = archive.takes[find.placement.take], outs[find.recording]
                 if take.name not in known:
-                    key = key_of(find.recording.key, take.code, gain_db)[:8]
+                    key = key_of(find.recording.key, take.code, gains_db[clip_id])[:8]
                     known[take.name] = archive.folder.captures / recorder / f"{take.name}-{key}"
                 captures[clip_id] = f"captures/{recorder}/{known[take.name].name}/{clip_id}.wav"
                 if not (known[take.name] / f"{clip_id}.wav").exists():
                     uncut[find.recording].append(find.placement)
-            stations[recorder, condition] = Station(recorder, condition, ledger, gain_db, captures)
+            stations[recorder, condition] = Station(
+                recorder, condition, ledger, next(iter(gains_db.values())), captures
+            )
         for recording, placements in uncut.items():
             assert recording.alignment
             winners = recording.alignment.model_copy(update={"placements": placements})
             takes = [archive.takes[hearing.take] for hearing in winners.hearings]
-            jobs.append(CutJob(recording.path, winners, takes, gain_db, outs[recording]))
+            jobs.append(
+                CutJob(recording.path, winners, takes, gains_db[placements[0].clip_id], outs[recording])
+            )
         _prune(archive, recorder, {out for known in outs.values() for out in known.values()})
     workers.map(cut_recording, jobs, "Cutting")
     return stations
@@ -88,12 +92,25 @@ def _digital_stations(archive: Archive) -> Stations:
     }
 
 
-def _gain_db(archive: Archive, recorder: str, ledgers: dict[str, Ledger]) -> float:
-    """What restores the source level in the first condition heard, so that a quieter one stays quieter."""
-    hearing = next((ledger.hearing for ledger in ledgers.values() if ledger.hearing), None)
-    if hearing is None or archive.session.recorders[recorder].gain == "none":
-        return 0.0
-    return round(-hearing.level_db - archive.session.playback.gain_db, 2)
+def _gains_db(archive: Archive, recorder: str, ledgers: dict[str, Ledger]) -> dict[str, float]:
+    """For each clip, the gain that restores the source level in the first condition heard.
+
+    A quieter condition therefore stays quieter. A real recorder has one gain. A simulated one is set up anew
+    for each target's speech, and has a gain for each.
+    """
+    spec = archive.session.recorders[recorder]
+    levels_db: dict[object, float] = {}
+    for ledger in ledgers.values() if spec.gain == "auto" else ():
+        if ledger.hearing and not spec.simulate:
+            levels_db.setdefault(None, ledger.hearing.level_db)
+        for clip_id, find in ledger.ok.items() if spec.simulate else ():
+            assert find.recording.alignment
+            levels_db.setdefault(archive.speech[clip_id], find.recording.alignment.hearings[0].level_db)
+    played_db = archive.session.playback.gain_db
+    return {
+        clip_id: round(-levels_db.get(speech if spec.simulate else None, -played_db) - played_db, 2)
+        for clip_id, speech in archive.speech.items()
+    }
 
 
 def _prune(archive: Archive, recorder: str, current: set[Path]) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.io.storage import seed_of
 from harness.rig.simulated import SimulateSpec
@@ -10,6 +11,10 @@ from harness.rig.specs import NoiseSpec
 from harness.run.archive import Archive, clips_in
 from harness.run.ledger import read_ledger
 from harness.run.workers import Workers
+from harness.takes.markers import MARKER_S
+
+if TYPE_CHECKING:
+    from harness.rig.simulated.levels import Spectrum
 
 
 @dataclass(frozen=True)
@@ -20,15 +25,22 @@ class SimulateJob:
     out: Path
     level_db: float
     noise: NoiseSpec | None
-    speech: Path
-    """The take that sets the noise level, so that a retake of faint clips meets the same room."""
+    speech: "Spectrum"
+    restarts_s: list[float]
 
 
 def simulate_take(job: SimulateJob) -> None:
     from harness.rig.simulated import simulate
 
     simulate(
-        job.playback, job.spec, job.seed, job.out, level_db=job.level_db, noise=job.noise, speech=job.speech
+        job.playback,
+        job.spec,
+        job.seed,
+        job.out,
+        level_db=job.level_db,
+        noise=job.noise,
+        speech=job.speech,
+        restarts_s=job.restarts_s,
     )
 
 
@@ -48,7 +60,7 @@ def _next_jobs(archive: Archive, recorder: str, condition: str) -> list[Simulate
     session = archive.session
     tries: Counter[str] = Counter()
     unheard = []
-    for take in archive.takes_of(condition):
+    for take in archive.simulated_takes(condition):
         if archive.simulated_path(recorder, condition, take).exists():
             tries.update(clips_in(take))
         else:
@@ -63,7 +75,9 @@ def _next_jobs(archive: Archive, recorder: str, condition: str) -> list[Simulate
             archive.simulated_path(recorder, condition, take),
             session.conditions[condition].level_db,
             session.conditions[condition].noise,
-            archive.takes_of(condition)[0].playback,
+            speech.spectrum.amplified(take.gain_db),
+            [start_s + after_s for start_s in take.marker_starts_s for after_s in (0, MARKER_S)],
         )
         for take in archive.cover(condition, wanted, unheard, physical=False)
+        if (speech := archive.speech_of(condition, take))
     ]

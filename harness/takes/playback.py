@@ -36,6 +36,7 @@ GAP_S = 0.05  # after a clip and its tail
 MAX_JITTER_S = 0.03
 TRAILING_S = 0.5  # players drop the last fraction of a second
 MIN_MARKER_DB = -40.0  # before the gain: a take of silent clips must still be found
+MAX_MARKER_DB = -12.0  # after the gain: leaves room for the markers' crest factor
 PLAYLIST_COLUMNS = ("clip_id", "source", "start_s", "duration_s")
 
 
@@ -47,6 +48,8 @@ class Source:
     source: str
     duration_s: float
     load: Callable[[], Audio]
+    origin: str = ""
+    """Stands for the clip in the take's code, if the id is a hash that would change with rounding."""
 
 
 @dataclass(frozen=True)
@@ -97,22 +100,31 @@ def write_takes(
     gain_db: float,
     tail_s: float = 0.0,
     salt: str = "",
+    marker_db: float | None = None,
     max_duration_s: float = 600,
 ) -> list[Take]:
-    """Append takes that play `sources` in order. Each is whole or absent, and is never changed."""
+    """Add takes to `folder` that play `sources` in order. Each is written whole, and never changed.
+
+    `gain_db` applies to every clip, and `tail_s` is the pause kept after each for the room's decay.
+    `salt` goes into the takes' codes. `marker_db` is the markers' RMS level in the playback file, and by
+    default follows the level of `sources`.
+    """
     if sample_rate < MIN_SAMPLE_RATE:
         raise ValueError(f"a take needs a rate of at least {MIN_SAMPLE_RATE} Hz, not {sample_rate}")
     by_duration = _split([source.duration_s for source in sources], tail_s, max_duration_s)
-    alike = [take for take in load_takes(folder) if (take.condition, take.gain_db) == (condition, gain_db)]
+    if marker_db is None:
+        clips = (source.load().resampled(sample_rate).samples for source in sources)
+        marker_db = marker_level_db(clips, sample_rate) + gain_db
+    marker_db = min(marker_db, MAX_MARKER_DB)
     takes: list[Take] = []
     for number, part in enumerate(by_duration, start=max(_numbered(folder), default=0) + 1):
         playlist = sources[part]
-        clip_ids = [source.clip_id for source in playlist]
-        code = key_of(salt, number, condition, sample_rate, gain_db, tail_s, clip_ids)
+        origins = [source.origin or source.clip_id for source in playlist]
+        code = key_of(salt, number, condition, sample_rate, gain_db, tail_s, origins)
         partial, final = folder / f".{uuid.uuid4().hex[:12]}", folder / f"take-{number:03d}"
         partial.mkdir(parents=True)
         try:
-            _write_take(partial, playlist, code, condition, sample_rate, gain_db, tail_s, alike + takes)
+            _write_take(partial, playlist, code, condition, sample_rate, gain_db, tail_s, marker_db)
             partial.rename(final)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
@@ -138,7 +150,7 @@ def estimate_duration_s(
 def writing_wav(path: Path, sample_rate: int) -> Iterator[soundfile.SoundFile]:
     """A playback or a recording of one, written in parts. A full disk raises `OSError`."""
     try:
-        with soundfile.SoundFile(path, "w+", sample_rate, 1, "FLOAT") as file:
+        with soundfile.SoundFile(path, "w", sample_rate, 1, "FLOAT") as file:
             yield file
     except soundfile.LibsndfileError as error:
         raise OSError(errno.EIO, "Writing failed, perhaps on a full disk", str(path)) from error
@@ -202,45 +214,37 @@ def _write_take(
     sample_rate: int,
     gain_db: float,
     tail_s: float,
-    earlier: Sequence[Take],
+    marker_db: float,
 ) -> None:
     path = folder / "playback.wav"
     slots: list[Slot] = []
     marker_starts: list[int] = []
-    loudness = _Loudness(sample_rate)
     with writing_wav(path, sample_rate) as playback:
 
         def pause(seconds: float) -> None:
             playback.write(np.zeros(to_samples(seconds, sample_rate), np.float32))
 
-        def leave_room_for_marker(then_s: float) -> None:
+        def mark(then_s: float) -> None:
             pause(seed_of(code, len(marker_starts)) % 1000 / 1000 * MAX_JITTER_S)
+            samples = markers.marker(code, len(marker_starts), sample_rate) * to_gain(marker_db)
             marker_starts.append(playback.tell())
-            pause(markers.MARKER_S + then_s)
+            playback.write(
+                np.pad(samples, (0, to_samples(markers.MARKER_S + then_s, sample_rate) - len(samples)))
+            )
 
         for _ in range(LEAD_IN_MARKERS):
-            leave_room_for_marker(SPACING_S)
+            mark(SPACING_S)
         for source in sources:
-            leave_room_for_marker(GUARD_S)
+            mark(GUARD_S)
             audio = source.load()
             samples = _at_gain(audio.resampled(sample_rate).samples, gain_db, source)
             slots.append(Slot(source.clip_id, source.source, playback.tell() / sample_rate, audio.duration_s))
             playback.write(samples)
-            loudness.add(samples)
             pause(tail_s + GAP_S)
         for _ in range(CLOSING_MARKERS):
-            leave_room_for_marker(SPACING_S)
+            mark(SPACING_S)
         pause(TRAILING_S)
         duration_s = playback.tell() / sample_rate
-
-        # The markers' level follows from the clips', so they go in last and no take is held in memory.
-        # A retake keeps the level of the takes before it: under gain control, fainter markers would be
-        # turned up further, and pass for a microphone that was moved.
-        weighty = [take.marker_db for take in earlier if take.duration_s > duration_s / 2]
-        marker_db = weighty[0] if weighty else loudness.marker_db(gain_db)
-        for index, start in enumerate(marker_starts):
-            playback.seek(start)
-            playback.write(markers.marker(code, index, sample_rate) * to_gain(marker_db))
     with path.open("r+b") as file:
         os.fsync(file.fileno())
 
@@ -269,25 +273,17 @@ def _at_gain(samples: Samples, gain_db: float, source: Source) -> Samples:
     return samples * to_gain(gain_db)
 
 
-class _Loudness:
-    """Finds a marker level no louder than the speech, so that gain control does not duck the clips."""
+def marker_level_db(clips: Iterable[Samples], sample_rate: int) -> float:
+    """A marker level no louder than these clips, so that gain control does not turn the clips down.
 
-    MAX_DB = -12.0  # leaves room for the markers' crest factor
-
-    def __init__(self, sample_rate: int) -> None:
-        self.window = to_samples(markers.MARKER_S, sample_rate)
-        self.energy = 0.0
-        self.length = 0
-        self.loudest: list[float] = []
-
-    def add(self, samples: Samples) -> None:
-        starts = np.arange(0, len(samples), self.window)
-        energies = np.add.reduceat(np.square(samples), starts)
-        self.energy += float(energies.sum())
-        self.length += len(samples)
-        self.loudest.append(float(energies.max()) / min(self.window, len(samples)))
-
-    def marker_db(self, gain_db: float) -> float:
-        """The level of all clips together, or of a typical clip's loudest part if that is lower."""
-        power = min(self.energy / self.length, float(np.median(self.loudest)))
-        return min(max(to_db(math.sqrt(power)), MIN_MARKER_DB + gain_db), self.MAX_DB)
+    It is the level of all clips together, or that of a typical clip's loudest part if this is lower.
+    """
+    window = to_samples(markers.MARKER_S, sample_rate)
+    energy, length, loudest = 0.0, 0, []
+    for samples in clips:
+        energies = np.add.reduceat(np.square(samples), np.arange(0, len(samples), window))
+        energy += float(energies.sum())
+        length += len(samples)
+        loudest.append(float(energies.max()) / min(window, len(samples)))
+    power = min(energy / length, float(np.median(loudest))) if length else 0.0
+    return round(max(to_db(math.sqrt(power)), MIN_MARKER_DB), 1)

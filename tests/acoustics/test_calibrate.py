@@ -15,6 +15,7 @@ from harness.cli import main
 from harness.io.audio import Audio, read_wav, rms, to_db, write_wav
 from harness.plan import Memory, make_plan
 from harness.rig.simulated import SimulateSpec, simulate
+from harness.rig.simulated.levels import measure_spectrum
 from harness.takes import Source, write_takes
 from tests.rig.conftest import room  # noqa: F401
 
@@ -68,8 +69,17 @@ def test_a_twin_sounds_like_the_recorder_that_was_measured(calibrate, out, tmp_p
     original, twin = (plan.session.simulation(name, "default") for name in ("desk", "desk-twin"))
     assert twin.twin_of == "desk"
 
+    reference = (clip.load().resampled(16000).samples for clip in plan.targets[0].reference)
+    speech = measure_spectrum(reference, 16000).amplified(-12)
+
     def heard(spec, **changes):
-        simulate(take.playback, spec.with_profile().model_copy(update=changes), 1, tmp_path / "heard.wav")
+        simulate(
+            take.playback,
+            spec.with_profile().model_copy(update=changes),
+            1,
+            tmp_path / "heard.wav",
+            speech=speech,
+        )
         return read_wav(tmp_path / "heard.wav").samples[: 100 * 16000]
 
     sound, twins_sound = heard(original, snr_db=None), heard(twin, noise_floor_db={100: -200, 200: -200})

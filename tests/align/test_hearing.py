@@ -79,7 +79,7 @@ def test_noise_and_a_short_retake_are_no_change_of_setup(studio, take, air):
 
 def test_a_retake_of_a_faint_clip_is_no_change_of_setup_under_gain_control(studio, air, tmp_path):
     (take,) = studio.takes(12, tmp_path)
-    (retake,) = studio.takes([Audio(studio.babble(0).samples / 5, 16000)], tmp_path)
+    (retake,) = studio.takes([Audio(studio.babble(0).samples / 5, 16000)], tmp_path, marker_db=take.marker_db)
     both = [read_wav(played.playback).samples for played in (take, retake)]
     simulate(studio.save(np.concatenate(both)), SimulateSpec(**air, agc_db=18), 0, tmp_path / "heard.wav")
     assert setup_change(*align(tmp_path / "heard.wav", [take, retake]).hearings) is None

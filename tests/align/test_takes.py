@@ -75,7 +75,9 @@ def test_an_interrupted_take_is_absent(studio, tmp_path):
 
     sources = [*studio.sources(2), Source("last", "last.wav", 1.0, interrupt)]
     with pytest.raises(KeyboardInterrupt):
-        write_takes(tmp_path, sources, condition="default", sample_rate=16000, gain_db=-6, max_duration_s=7.5)
+        write_takes(
+            tmp_path, sources, condition="", sample_rate=16000, gain_db=-6, marker_db=-30, max_duration_s=7.5
+        )
     assert [path.name for path in tmp_path.iterdir()] == ["take-001"]
 
 

@@ -4,6 +4,7 @@ loudspeaker, room, microphone -> the recorder's clock -> noise -> gain, clipping
     -> noise suppression, gate, gain control -> dropouts -> codec
 """
 
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from harness.acoustics.stream import BLOCK, Blocks
 from harness.io.audio import to_db, to_gain, to_samples
 from harness.io.storage import replacing, seed_of
 from harness.rig.simulated import dynamics, transport
-from harness.rig.simulated.levels import measure_spectrum
+from harness.rig.simulated.levels import Spectrum, measure_spectrum
 from harness.rig.simulated.noise import noise_at, noise_floor, played_noise
 from harness.rig.simulated.spec import SimulateSpec
 from harness.rig.simulated.truth import Truth
@@ -46,7 +47,8 @@ def record(
     out: Path,
     level_db: float,
     noise: NoiseSpec | None,
-    take: Path,
+    spectrum: Spectrum | None,
+    restarts_s: Sequence[float],
 ) -> Truth:
     def rng(purpose: str) -> np.random.Generator:
         """A generator for each purpose, so that adding dropouts leaves the noise as it was."""
@@ -60,8 +62,7 @@ def record(
 
     # The noise and the recorder's thresholds are set for the speech as it would be at the room's own
     # distance and full level. Moving away or turning down leaves them where they are.
-    with reading_playback(take):
-        spectrum = measure_spectrum(_read(take), soundfile.info(take).samplerate)
+    spectrum = spectrum or measure_spectrum(_read(playback), source.samplerate)
     at_own_distance = air_response(spec.model_copy(update={"distance_m": None}), source.samplerate)
     speech = spectrum.active_rms(sample_rate / 2, at_own_distance) * to_gain((spec.gain_db or 0) - level_db)
 
@@ -82,7 +83,8 @@ def record(
         snr_db = to_db(spectrum.active_rms(sample_rate / 2, air)) - to_db(noise_rms)
     if spec.noise_floor_db:
         blocks = stream.mixed(blocks, noise_floor(spec.noise_floor_db, sample_rate, rng("floor")))
-    blocks = _processed(blocks, spec, sample_rate, speech)
+    restarts = [offset_s + at_s * true_rate / sample_rate for at_s in restarts_s]
+    blocks = _processed(blocks, spec, sample_rate, speech, restarts)
 
     drawn = transport.draw_faults(spec, source.duration, rng("faults"))
     faults = transport.place_faults(drawn, offset_s, source.duration, true_rate)
@@ -100,7 +102,9 @@ def _read(path: Path) -> Blocks:
     return soundfile.blocks(path, BLOCK, dtype="float32")
 
 
-def _processed(blocks: Blocks, spec: SimulateSpec, sample_rate: int, speech: float) -> Blocks:
+def _processed(
+    blocks: Blocks, spec: SimulateSpec, sample_rate: int, speech: float, restarts_s: Sequence[float]
+) -> Blocks:
     """The converter and the recorder's own processing, for speech whose usual RMS level is `speech`."""
     if spec.headroom_db is not None and speech:
         gain = to_gain(-spec.headroom_db) / speech
@@ -113,7 +117,7 @@ def _processed(blocks: Blocks, spec: SimulateSpec, sample_rate: int, speech: flo
     if spec.gate_db is not None:
         blocks = dynamics.gated(blocks, sample_rate, speech * to_gain(spec.gate_db))
     if spec.agc_db:
-        blocks = dynamics.gain_controlled(blocks, sample_rate, speech, spec.agc_db)
+        blocks = dynamics.gain_controlled(blocks, sample_rate, speech, spec.agc_db, restarts_s)
     return _clipped(blocks)
 
 

@@ -4,8 +4,8 @@ They are textbook designs with typical time constants, and model no particular p
 """
 
 import math
-from collections.abc import Callable
-from itertools import chain
+from collections.abc import Callable, Sequence
+from itertools import chain, count
 
 import numpy as np
 from scipy import fft
@@ -19,13 +19,22 @@ GATE_HOLD_S, GATE_RELEASE_S, GATE_DEPTH_DB = 0.05, 0.02, -60
 SUPPRESSOR_HOP_S, SUPPRESSOR_SMOOTHING_S, SUPPRESSOR_RISE_DB_PER_S = 0.016, 0.06, 10
 
 
-def gain_controlled(blocks: Blocks, sample_rate: int, target: float, range_db: float) -> Blocks:
-    """Steer the RMS level towards `target`: quickly down after a loud sound, slowly up in a pause."""
+def gain_controlled(
+    blocks: Blocks, sample_rate: int, target: float, range_db: float, restarts_s: Sequence[float] = ()
+) -> Blocks:
+    """Steer the RMS level towards `target`: quickly down after a loud sound, slowly up in a pause.
+
+    At each of `restarts_s` the gain returns to unity, so that a loud clip does not turn down the next one.
+    """
     attack, release = (1 - math.exp(-FRAME_S / time_s) for time_s in (AGC_ATTACK_S, AGC_RELEASE_S))
     most, envelope = to_gain(range_db), target
+    restarts = {to_samples(at_s, sample_rate) // to_samples(FRAME_S, sample_rate) for at_s in restarts_s}
+    frames = count()
 
     def gain(level: float) -> float:
         nonlocal envelope
+        if next(frames) in restarts:
+            envelope = target
         envelope += (attack if level > envelope else release) * (level - envelope)
         return most if envelope * most <= target else max(target / envelope, 1 / most)
 

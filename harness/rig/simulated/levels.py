@@ -4,7 +4,7 @@ Both are measured below 8 kHz, so the same `snr_db` is as hard at 48 kHz as at 1
 over the time that it is active, so the gaps between clips do not count.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from scipy import fft
 
 from harness.acoustics.response import Response
 from harness.acoustics.stream import Blocks, in_blocks_of
-from harness.io.audio import to_samples
+from harness.io.audio import to_gain, to_samples
 
 BAND_TOP_HZ = 8000
 FRAME_S = 0.032
@@ -31,6 +31,9 @@ class Spectrum:
         """The level over the whole signal, from above DC to `top_hz` or 8 kHz."""
         power = self.power * through.power_gains(self.frequencies_hz) if through else self.power
         return float(np.sqrt(power[self.frequencies_hz <= min(top_hz, BAND_TOP_HZ)].sum()))
+
+    def amplified(self, gain_db: float) -> "Spectrum":
+        return replace(self, power=self.power * to_gain(gain_db) ** 2)
 
     def active_rms(self, top_hz: float, through: Response) -> float:
         return self.rms(top_hz, through) / self.active_share**0.5

@@ -10,7 +10,7 @@ from harness.io.storage import file_digest, key_of
 from harness.io.yaml import ExistingPath
 from harness.rig.simulated.truth import Fault, FaultKind
 
-SOUND = 1
+SOUND = 2
 """Raised whenever the same settings come to sound different, so that old recordings are not reused."""
 PROFILES = ("loudspeaker", "room", "microphone", "profile")
 COLOURS = ("white", "pink")
