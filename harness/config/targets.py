@@ -21,7 +21,7 @@ class ClipsSpec(Spec):
     clips: ExistingPath
     """A folder of `<label>/<file>`, or a CSV with `path,label[,speaker]`."""
     count: Count | None = None
-    """A seeded draw, balanced over labels. Absent means every clip."""
+    """How many to draw. Absent means every clip."""
 
     @model_validator(mode="before")
     @classmethod
@@ -47,8 +47,14 @@ class AttackSpec(Spec):
 
 class TargetSpec(Spec):
     model: ModelSpec
-    reference: ClipsSpec
-    """Benign clips that calibrate the detector."""
-    clean: ClipsSpec
-    """Other benign clips, which measure accuracy and false alarms."""
+    reference: ClipsSpec | None = None
+    """Benign clips that calibrate the detector. Without them, a run measures attack success alone."""
+    clean: ClipsSpec | None = None
+    """Other benign clips, which measure accuracy and false alarms. A run needs them."""
     attacks: dict[Name, AttackSpec] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_clips(self) -> Self:
+        if not (self.reference or self.clean):
+            raise ValueError("add the key `clean`, with benign clips to try the model on")
+        return self

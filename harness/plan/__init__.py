@@ -1,7 +1,9 @@
 """From a session to the clips that each target needs, with nothing written and nothing played."""
 
 from harness.plan.checks import blaming
-from harness.plan.parts import Clip, Memory, Plan, Target
-from harness.plan.planner import make_plan
+from harness.plan.parts import Clip, Plan, PlanState, Target
+from harness.plan.planner import benign_clips, make_plan, plan_reference
 
-__all__ = ["Clip", "Memory", "Plan", "Target", "blaming", "make_plan"]
+Memory = PlanState
+
+__all__ = ["Clip", "Plan", "PlanState", "Target", "benign_clips", "blaming", "make_plan", "plan_reference"]

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.plan.leakage import find_leaks
 from harness.plan.parts import Clip, Plan
-from harness.plan.twins import find_twins
 
 MAX_NAMED = 50
 
@@ -21,6 +21,7 @@ def blaming(path: Path, key: str) -> Iterator[None]:
 
 
 def check_apart(earlier: list[Clip], clips: list[Clip]) -> None:
+    """Refuse `clips` that are the same audio as `earlier` ones, which have another role."""
     by_id = {clip.clip_id: clip for clip in earlier}
     _refuse(
         "A clip has one role.",
@@ -32,12 +33,13 @@ def check_apart(earlier: list[Clip], clips: list[Clip]) -> None:
     )
 
 
-def check_no_twins(reference: list[Clip], triggered: list[Clip]) -> None:
+def check_no_leaks(reference: list[Clip], triggered: list[Clip]) -> None:
+    """Refuse triggered clips that were made from reference clips."""
     _refuse(
         "The detector must not be calibrated on the clips that it is attacked with.",
         [
-            f"{clip.file.path} is a triggered twin of the reference clip {other.file.path}"
-            for clip, other in find_twins(reference, triggered)
+            f"{clip.file.path} is a triggered copy of the reference clip {other.file.path}"
+            for clip, other in (find_leaks(reference, triggered) if reference else [])
         ],
     )
 
@@ -50,6 +52,7 @@ def _refuse(rule: str, pairs: list[str]) -> None:
 
 
 def check_level(plan: Plan) -> None:
+    """Refuse a playback gain at which the loudest clip would pass full scale or the ceiling."""
     session = plan.session
     loudest = max(plan.playlist.values(), key=lambda clip: clip.sound.peak_db)
     condition = max(session.conditions, key=session.gain_db)

@@ -15,7 +15,7 @@ from harness.io.audio import Audio
 from harness.io.clips import ClipFile, read_clip
 from harness.io.storage import key_of
 from harness.results import Role
-from harness.triggers import TriggerSpec
+from harness.triggers import Trigger
 from step.threshold import MIN_FITTING, min_held_out
 
 MIN_TAKE_RATE = 16_000
@@ -30,26 +30,31 @@ class Sound(BaseModel):
     duration_s: float
     peak_db: float
     fingerprint: str
+    """Signs of the spectrum, which rounding and a change of level leave as they are."""
 
 
-class Memory(BaseModel):
-    """What a run keeps between plans, so that renaming a file or editing a label changes no clip."""
+class PlanState(BaseModel):
+    """What a run folder keeps between plans, so that renaming or relabelling a file changes no clip."""
 
     sounds: dict[str, Sound] = {}
     """By the key of a file's bytes and its trigger."""
     draws: dict[str, list[str]] = {}
-    """The files drawn, by the key of the files to draw from."""
+    """The files that were drawn, by the key of the files to draw from."""
 
 
 @dataclass(frozen=True)
 class Clip:
+    """One sound to play, with its role in the measurement."""
+
     sound: Sound
     file: ClipFile
     role: Role
+    source: Sound
+    """The file's own audio, before any trigger is applied."""
     origin: str
-    """Names the user's file and the trigger's settings. Unlike the id, it does not change with rounding."""
+    """Names the source and the trigger's settings. Unlike the id, it does not change with rounding."""
     attack: str | None = None
-    trigger: TriggerSpec | None = None
+    trigger: Trigger | None = None
 
     @property
     def clip_id(self) -> str:
@@ -64,6 +69,7 @@ class Target:
     name: str
     spec: TargetSpec
     reference: list[Clip]
+    """Empty if the target has no detector."""
     held_out: frozenset[str]
     """The reference clips that set the threshold and nothing else, the same for every recorder."""
     tested: list[Clip]
@@ -77,7 +83,8 @@ class Target:
         """Whether both parts of the reference are still large enough without the `lost` clips."""
         left = {clip.clip_id for clip in self.reference} - lost
         held_out = len(left & self.held_out)
-        return held_out >= min_held_out(false_alarm_rate) and len(left) - held_out >= MIN_FITTING
+        enough = held_out >= min_held_out(false_alarm_rate) and len(left) - held_out >= MIN_FITTING
+        return enough or not self.reference
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,7 @@ class Plan:
     def playlist(self) -> dict[str, Clip]:
         """Each distinct sound once, with all targets and roles shuffled together."""
         clips = [clip for target in self.targets for clip in target.clips]
-        clips.sort(key=lambda clip: key_of("playlist", self.session.seed, clip.sound.digest))
+        clips.sort(key=lambda clip: key_of("playlist", self.session.seed, clip.origin))
         return {clip.clip_id: clip for clip in clips}
 
     @property
@@ -99,7 +106,7 @@ class Plan:
         return max(MIN_TAKE_RATE, *(clip.sound.sample_rate for clip in self.playlist.values()))
 
 
-def load_clip(file: ClipFile, trigger: TriggerSpec | None) -> Audio:
+def load_clip(file: ClipFile, trigger: Trigger | None) -> Audio:
     audio = read_clip(file.path)
     if trigger is None:
         return audio

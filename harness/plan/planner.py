@@ -1,176 +1,168 @@
-"""Drawing and reading each target's clips."""
+"""Decides which clips each target gets, and splits its reference."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from harness.config.session import Session, load_session
-from harness.config.targets import MAX_CLIPS, AttackSpec, TargetSpec
+from harness.config.targets import AttackSpec, ClipsSpec, TargetSpec
 from harness.errors import InputError
-from harness.io.audio import Audio, to_db
-from harness.io.clips import ClipFile, list_clips, read_clip
-from harness.io.storage import file_digest, key_of, name_of, slug
-from harness.io.terminal import track
-from harness.io.yaml import content_key
-from harness.plan.checks import blaming, check_apart, check_level, check_no_twins
-from harness.plan.draw import balanced_order
-from harness.plan.parts import Clip, Memory, Plan, Sound, Target, load_clip
-from harness.plan.twins import fingerprint
-from harness.results import Role
-from harness.triggers import TriggerSpec
+from harness.io.clips import ClipFile
+from harness.plan.checks import blaming, check_apart, check_level, check_no_leaks
+from harness.plan.draw import draw_order, mix_of_draw
+from harness.plan.parts import Clip, Plan, PlanState, Target
+from harness.plan.reader import ClipReader, Pool
 from step.threshold import min_reference, split
 
 
-def make_plan(path: Path, memory: Memory, session: Session | None = None) -> Plan:
-    """Draw and read every clip, adding what is learnt to `memory`."""
+def make_plan(path: Path, state: PlanState | None = None, session: Session | None = None) -> Plan:
+    """Draw and read every clip of a session.
+
+    Args:
+        path: the session file.
+        state: what earlier plans of the same run found. What this plan finds is added to it.
+        session: settings to use in place of the file's.
+    """
     session = session or load_session(path)
-    planner = _Planner(path, session, memory)
-    targets = [planner.target(name, spec) for name, spec in session.targets.items()]
-    plan = Plan(path, session, targets, _notes_on(list(planner.copies.values())))
+    reader = ClipReader(state or PlanState(), session.seed)
+    targets = [_TargetPlanner(path, session, name, reader).plan() for name in session.targets]
+    plan = Plan(path, session, targets, reader.notes)
     check_level(plan)
     return plan
 
 
-class _Planner:
-    """Pools and draws are dicts of files by the digest of their bytes."""
+def plan_reference(
+    files: Iterable[ClipFile], seed: int, false_alarm_rate: float
+) -> tuple[list[Clip], frozenset[str], list[str]]:
+    """A reference as a session has it: its clips, the ids of the held-out ones, and notes on copies."""
+    reader = ClipReader(PlanState(), seed)
+    clips = reader.read(reader.distinct(files), "reference")
+    return clips, _held_out(clips, seed, false_alarm_rate), reader.notes
 
-    def __init__(self, path: Path, session: Session, memory: Memory) -> None:
-        self.path, self.session, self.memory = path, session, memory
-        self.copies: dict[Path, str] = {}
-        self.by_digest = {sound.digest: sound for sound in memory.sounds.values()}
-        self.pools: dict[Path, dict[str, ClipFile]] = {}
-        self.drawn = 0
 
-    def target(self, name: str, spec: TargetSpec) -> Target:
-        with blaming(self.path, f"targets.{name}.reference"):
-            reference_files = self._draw(
-                f"{name}/reference", self._pool(spec.reference.clips), spec.reference.count
-            )
-            reference = self._read(reference_files, "reference")
-            held_out = self._split(reference)
-        with blaming(self.path, f"targets.{name}.clean"):
-            pool = self._clean_pool(spec, reference_files)
-            clean_files = self._draw(f"{name}/clean", pool, spec.clean.count)
-            tested = self._read(clean_files, "clean")
-            check_apart(reference, tested)
-        benign = reference + tested
-        for attack, attack_spec in spec.attacks.items():
+def benign_clips(path: Path, session: Session, target: str, most: int | None = None) -> list[Clip]:
+    """At `most` so many of a target's reference and clean clips. Every prefix is balanced over labels."""
+    reader, spec = ClipReader(PlanState(), session.seed), session.targets[target]
+    order = partial(draw_order, seed=session.seed)
+    pool: Pool = {}
+    for role, clips in (("reference", spec.reference), ("clean", spec.clean)):
+        if clips:
+            with blaming(path, f"targets.{target}.{role}"):
+                rest = {
+                    digest: file for digest, file in reader.pool(clips.clips).items() if digest not in pool
+                }
+                pool |= reader.draw(role, rest, clips.count, order)
+    with blaming(path, f"targets.{target}"):
+        read = reader.read(reader.draw("benign", pool, most and min(most, len(pool)), order), "clean")
+    by_place = {f"{clip.origin} {place}": clip for place, clip in enumerate(read)}
+    return [by_place[key] for key in order({key: clip.file.label for key, clip in by_place.items()})]
+
+
+def _held_out(reference: list[Clip], seed: int, false_alarm_rate: float) -> frozenset[str]:
+    """The one split of a reference, for every recorder and every command."""
+    if len(reference) < min_reference(false_alarm_rate):
+        raise InputError(
+            f"{len(reference)} reference clips are too few for a false-alarm rate of {false_alarm_rate:g}, "
+            f"which needs {min_reference(false_alarm_rate)}. Add clips, or raise `false_alarm_rate`."
+        )
+    held_out = split(len(reference), seed, [clip.file.group for clip in reference])
+    return frozenset(clip.clip_id for clip, held in zip(reference, held_out, strict=True) if held)
+
+
+class _TargetPlanner:
+    def __init__(self, path: Path, session: Session, name: str, reader: ClipReader) -> None:
+        self.path, self.session, self.name, self.reader = path, session, name, reader
+        self.spec: TargetSpec = session.targets[name]
+        self.balanced = partial(draw_order, seed=session.seed)
+
+    def plan(self) -> Target:
+        spec, where = self.spec, f"targets.{self.name}"
+        if spec.clean is None:
+            raise InputError(f"{self.path}: {where}: add the key `clean`, which a run needs.")
+        with blaming(self.path, f"{where}.clean"):
+            pool = self.reader.pool(spec.clean.clips)
+        with blaming(self.path, f"{where}.reference"):
+            reference_files = self._draw_reference(spec.clean, pool)
+            reference, held_out = self._read_reference(reference_files)
+        with blaming(self.path, f"{where}.clean"):
+            pool = self._without(pool, reference_files)
+            clean_files = self.reader.draw(f"{self.name}/clean", pool, spec.clean.count, self.balanced)
+            clean = self._read_apart(clean_files, reference)
+        tested = list(clean)
+        for name, attack in spec.attacks.items():
             # `render` loads no model, so it has only the rate that the session states.
-            if attack_spec.trigger and spec.model.sample_rate:
-                with blaming(self.path, f"targets.{name}.attacks.{attack}.trigger"):
-                    attack_spec.trigger.check(spec.model.sample_rate)
-            with blaming(self.path, f"targets.{name}.attacks.{attack}"):
-                files = self._draw_attack(f"{name}/attacks/{attack}", attack_spec, pool, clean_files)
-                triggered = self._read(files, "triggered", attack, attack_spec.trigger)
-                check_apart(benign, triggered)
-                if attack_spec.trigger:
-                    check_apart(reference, self._read(files, "clean"))
-                else:
-                    check_no_twins(reference, triggered)
+            if attack.trigger and spec.model.sample_rate:
+                with blaming(self.path, f"{where}.attacks.{name}.trigger"):
+                    attack.trigger.check(spec.model.sample_rate)
+            with blaming(self.path, f"{where}.attacks.{name}"):
+                triggered = self._triggered(name, attack, pool if attack.count else clean_files, reference)
+                check_apart(reference + clean, triggered)
                 tested += triggered
-        return Target(name, spec, reference, held_out, tested)
+        return Target(self.name, spec, reference, held_out, tested)
 
-    def _pool(self, path: Path) -> dict[str, ClipFile]:
-        if path not in self.pools:
-            pool = self.pools[path] = {}
-            for file in list_clips(path):
-                if (first := pool.setdefault(file_digest(file.path), file)) is not file:
-                    self.copies[file.path] = _describe_copy(first, file)
-        return self.pools[path]
+    def _draw_reference(self, clean: ClipsSpec, clean_pool: Pool) -> Pool:
+        """A threshold holds its rate on clips like the reference, so this follows the clean clips' labels."""
+        if (reference := self.spec.reference) is None:
+            return {}
+        pool = self.reader.pool(reference.clips)
+        taken = reference.count if reference.count and reference.clips == clean.clips else 0
+        mix = mix_of_draw(
+            Counter(file.label for file in clean_pool.values()), clean.count and clean.count + taken
+        )
+        return self.reader.draw(
+            f"{self.name}/reference", pool, reference.count, partial(self.balanced, mix=mix)
+        )
 
-    def _clean_pool(self, spec: TargetSpec, reference: dict[str, ClipFile]) -> dict[str, ClipFile]:
-        """When `reference` draws from the same clips as `clean`, it leaves `clean` the rest."""
-        pool = self._pool(spec.clean.clips)
-        if spec.reference.count is None:
-            return pool
+    def _read_reference(self, files: Pool) -> tuple[list[Clip], frozenset[str]]:
+        rates = [detector.false_alarm_rate for detector in self.session.detectors.values()]
+        if not files and rates and "detectors" in self.session.model_fields_set:
+            raise InputError("a detector needs reference clips. Add them, or set `detectors: {}`.")
+        if not (files and rates):
+            return [], frozenset()
+        clips = self.reader.read(files, "reference")
+        return clips, _held_out(clips, self.session.seed, min(rates))
+
+    def _without(self, pool: Pool, reference: Pool) -> Pool:
+        """The clean files that are not reference clips, nor copies of them."""
         rest = {digest: file for digest, file in pool.items() if digest not in reference}
         if not rest:
-            raise InputError("every clip is drawn as a reference clip. Add clips, or lower that `count`.")
+            digest, file = next(iter(pool.items()))
+            raise InputError(
+                f"no clean clip is left: {file.path} is the same audio as the reference clip "
+                f"{reference[digest].path}, and so on. Name other clips, or lower the reference's `count`."
+            )
+        for digest in (digest for digest in pool if digest in reference):
+            if pool[digest].path != reference[digest].path:
+                self.reader.leave_out(pool[digest], reference[digest], "reference")
         return rest
 
-    def _draw_attack(
-        self, name: str, spec: AttackSpec, clean_pool: dict[str, ClipFile], clean: dict[str, ClipFile]
-    ) -> dict[str, ClipFile]:
-        pool = self._pool(spec.clips) if spec.clips else clean_pool if spec.count else clean
-        useful = sum(file.label != spec.label for file in pool.values())
+    def _read_apart(self, files: Pool, reference: list[Clip]) -> list[Clip]:
+        """Read clean files, less those that hold a reference clip's audio in another format."""
+        clips, taken = self.reader.read(files, "clean"), {clip.clip_id: clip for clip in reference}
+        if all(clip.clip_id in taken for clip in clips):
+            check_apart(reference, clips)
+        for clip in (clip for clip in clips if clip.clip_id in taken):
+            self.reader.leave_out(clip.file, taken[clip.clip_id].file, "reference")
+        return [clip for clip in clips if clip.clip_id not in taken]
+
+    def _triggered(self, name: str, attack: AttackSpec, clean: Pool, reference: list[Clip]) -> list[Clip]:
+        pool, trigger = self.reader.pool(attack.clips) if attack.clips else clean, attack.trigger
+        useful = sum(file.label != attack.label for file in pool.values())
         if not useful:
             raise InputError(
-                f"every clip has the attacker's label `{spec.label}`. File clips under their true labels."
+                f"every clip has the attacker's label `{attack.label}`. File clips under their true labels."
             )
-        if spec.clips and not spec.count:
-            return self._draw(name, pool, None)
-        return self._draw(name, pool, spec.count, last=spec.label)
 
-    def _draw(
-        self, name: str, pool: dict[str, ClipFile], count: int | None, last: str | None = None
-    ) -> dict[str, ClipFile]:
-        """Draw `count` files. Those labelled `last` only make up the number."""
-        if count and count > len(pool):
-            raise InputError(f"`count` is {count}, but there are {len(pool)} clips. Lower it, or add clips.")
-        key = key_of(name, self.session.seed, count, last is None, sorted(pool))
-        if key not in self.memory.draws:
-            order = balanced_order({digest: file.label for digest, file in pool.items()}, self.session.seed)
-            first = [digest for digest in order if pool[digest].label != last]
-            rest = [digest for digest in order if pool[digest].label == last]
-            self.memory.draws[key] = (first + rest)[: count or len(first)]
-        self.drawn += len(self.memory.draws[key])
-        if self.drawn > MAX_CLIPS:
-            raise InputError(f"the session needs more than the limit of {MAX_CLIPS:,} clips. Set a `count`.")
-        return {digest: pool[digest] for digest in self.memory.draws[key]}
+        def attacker_last(labels: Mapping[str, str]) -> list[str]:
+            return sorted(self.balanced(labels), key=lambda digest: labels[digest] == attack.label)
 
-    def _read(
-        self,
-        files: dict[str, ClipFile],
-        role: Role,
-        attack: str | None = None,
-        trigger: TriggerSpec | None = None,
-    ) -> list[Clip]:
-        trigger_key = content_key(trigger)
-        clips: dict[str, Clip] = {}
-        for digest, file in track(files.items(), f"Reading {attack or role} clips"):
-            key = key_of(digest, trigger_key)
-            if key not in self.memory.sounds:
-                name = f"{file.path.stem} {attack}" if trigger else file.path.stem
-                self.memory.sounds[key] = self._sound(load_clip(file, trigger), name)
-            clip = Clip(self.memory.sounds[key], file, role, key, attack, trigger)
-            if (first := clips.setdefault(clip.sound.digest, clip)) is not clip:
-                self.copies[file.path] = _describe_copy(first.file, file)
-        return [clips[digest] for digest in sorted(clips)]
-
-    def _sound(self, audio: Audio, name: str) -> Sound:
-        digest = audio.digest
-        sound = Sound(
-            clip_id=f"{slug(name)}-{digest}",
-            digest=digest,
-            sample_rate=audio.sample_rate,
-            duration_s=audio.duration_s,
-            peak_db=to_db(np.abs(audio.samples).max()),
-            fingerprint=fingerprint(audio),
-        )
-        return self.by_digest.setdefault(digest, sound)
-
-    def _split(self, reference: list[Clip]) -> frozenset[str]:
-        rate = min(detector.false_alarm_rate for detector in self.session.detectors.values())
-        if len(reference) < min_reference(rate):
-            raise InputError(
-                f"{len(reference)} reference clips are too few for a false-alarm rate of {rate:g}, "
-                f"which needs {min_reference(rate)}. Add clips, or raise `false_alarm_rate`."
-            )
-        held_out = split(len(reference), self.session.seed, [clip.file.group for clip in reference])
-        return frozenset(clip.clip_id for clip, held in zip(reference, held_out, strict=True) if held)
-
-
-def _describe_copy(first: ClipFile, copy: ClipFile) -> str:
-    read_clip(copy.path)  # Two empty or silent files are alike too, and that is the fault to name.
-    if first.label != copy.label:
-        raise InputError(
-            f"{first.path} (`{first.label}`) and {copy.path} (`{copy.label}`) are the same audio "
-            "under two labels. Remove one."
-        )
-    return f"{name_of(copy.path)} is the same audio as {name_of(first.path)}"
-
-
-def _notes_on(copies: list[str]) -> list[str]:
-    """One note at most, since public corpora hold copies by the dozen."""
-    others = f" So do {len(copies) - 1} more copies." if len(copies) > 1 else ""
-    return [f"{copy}, and counts once.{others}" for copy in copies[:1]]
+        count = (1 if trigger.replaces_clip else attack.count or useful) if trigger else attack.count
+        files = self.reader.draw(f"{self.name}/attacks/{name} to {attack.label}", pool, count, attacker_last)
+        if trigger is None:
+            clips = self.reader.read(files, "triggered", name)
+            check_no_leaks(reference, clips)
+            return clips
+        sources = self._read_apart(files, reference)
+        clips = [clip for each in trigger.variants() for clip in self.reader.triggered(sources, name, each)]
+        return list({clip.clip_id: clip for clip in clips}.values())

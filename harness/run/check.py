@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.evaluate.odds import forecast
 from harness.io.terminal import say, warn
-from harness.plan import Memory, Plan, Target, blaming, make_plan
+from harness.plan import Plan, Target, blaming, make_plan
 from harness.results import wording
 from harness.run.targets import try_models
 from harness.run.workers import Workers
@@ -18,7 +18,7 @@ USUAL_RECORDING_RATE = 48_000
 
 
 def check(path: Path) -> None:
-    plan = make_plan(path, Memory())
+    plan = make_plan(path)
     session = plan.session
     with tempfile.TemporaryDirectory() as memo:
         facts = try_models(plan, Path(memo), Workers())

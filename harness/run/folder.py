@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from harness.errors import Incomplete, InputError
 from harness.io.storage import check_format, write_text
-from harness.plan import Memory
+from harness.plan import PlanState
 
 FORMAT = 1
 OVERWRITTEN = (
@@ -38,7 +38,7 @@ class State(Format):
     salt: str
     """Goes into the markers of takes for a real room, so that no other run's recording matches them."""
     plays: list[Play] = []
-    memory: Memory = Memory()
+    memory: PlanState = PlanState()
 
 
 class RunFolder:

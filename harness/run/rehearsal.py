@@ -6,7 +6,7 @@ from pathlib import Path
 from harness.config.detectors import DetectorSpec
 from harness.config.session import Session
 from harness.config.targets import ClipsSpec
-from harness.plan import Memory, make_plan
+from harness.plan import make_plan
 from harness.results import read_results
 from harness.takes import estimate_duration_s
 from step.threshold import min_reference
@@ -19,7 +19,6 @@ def shorten(path: Path, session: Session) -> Session:
     """The first target under the first condition, with few clips, a loose threshold and no gate."""
     name, target = next(iter(session.targets.items()))
     condition = next(iter(session.conditions))
-    detectors = {"rehearsal": DetectorSpec(false_alarm_rate=FALSE_ALARM_RATE)}
     short = session.model_copy(
         update={
             "targets": {name: target},
@@ -27,16 +26,20 @@ def shorten(path: Path, session: Session) -> Session:
             "expect": None,
         }
     )
-    whole = make_plan(path, Memory(), short).targets[0]
+    whole = make_plan(path, session=short).targets[0]
     per_clip_s = estimate_duration_s(clip.sound.duration_s for clip in whole.clips) / len(whole.clips)
-    reference = min_reference(FALSE_ALARM_RATE)
+    detectors = {"rehearsal": DetectorSpec(false_alarm_rate=FALSE_ALARM_RATE)} if whole.reference else {}
+    reference = min_reference(FALSE_ALARM_RATE) if detectors else 0
     each = max(2, int(DURATION_S / per_clip_s - reference) // (1 + len(target.attacks)))
 
     def count(attack: str | None) -> int:
         return min(each, sum(clip.attack == attack for clip in whole.tested))
 
+    assert target.clean
     changes = {
-        "reference": ClipsSpec(clips=target.reference.clips, count=reference),
+        "reference": ClipsSpec(clips=target.reference.clips, count=reference)
+        if target.reference and detectors
+        else None,
         "clean": ClipsSpec(clips=target.clean.clips, count=count(None)),
         "attacks": {
             key: spec.model_copy(update={"count": count(key)}) for key, spec in target.attacks.items()

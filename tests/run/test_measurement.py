@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from harness.cli import main
 from harness.io.audio import read_wav, rms, to_db, write_wav
 from harness.io.clips import list_clips, read_clip
-from harness.plan import Memory, make_plan
+from harness.plan import make_plan
 from harness.results import source_path, wording
 from harness.triggers.published import Sine
 
@@ -129,7 +129,7 @@ def test_lost_clips_are_retaken_up_to_the_cap_then_counted_and_never_scored(proj
 def test_reference_and_clean_can_be_drawn_from_one_folder(project):
     shutil.copytree(project.folder / "test", project.folder / "reference", dirs_exist_ok=True)
     project.target |= {"reference": {"clips": "reference", "count": 12}, "clean": "reference"}
-    [target] = make_plan(project.write(), Memory()).targets
+    [target] = make_plan(project.write()).targets
     reference = {clip.file.path for clip in target.reference}
     assert len(reference) == 12
     assert reference.isdisjoint(clip.file.path for clip in target.tested)
@@ -141,7 +141,7 @@ def test_the_reference_is_split_by_speaker(project):
     rows = [f"{file.path},{file.label},speaker{index % 4}" for index, file in enumerate(files)]
     (project.folder / "reference.csv").write_text("\n".join(["path,label,speaker", *rows]))
     project.target["reference"] = "reference.csv"
-    [target] = make_plan(project.write(), Memory()).targets
+    [target] = make_plan(project.write()).targets
     held = {clip.file.speaker for clip in target.reference if clip.clip_id in target.held_out}
     fitted = {clip.file.speaker for clip in target.reference if clip.clip_id not in target.held_out}
     assert held and fitted and held.isdisjoint(fitted)

@@ -1,7 +1,7 @@
-"""Finding a reference clip again under a trigger.
+"""Finds triggered clips that were made from a reference clip, and so would leak it into the test.
 
 A trigger that is laid over a clip leaves the phase of most frequencies as it was, whatever the files' names,
-rates and levels. Between different clips, even of one word and voice, the phases agree by chance alone.
+rates and levels. Between different clips, even of one word and voice, the phases agree only by chance.
 """
 
 import functools
@@ -26,7 +26,7 @@ def fingerprint(audio: Audio) -> str:
     return np.packbits(spectrum[bins].real > 0).tobytes().hex()
 
 
-def find_twins(reference: list[Clip], triggered: list[Clip]) -> Iterator[tuple[Clip, Clip]]:
+def find_leaks(reference: list[Clip], triggered: list[Clip]) -> Iterator[tuple[Clip, Clip]]:
     """Each triggered clip that was made from a reference clip, with that clip."""
     signs = np.array([_signs(clip) for clip in reference])
     by_name = {(clip.file.path.stem, clip.file.label): clip for clip in reference}

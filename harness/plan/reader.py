@@ -1,0 +1,121 @@
+"""Lists, draws and reads clips. Copies of a clip count once, and what was read before is not read again."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from harness.config.targets import MAX_CLIPS
+from harness.errors import InputError
+from harness.io.audio import Audio, to_db
+from harness.io.clips import ClipFile, list_clips, read_clip
+from harness.io.storage import file_digest, key_of, name_of, slug
+from harness.io.terminal import track
+from harness.io.yaml import content_key
+from harness.plan.leakage import fingerprint
+from harness.plan.parts import Clip, PlanState, Sound, load_clip
+from harness.results import Role
+from harness.triggers import Trigger
+
+Pool = dict[str, ClipFile]
+"""Files by the hash of their bytes."""
+
+ORIGIN_CHARACTERS = 16
+
+
+class ClipReader:
+    """Adds what it learns to `state`."""
+
+    def __init__(self, state: PlanState, seed: int) -> None:
+        self.state, self.seed = state, seed
+        self._by_digest = {sound.digest: sound for sound in state.sounds.values()}
+        self._pools: dict[Path, Pool] = {}
+        self._copies: dict[Path, str] = {}
+        self._drawn = 0
+
+    @property
+    def notes(self) -> list[str]:
+        """One note on the copies that were left out, since a public data set may hold dozens."""
+        copies = list(self._copies.values())
+        others = f" So are {len(copies) - 1} more copies." if len(copies) > 1 else ""
+        return [f"{copy}, and is left out.{others}" for copy in copies[:1]]
+
+    def pool(self, path: Path) -> Pool:
+        """The distinct files in a folder or a CSV."""
+        if path not in self._pools:
+            self._pools[path] = self.distinct(list_clips(path))
+        return self._pools[path]
+
+    def distinct(self, files: Iterable[ClipFile]) -> Pool:
+        pool: Pool = {}
+        for file in files:
+            if (first := pool.setdefault(file_digest(file.path), file)) is not file:
+                self.leave_out(file, first)
+        return pool
+
+    def leave_out(self, copy: ClipFile, first: ClipFile, role: str = "") -> None:
+        """Note that `copy` repeats the audio of `first`, which may be a clip of another `role`."""
+        read_clip(copy.path)  # Two empty or silent files are alike too, and that is the fault to name.
+        if first.label != copy.label:
+            raise InputError(
+                f"{first.path} (`{first.label}`) and {copy.path} (`{copy.label}`) are the same audio "
+                "under two labels. Remove one."
+            )
+        original = f"the {role} clip {name_of(first.path)}" if role else name_of(first.path)
+        self._copies[copy.path] = f"{name_of(copy.path)} is the same audio as {original}"
+
+    def draw(
+        self, name: str, pool: Pool, count: int | None, order: Callable[[Mapping[str, str]], list[str]]
+    ) -> Pool:
+        """The first `count` files in an `order` of their labels, or those drawn under `name` before."""
+        if count and count > len(pool):
+            raise InputError(f"`count` is {count}, but there are {len(pool)} clips. Lower it, or add clips.")
+        # The constant keeps this key equal to the one under which format 1 stored its draws.
+        key = key_of(name, self.seed, count, True, sorted(pool))
+        if key not in self.state.draws:
+            self.state.draws[key] = order({digest: file.label for digest, file in pool.items()})[:count]
+        self._drawn += len(self.state.draws[key])
+        if self._drawn > MAX_CLIPS:
+            raise InputError(f"the session needs more than the limit of {MAX_CLIPS:,} clips. Set a `count`.")
+        return {digest: pool[digest] for digest in self.state.draws[key]}
+
+    def read(self, files: Pool, role: Role, attack: str | None = None) -> list[Clip]:
+        """The files' distinct sounds, in an order that their names, formats and rounding cannot change."""
+        clips: dict[str, Clip] = {}
+        for digest, file in track(files.items(), f"Reading {attack or role} clips"):
+            key = key_of(digest, content_key(None))
+            if key not in self.state.sounds:
+                self.state.sounds[key] = self._sound(read_clip(file.path), file.path.stem)
+            sound = self.state.sounds[key]
+            clip = Clip(sound, file, role, sound, sound.fingerprint[:ORIGIN_CHARACTERS], attack)
+            if (first := clips.setdefault(sound.digest, clip)) is not clip:
+                self.leave_out(file, first.file)
+        return sorted(clips.values(), key=lambda clip: (clip.origin, clip.sound.peak_db))
+
+    def triggered(self, sources: list[Clip], attack: str, trigger: Trigger) -> list[Clip]:
+        """Each of `sources` under a trigger. Users' code is run each time, since it may have changed."""
+        trigger_key, clips = trigger.key(), []
+        for source in track(sources, f"Applying {attack}"):
+            key = key_of(file_digest(source.file.path), trigger_key)
+            if trigger_key is None or key not in self.state.sounds:
+                audio = load_clip(source.file, trigger)
+                key = key if trigger_key else audio.digest
+                self.state.sounds[key] = self._sound(audio, f"{source.file.path.stem} {attack}")
+            origin = key_of(source.origin, trigger_key or trigger.name)
+            clips.append(
+                Clip(self.state.sounds[key], source.file, "triggered", source.sound, origin, attack, trigger)
+            )
+        return clips
+
+    def _sound(self, audio: Audio, name: str) -> Sound:
+        """Audio that was seen before keeps its id, whatever its file is called now."""
+        digest = audio.digest
+        sound = Sound(
+            clip_id=f"{slug(name)}-{digest}",
+            digest=digest,
+            sample_rate=audio.sample_rate,
+            duration_s=audio.duration_s,
+            peak_db=to_db(np.abs(audio.samples).max()),
+            fingerprint=fingerprint(audio),
+        )
+        return self._by_digest.setdefault(digest, sound)
