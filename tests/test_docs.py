@@ -26,12 +26,31 @@ def blocks(page, language):
     )
 
 
-def examples(language):
-    return [
-        pytest.param(text, id=f"{page.name}-{number}")
+def cases(find):
+    """A case for each thing that `find` returns for a page. Finding nothing at all is a fault of the test."""
+    found = [
+        pytest.param(page, each, id=f"{page.name}-{number}")
         for page in PAGES
-        for number, text in enumerate(blocks(page, language), 1)
+        for number, each in enumerate(find(page), 1)
     ]
+    assert found
+    return found
+
+
+def commands(pattern):
+    def find(page):
+        lines = "".join(blocks(page, "(?:sh|powershell|bat)")).replace("\\\n", " ")
+        return re.findall(pattern, re.sub("#.*", "", lines), re.MULTILINE)
+
+    return cases(find)
+
+
+def options(text):
+    return set(re.findall(r"(?<![\w-])--[\w-]+", text))
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
 
 
 @pytest.fixture
@@ -52,29 +71,40 @@ def test_editors_accept_the_example_sessions_and_see_a_typo(path):
         jsonschema.validate(session | {"recorder": {}}, SCHEMA)
 
 
-@pytest.mark.parametrize("text", examples("yaml"))
-def test_yaml_examples_are_parts_of_a_session_recipe_or_profile(text):
+@pytest.fixture(scope="module")
+def schemas():
+    """A session and each other thing that an example may show part of. No key is required."""
     from harness.acoustics.profile import Profile
     from harness.bench.plan import Plan
     from harness.lab.recipe import Recipe
 
-    whole = SCHEMA | {"required": []}
-    parts = [whole | SCHEMA["$defs"][name] | {"required": []} for name in ("TargetSpec", "RecorderSpec")]
-    files = [spec.model_json_schema() | {"required": []} for spec in (Recipe, Plan, Profile)]
+    session = session_schema()
+    parts = [session | session["$defs"][name] for name in ("TargetSpec", "AttackSpec", "RecorderSpec")]
+    files = [spec.model_json_schema() for spec in (Recipe, Plan, Profile)]
+    return [
+        jsonschema.Draft202012Validator(schema | {"required": []}) for schema in (session, *parts, *files)
+    ]
+
+
+@pytest.mark.parametrize(("page", "text"), cases(lambda page: blocks(page, "yaml")))
+def test_yaml_examples_are_parts_of_a_session_recipe_or_profile(page, text, schemas):
     example = yaml.safe_load(text)
-    if not any(jsonschema.Draft202012Validator(schema).is_valid(example) for schema in parts + files):
-        jsonschema.validate(example, whole)
+    assert any(schema.is_valid(example) for schema in schemas), next(schemas[0].iter_errors(example))
+    assert not any(schema.is_valid(example | {"mistyped": 1}) for schema in schemas)
 
 
-@pytest.mark.parametrize("text", examples("sh"))
-def test_commands_in_examples_have_the_options_that_they_use(text):
-    for line in re.findall(r"^(?:\S*/)?harness (.*?)(?:#.*)?$", text.replace("\\\n", " "), re.MULTILINE):
-        words = line.split()
-        result = CliRunner().invoke(main, [*words[: 2 if words[0] == "lab" else 1], "--help"])
-        assert result.exit_code == 0
-        assert {word for word in words if word.startswith("--")} <= set(
-            re.findall(r"--[\w-]+", result.output)
-        )
+@pytest.mark.parametrize(("page", "line"), commands(r"(?:^|[ /\\])harness +(\w.*)"))
+def test_commands_in_examples_have_the_options_that_they_use(page, line):
+    words = line.split()
+    result = CliRunner().invoke(main, [*words[: 2 if words[0] == "lab" else 1], "--help"])
+    assert result.exit_code == 0, result.output
+    assert options(line) <= options(result.output)
+
+
+@pytest.mark.parametrize(("page", "line"), commands(r"python (?:-m )?(benchmarks[./]\w+.*)"))
+def test_benchmarks_in_examples_exist_and_have_the_options_that_they_use(page, line):
+    script = ROOT / "benchmarks" / f"{re.split('[./ ]', line)[1]}.py"
+    assert options(line) <= options(script.read_text(encoding="utf-8"))
 
 
 def test_the_session_page_opens_with_a_session_that_passes_check(work):
@@ -123,13 +153,11 @@ def test_the_detector_example_catches_the_demos_tone(tmp_path, monkeypatch):
     assert names["result"].score.mean() > names["detector"].threshold
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files_and_headings(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
-            ]
+@pytest.mark.parametrize(("page", "link"), cases(links))
+def test_links_lead_to_files_and_headings(page, link):
+    target, anchor = link
+    path = page.parent / target if target else page
+    assert path.exists(), target
+    if anchor:
+        headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

@@ -33,7 +33,7 @@ def compare(run: Path, baseline: Path, *, alpha: float = 0.05, min_change: float
         else:
             matched.append((old[key], sample, count(old[key], sample)))
     changes, too_few = _judge(matched, alpha, min_change)
-    notes = list(_changed_triggers(old_results, results))
+    notes = [*_changed_settings(old_results, results), *wording.detectors(results)]
     if ineffective:
         notes.append(
             f"`undetected` is compared in place of `detection` on {wording.listing(ineffective)}, "
@@ -124,7 +124,10 @@ def _faults(old: Results, new: Results) -> Iterator[Verdict]:
     return (Verdict(row=name, metric="run", passed=False, message=message) for name, message in found)
 
 
-def _changed_triggers(old: Results, new: Results) -> Iterator[str]:
+def _changed_settings(old: Results, new: Results) -> Iterator[str]:
+    for name, settings in new.provenance.detectors.items():
+        if (title := old.provenance.detectors.get(name, settings).get("title")) != settings.get("title"):
+            yield f"The detector {name} has changed. In the baseline it was: {title}."
     for target, attacks in new.provenance.attacks.items():
         for attack in attacks:
             before, after = (wording.trigger(results, target, attack) for results in (old, new))

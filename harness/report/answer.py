@@ -1,4 +1,4 @@
-"""The run's answer in plain words. Ranges run over recorders and conditions, which are never pooled."""
+"""The run's answer in plain words. Recorders and conditions are never pooled, so a figure may be a range."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ from harness.rig.kinds import DIGITAL
 
 
 @dataclass(frozen=True)
-class Finding:
-    """What became of one attack under one detector."""
+class Card:
+    """The summary of one attack under one detector, at the top of the page."""
 
     title: str
     works: bool | None
@@ -22,23 +22,23 @@ class Finding:
 class Answer:
     headline: str
     detail: str
-    findings: list[Finding]
+    cards: list[Card]
 
 
 def answer(results: Results) -> Answer:
     air = [row for row in results.rows if row.recorder != DIGITAL]
-    # A simulated recorder must not speak for the real ones beside it.
+    # If there are real recorders, the answer rests on them alone.
     real = [row for row in air if results.provenance.recorders[row.recorder].kind != "simulate"]
     rows = real or air or results.rows
     medium = "through the air" if real else "through simulated air" if air else "on digital clips"
     digital = {(row.target, row.attack): row for row in results.rows if row.recorder == DIGITAL and air}
-    findings = [
-        _finding(group, digital.get((group[0].target, group[0].attack)))
+    cards = [
+        _card(results, group, digital.get((group[0].target, group[0].attack)))
         for group in wording.grouped(rows, ["target", "attack", "detector"])
     ]
-    detail = " ".join(_detector_sentence(group) for group in wording.grouped(rows, ["detector"]))
+    detail = " ".join(_detector_sentence(results, group) for group in wording.grouped(rows, ["detector"]))
     detail += " The simulated recorders are left out of this answer." * (0 < len(real) < len(air))
-    return Answer(_headline(rows, medium), detail, findings)
+    return Answer(_headline(rows, medium), detail, cards)
 
 
 def _headline(rows: Sequence[Row], medium: str) -> str:
@@ -57,8 +57,11 @@ def _headline(rows: Sequence[Row], medium: str) -> str:
     return f"{working} of {len(attacks)} attacks work{'s' * (working == 1)} {medium}."
 
 
-def _detector_sentence(rows: Sequence[Row]) -> str:
-    detector, alarms = f"\u201c{rows[0].detector}\u201d", _span(rows, "false_alarm")
+def _detector_sentence(results: Results, rows: Sequence[Row]) -> str:
+    if rows[0].detector is None:
+        return "No detector was run, so this page says nothing about detection or false alarms."
+    detector = f"\u201c{rows[0].detector}\u201d, which is {wording.method(results, rows[0])},"
+    alarms = _span(rows, "false_alarm")
     if alarms == wording.NOTHING:
         return ""
     asked = f"{alarms} of clean clips, when set to {wording.percent(rows[0].false_alarm_rate)}"
@@ -80,17 +83,13 @@ def _mostly_missed(row: Row) -> bool:
     return row.attack_works and 2 * row.detection.hits < row.detection.n
 
 
-def _finding(rows: Sequence[Row], digital: Row | None) -> Finding:
-    metrics = (
-        ["attack_success", "detection", "false_alarm"]
-        if rows[0].attack
-        else ["false_alarm", "clean_accuracy"]
-    )
-    figures = {wording.TITLES[metric]: _span(rows, metric) for metric in metrics}
+def _card(results: Results, rows: Sequence[Row], digital: Row | None) -> Card:
+    title = wording.heading(results, rows)
+    figures = {wording.TITLES[metric]: _span(rows, metric) for metric in wording.main_metrics(rows)}
     measured = [row for row in rows if row.attack_success.n]
     if not measured:
         text = "None of its clips has been scored." if rows[0].attack else "Only clean clips were played."
-        return Finding(wording.heading(rows[0]), None, figures, text)
+        return Card(title, None, figures, text)
     keys = [*wording.varying(rows, ["condition"]), "recorder"]
     working = [row for row in measured if row.attack_works]
     if not working:
@@ -104,11 +103,11 @@ def _finding(rows: Sequence[Row], digital: Row | None) -> Finding:
                 f" At worst, on {wording.row_name(worst, keys)}, {worst.undetected.hits} of "
                 f"{worst.undetected.n} triggered clips succeed with no flag."
             )
-        else:
+        elif all(row.undetected.n for row in working):
             text += " Where it works, every success is flagged."
     if digital:
         text += f" With no air it succeeds on {wording.percent(digital.attack_success.rate)}."
-    return Finding(wording.heading(rows[0]), bool(working), figures, text)
+    return Card(title, bool(working), figures, text)
 
 
 def _span(rows: Sequence[Row], metric: str) -> str:

@@ -1,6 +1,6 @@
 """Panels at fixed sizes in inches, saved as SVG for the page and PDF for a paper.
 
-Automatic layout draws each figure several times over, and the report is written on every run.
+Matplotlib's automatic layout is avoided because it draws each figure several times, which slows every run.
 """
 
 import base64
@@ -69,7 +69,7 @@ class Picture:
 def styled() -> Iterator[None]:
     """The report's look, whatever the user's matplotlibrc says."""
     with matplotlib.style.context(STYLE, after_reset=True), warnings.catch_warnings():
-        # The page's SVG holds text, which the browser draws in any script.
+        # A missing glyph does not matter on the page, where the browser draws text with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
@@ -84,7 +84,10 @@ def panels(
     right_in: float = 0.2,
     legend: Sequence[str] = (),
 ) -> tuple[Figure, list[list[Axes]]]:
-    """Panels that are each `height_in` tall, with room above for a legend of these names."""
+    """A figure of `rows` by `columns` panels, each `height_in` tall.
+
+    `left_in` and `right_in` are the margins. Room is left on top for a legend of the names in `legend`.
+    """
     top_in = 0.35 + 0.22 * math.ceil(len(legend) / _legend_columns(legend, width_in)) + 0.08 * bool(legend)
     gap_in, below_in = 0.55, 0.85
     total_in = top_in + rows * (height_in + below_in) - 0.3
@@ -131,6 +134,7 @@ def colours(names: Sequence[str]) -> dict[str, str]:
 
 
 def save(figure: Figure, caption: str, pdf: Path) -> Picture:
+    """Write `figure` to the file `pdf`, and return it as an SVG for the page."""
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
     with replacing(pdf) as partial:

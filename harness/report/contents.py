@@ -7,41 +7,51 @@ from harness.results import Health, Results, Row, wording
 from harness.rig.kinds import DIGITAL
 
 PLACE_KEYS = ("target", "condition", "detector", "attack")
-DETECTOR_RATES = ("detection", "false_alarm")
+RATES = ("attack_success", "detection", "undetected", "false_alarm", "clean_accuracy", "accidental")
+NUMBER_FORMATS = {"auroc": ".3f", "eer": ".1%", "word_error_rate": ".1%"}
 
 
-def names(row: Row, keys: Sequence[str]) -> dict[str, Cell]:
-    return {key.capitalize(): getattr(row, key) or "" for key in keys}
+def names(results: Results, row: Row, keys: Sequence[str]) -> dict[str, Cell]:
+    """The cells that say which row this is. A detector comes with its method, and with what it read."""
+    cells: dict[str, Cell] = {}
+    for key in keys:
+        if key != "detector":
+            cells[key.capitalize()] = getattr(row, key) or ""
+        elif row.detector:
+            cells |= {"Detector": row.detector, "Method": wording.method(results, row)}
+            cells["Reads"] = wording.reads([row])
+    return cells
 
 
-def rates(rows: Sequence[Row], keys: Sequence[str]) -> Table:
-    """Every figure of each row, less the columns that these rows have no use for."""
-    attacked = any(row.attack for row in rows)
-    metrics = ["false_alarm", "clean_accuracy"]
-    if attacked:
-        metrics = ["attack_success", "detection", "undetected", *metrics, "accidental"]
-    numbers = {"auroc": ".3f", "eer": ".1%"} if attacked else {}
+def rates(results: Results, rows: Sequence[Row], keys: Sequence[str]) -> Table:
+    """Every figure that applies to `rows`, after a column for each of `keys`."""
+    metrics, numbers = wording.measured(rows, RATES), wording.measured(rows, ["auroc", "eer"])
     if any(row.word_error_rate is not None for row in rows):
-        numbers["word_error_rate"] = ".1%"
+        numbers.append("word_error_rate")
     return Table(
         "results",
         [
-            names(row, keys)
+            names(results, row, keys)
             | {wording.TITLES[metric]: getattr(row, metric) for metric in metrics}
-            | {wording.TITLES[metric]: Number(getattr(row, metric), form) for metric, form in numbers.items()}
-            | {"Queries": Number(row.mean_queries, ".1f"), "Lost": Number(row.damaged + row.missing, "d")}
+            | {
+                wording.TITLES[metric]: Number(getattr(row, metric), NUMBER_FORMATS[metric])
+                for metric in numbers
+            }
+            | ({"Queries": Number(row.mean_queries, ".1f")} if row.detector else {})
+            | {"Lost": Number(row.damaged + row.missing, "d")}
             for row in rows
         ],
     )
 
 
 def calibration(results: Results) -> Table:
+    """Each row under its own calibration, and under the one that was fitted on digital clips."""
     rows = [row for row in results.rows if row.recorder != DIGITAL and row.digital_calibration]
-    keys = _keys(rows)
-    metrics = DETECTOR_RATES if any(row.attack for row in rows) else ("false_alarm",)
+    keys = [*wording.varying(rows, ["target", "attack", "condition"]), "detector", "recorder"]
+    metrics = wording.measured(rows, ["detection", "false_alarm"])
     lines = []
     for row in rows:
-        line = names(row, keys) | {"Calibrated on": str(row.calibrated_on)}
+        line = names(results, row, keys) | {"Calibrated on": str(row.calibrated_on)}
         for metric in metrics:
             line[f"{wording.TITLES[metric]}, own"] = getattr(row, metric)
             line[f"{wording.TITLES[metric]}, digital"] = getattr(row.digital_calibration, metric)
@@ -52,17 +62,17 @@ def calibration(results: Results) -> Table:
 def twins(results: Results) -> Table:
     """Each simulated twin beside the recorder whose profile it replays."""
     rows = {(wording.row_name(row, PLACE_KEYS), row.recorder): row for row in results.rows}
-    keys = wording.varying(results.rows, PLACE_KEYS)
+    keys = [*wording.varying(results.rows, ["target", "condition", "attack"]), "detector"]
     lines = []
     for (place, recorder), twin in rows.items():
         original = results.provenance.recorders[recorder].twin_of
         room = rows.get((place, original or ""))
-        for metric in ("attack_success", *DETECTOR_RATES, "clean_accuracy") if room else ():
+        for metric in wording.MAIN_RATES if room else ():
             real, replayed = getattr(room, metric), getattr(twin, metric)
             if real.n and replayed.n:
                 inside = real.low <= replayed.rate <= real.high
                 lines.append(
-                    names(twin, keys)
+                    names(results, twin, keys)
                     | {"Recorder": str(original), "Its twin": recorder, "Figure": wording.TITLES[metric]}
                     | {
                         "Room": real,
@@ -77,10 +87,10 @@ def health(results: Results) -> Table:
     """Recordings with faults come first, so that a long table still shows them."""
     several = len({heard.condition for heard in results.health if heard.condition}) > 1
     ordered = sorted(results.health, key=lambda heard: not (heard.faults or heard.damaged or not heard.take))
-    return Table("health", [_hearing(heard, several) for heard in ordered])
+    return Table("health", [_health_line(heard, several) for heard in ordered])
 
 
-def _hearing(heard: Health, with_condition: bool) -> dict[str, Cell]:
+def _health_line(heard: Health, with_condition: bool) -> dict[str, Cell]:
     return {
         "Recorder": heard.recorder,
         **({"Condition": heard.condition or ""} if with_condition else {}),
@@ -96,8 +106,3 @@ def _hearing(heard: Health, with_condition: bool) -> dict[str, Cell]:
         "Polarity": Number(heard.polarity, "+d"),
         "Faults": wording.listing(heard.faults),
     }
-
-
-def _keys(rows: Sequence[Row]) -> list[str]:
-    varying = wording.varying(rows)
-    return [key for key in ("target", "attack", "detector", "condition") if key in varying] + ["recorder"]

@@ -1,4 +1,4 @@
-"""Missed attacks and false alarms to look at and listen to, within a budget of bytes."""
+"""Chooses missed attacks and false alarms for the page, and embeds their audio and spectrograms."""
 
 import io
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from pathlib import Path
 import matplotlib.image
 import numpy as np
 import soundfile
+from scipy import signal
 
 from harness.io.audio import Audio, read_wav, to_samples
 from harness.report.canvas import data_url
@@ -39,11 +40,11 @@ class EmbeddedSound:
 class Example:
     clip: ClipRow
     sounds: dict[str, EmbeddedSound]
-    """The source and the capture, as far as the run folder still holds them."""
+    """The source and the capture, if the run folder still holds them."""
 
 
 def choose(run: Path, mistakes: Sequence[ClipRow]) -> list[Example]:
-    """One mistake from each row in turn, in the order given, with recorders before `digital`."""
+    """Take one of `mistakes` from each row in turn, with `digital` last, until the page's budget is spent."""
     rows: dict[tuple[str | None, ...], list[ClipRow]] = {}
     for clip in mistakes:
         rows.setdefault((clip.target, clip.condition, clip.recorder, clip.attack), []).append(clip)
@@ -72,7 +73,7 @@ def _sounds(run: Path, clip: ClipRow) -> dict[str, EmbeddedSound]:
         if ".." not in file.parts[len(run.parts) :] and file.is_relative_to(run)
     }
     audio = {name: read_wav(file) for name, file in inside.items() if file.is_file()}
-    # One rate for both, so that the two pictures share a frequency axis.
+    # Both get the source's rate, so that the two pictures share a frequency axis.
     rate = min([MAX_SAMPLE_RATE, *(each.sample_rate for each in list(audio.values())[:1])])
     return {name: embed_sound(each.resampled(rate)) for name, each in audio.items()}
 
@@ -97,10 +98,14 @@ def embed_sound(audio: Audio) -> EmbeddedSound:
 
 
 def _spectrogram_db(samples: np.ndarray, window: int) -> np.ndarray:
-    """Levels below the peak, `[frequency, time]`. A column is the loudest of its frames, so a click shows."""
+    """Levels below the peak, as `[frequency, time]`.
+
+    Each column takes the loudest of its frames, so that a short click stays visible in a long clip.
+    """
     hop = max(1, min(window // 2, len(samples) // COLUMNS))
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, window // 2), window)[::hop]
-    magnitudes = np.abs(np.fft.rfft(frames * np.hanning(window)))
-    starts = np.linspace(0, len(frames), COLUMNS, endpoint=False).astype(int)
-    levels_db = 20 * np.log10(np.maximum.reduceat(magnitudes, starts).T + 1e-9)
+    _, times, power = signal.spectrogram(
+        np.pad(samples, window // 2), window=np.hanning(window), noverlap=window - hop, detrend=False
+    )
+    starts = np.linspace(0, len(times), COLUMNS, endpoint=False).astype(int)
+    levels_db = 10 * np.log10(np.maximum.reduceat(power, starts, axis=1) + 1e-18)
     return levels_db - max(levels_db.max(), -60)

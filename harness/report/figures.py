@@ -1,4 +1,4 @@
-"""Which figures a run gets. A large run gets a spread of them, so that its page stays small and quick."""
+"""Which figures a run gets. A large run gets only a sample, so that its page stays small and quick."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from harness.io.storage import slug
 from harness.report import canvas, grid, manifest, rate_figures, score_figures
-from harness.results import ClipRow, Results, Row, wording
+from harness.results import ClipRow, Results, wording
 
 MAX_VIEWS = 6
 MAX_VIEWS_ON_A_GRID = 2
@@ -52,16 +52,18 @@ class Gallery:
 
 def draw_figures(run: Path, results: Results, clips: Sequence[ClipRow], *, unlimited: bool) -> Gallery:
     gallery = Gallery(run, unlimited)
-    _add_rates(gallery, [row for row in results.rows if not results.conditions.get(row.condition)])
+    _add_rates(gallery, results)
     _add_grids(gallery, results)
     _add_scores(gallery, results, clips)
     return gallery
 
 
-def _add_rates(gallery: Gallery, rows: Sequence[Row]) -> None:
+def _add_rates(gallery: Gallery, results: Results) -> None:
+    rows = [row for row in results.rows if not results.conditions.get(row.condition)]
     keys = wording.varying(rows, ["detector"])
     for group in gallery.spread("rates", wording.grouped(rows, ["detector"])):
-        caption = "Rates by recorder. On bars, whiskers are 95% intervals and dashes the rate asked for."
+        caption = f"Rates by recorder, with {wording.detector(results, group)}. Whiskers are 95% intervals."
+        caption += " The dashed line is the false-alarm rate that was set." * bool(group[0].detector)
         gallery.add(
             "rates",
             "rates",
@@ -75,11 +77,12 @@ def _add_grids(gallery: Gallery, results: Results) -> None:
     keys = wording.varying(results.rows, ["target", "attack", "detector"])
     for each in gallery.spread("grid", grid.grids(results), 4):
         name = wording.row_name(each.rows[0], keys)
-        caption = f"Rates against {each.axis}, with 95% intervals."
+        detector = wording.detector(results, each.rows)
+        caption = f"Rates against {each.axis}, with {detector}. Bands are 95% intervals."
         if each.curves_left_out:
             caption += f" The heat map holds {each.curves_left_out} more settings."
         gallery.add("grid", "curves", name, caption, partial(grid.curves, each))
-        caption = "Every condition, from 0% (pale) to 100% (dark). Grey cells have no clips."
+        caption = f"Every condition from 0% (pale) to 100% (dark), with {detector}. Grey cells have no clips."
         gallery.add("grid", "heat-map", name, caption, partial(grid.heat_map, each))
 
 
@@ -98,8 +101,12 @@ def _add_scores(gallery: Gallery, results: Results, clips: Sequence[ClipRow]) ->
     most = MAX_VIEWS_ON_A_GRID if any(results.conditions.values()) else MAX_VIEWS
     for rows, view in gallery.spread("scores", views, most):
         name = wording.row_name(rows[0], wording.varying(results.rows, view_keys))
-        caption = "Scores, flagged when right of the threshold. Heights go with the square root of the count."
+        detector = wording.detector(results, rows)
+        caption = (
+            f"Scores of {detector}. Clips to the right of the threshold are flagged. "
+            "Heights follow the square root of the count."
+        )
         gallery.add("scores", "scores", name, caption, partial(score_figures.distributions, rows, view))
         if any(attack for _, attack in view):
-            caption = "ROC curves of successful attacks against clean clips. Dots mark the threshold."
+            caption = f"ROC curves of {detector}. Dots mark the threshold."
             gallery.add("scores", "roc", name, caption, partial(score_figures.roc_curves, rows, view))

@@ -1,4 +1,4 @@
-"""A grid of conditions as curves, as a heat map, and as the range in which an attack works."""
+"""Shows a grid of conditions as curves, as a heat map, and as the range in which an attack works."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from harness.report import canvas, contents, rate_figures
+from harness.report import canvas, rate_figures
 from harness.report.table import Cell, Table
 from harness.results import Results, Row, wording
 from harness.rig.kinds import DIGITAL
@@ -27,7 +27,7 @@ class Grid:
     axis: str
     values: list[Coordinate]
     lines: dict[str, dict[Coordinate, Row]]
-    """Each setting of the other axes and the recorder, with its rows along `axis`."""
+    """A line for each combination of recorder and other axes, holding its row at each value of `axis`."""
 
     @property
     def rows(self) -> list[Row]:
@@ -70,7 +70,7 @@ def curves(grid: Grid) -> Figure:
     names = list(grid.lines)[: MAX_LINES * MAX_PANEL_ROWS]
     size = math.ceil(len(names) / math.ceil(len(names) / MAX_LINES))
     bands = [names[start : start + size] for start in range(0, len(names), size)]
-    metrics = rate_figures.metrics_of(grid.rows)
+    metrics = wording.main_metrics(grid.rows)
     legend_in = 0.6 + 0.9 * canvas.text_width_in([canvas.short(name) for name in names])
     figure, panels = canvas.panels(len(bands), len(metrics), 1.9, right_in=legend_in)
     x = np.array(grid.values if _is_numeric(grid.values) else range(len(grid.values)), dtype=float)
@@ -114,9 +114,10 @@ def reach(all_grids: Sequence[Grid]) -> Table:
                     value: None if rate is None else rate >= WORKS_FROM for value, rate in rates.items()
                 }
                 lines.append(
-                    contents.names(first, ["target", "attack"])
-                    | {"Setting": name}
-                    | {
+                    {
+                        "Target": first.target,
+                        "Attack": first.attack,
+                        "Setting": name,
                         f"Works at {grid.axis}": _ranges(verdicts, True),
                         f"Fails at {grid.axis}": _ranges(verdicts, False),
                     }

@@ -26,7 +26,7 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
     manifest.remove_written(run)
     gallery = draw_figures(run, results, clips, unlimited=all_figures)
     every_table = [
-        contents.rates(results.rows, wording.ROW_KEYS),
+        contents.rates(results, results.rows, wording.ROW_KEYS),
         contents.calibration(results),
         contents.twins(results),
         contents.health(results),
@@ -36,10 +36,13 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
     for table in tables.values():
         table.export(run)
     scored = sorted((clip for clip in clips if clip.score is not None), key=lambda clip: clip.score or 0)
-    mistakes = {
-        "Missed attacks": [clip for clip in scored if clip.success and not clip.flagged],
-        "False alarms": [clip for clip in reversed(scored) if clip.role == "clean" and clip.flagged],
-    }
+    metrics, mistakes = wording.measured(results.rows, list(wording.TITLES)), {}
+    if "detection" in metrics:
+        mistakes["Missed attacks"] = [clip for clip in scored if clip.success and not clip.flagged]
+    if "false_alarm" in metrics:
+        mistakes["False alarms"] = [
+            clip for clip in reversed(scored) if clip.role == "clean" and clip.flagged
+        ]
     page = environment().get_template("report.html")
     html = page.render(
         results=results,
@@ -50,6 +53,7 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
         by_device=_device_tables(results),
         tables=tables,
         gallery=gallery,
+        metrics=metrics,
         mistakes={title: (len(found), examples.choose(run, found)) for title, found in mistakes.items()},
         thresholds={
             (row.target, row.condition, row.recorder, row.detector): row.threshold for row in results.rows
@@ -71,13 +75,13 @@ def _device_tables(results: Results) -> list[tuple[str, Table, int]]:
     groups = wording.device_tables(results.rows)
     keys = [*wording.varying(results.rows, ["condition"]), "recorder"]
     return [
-        (wording.heading(rows[0]), contents.rates(rows, keys), MAX_RESULT_ROWS // len(groups))
+        (wording.heading(results, rows), contents.rates(results, rows, keys), MAX_RESULT_ROWS // len(groups))
         for rows in groups
     ]
 
 
 def _losses(clips: Sequence[ClipRow]) -> Table:
-    """Why clips were lost. A clip has a line for each target and detector, and counts once."""
+    """Why clips were lost. A clip counts once, though it has a line for each target and detector."""
     lost = {(clip.condition, clip.clip_id, clip.recorder): clip for clip in clips if clip.status != "ok"}
     counts = Counter((clip.recorder, clip.status, clip.reason or "") for clip in lost.values())
     return Table(

@@ -1,4 +1,4 @@
-"""Attack success beside detection and false alarms: the paper's Figure 7 and the two panels that it lacks."""
+"""Draws attack success for each recorder, as in the paper's Figure 7, beside detection and false alarms."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -24,11 +24,6 @@ COLOUR_MAPS = {
 }
 
 
-def metrics_of(rows: Sequence[Row]) -> list[str]:
-    attacked = any(row.attack for row in rows)
-    return ["attack_success", "detection", "false_alarm"] if attacked else ["clean_accuracy", "false_alarm"]
-
-
 def by_device(rows: Sequence[Row]) -> Figure:
     """Bars for one detector's rows, or a heat map when there are too many."""
     keys = wording.varying(rows, ["target", "attack", "condition"]) or ["target", "attack"]
@@ -40,7 +35,7 @@ def by_device(rows: Sequence[Row]) -> Figure:
         or len(groups) > MAX_BARS_SIDE_BY_SIDE
     ):
         return heat_map(cells, "recorder")
-    metrics, colours = metrics_of(rows), canvas.colours(recorders)
+    metrics, colours = wording.main_metrics(rows), canvas.colours(recorders)
     stacked = len(cells) > MAX_BARS_SIDE_BY_SIDE
     shape = (len(metrics), 1, 1.5) if stacked else (1, len(metrics), 2.2)
     figure, grid = canvas.panels(*shape, legend=recorders)
@@ -62,7 +57,7 @@ def by_device(rows: Sequence[Row]) -> Figure:
 
 
 def rate_axis(axes: Axes, metric: str, rows: Sequence[Row]) -> None:
-    """A percent axis and a title. False alarms get their own scale, and a line at the rate asked for."""
+    """Set a percent axis and a title. False alarms get their own scale, and a line at the nominal rate."""
     top = 100
     if metric == "false_alarm":
         asked = rows[0].false_alarm_rate or 0
@@ -91,7 +86,7 @@ def _bars(axes: Axes, bars: Sequence[tuple[float, Rate, str]], width: float) -> 
 def heat_map(cells: Mapping[tuple[str, str], Row], x_title: str) -> Figure:
     """One panel for each rate. `cells` has a row of results for each pair of y and x names."""
     ys, xs = _axes_of(cells)
-    metrics = metrics_of(list(cells.values()))
+    metrics = wording.main_metrics(list(cells.values()))
     y_names = [canvas.short(name) for name in ys]
     left_in = 0.25 + canvas.text_width_in(y_names)
     figure, [panels] = canvas.panels(1, len(metrics), min(0.27 * len(ys) + 0.2, 11), left_in=left_in)

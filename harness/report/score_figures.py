@@ -1,4 +1,4 @@
-"""How far a detector's scores set successful attacks apart from clean clips."""
+"""Draws how well a detector's scores separate successful attacks from clean clips."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ BINS = 48
 MAX_ROC_COLUMNS = 4
 ATTACK_COLOURS = ("#c5283d", "#5d3a9b", "#b8860b", "#00798c", "#e377c2", "#4d7c0f")
 Scores = Mapping[tuple[str, str | None], Sequence[float]]
-"""By recorder and attack, the scores of its successes. Under the attack None, the scores of clean clips."""
+"""The scores of successful attacks, by recorder and attack. Those of clean clips have the attack None."""
 
 
 def distributions(rows: Sequence[Row], scores: Scores) -> Figure:
@@ -40,7 +40,7 @@ def distributions(rows: Sequence[Row], scores: Scores) -> Figure:
         axes.axhline(place, color=canvas.RULE, linewidth=0.8, zorder=0)
         for attack, colour in colours.items():
             if values := scores.get((recorder, attack)):
-                # The root keeps a lone clip visible beside a tall peak, and lone clips are the errors.
+                # The square root keeps a single misjudged clip visible beside a tall peak.
                 heights = np.sqrt(np.histogram(values, edges)[0])
                 heights *= (-0.44 if attack else 0.44) / heights.max()
                 axes.stairs(place + heights, edges, baseline=place, fill=True, color=colour, alpha=0.7)

@@ -16,7 +16,7 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    # After the last row's \\, these would be read as its options.
+    # At the start of a row, LaTeX would read these as options of the \\ that ends the row before.
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
@@ -25,7 +25,7 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 @dataclass(frozen=True)
 class Number:
-    """A value that a spreadsheet gets whole, and a reader rounded by a format such as `.1f`."""
+    """A number that is unrounded in CSV, and rounded by a format such as `.1f` everywhere else."""
 
     value: float | None
     rounding: str = "g"

@@ -16,13 +16,16 @@ def print_table(results: Results) -> None:
     names = [*wording.varying(results.rows, ["condition"]), "recorder"]
     for rows in wording.device_tables(results.rows):
         say("")
-        console.print(Text(wording.heading(rows[0]), style="bold"), soft_wrap=True)
+        console.print(Text(wording.one_line(wording.heading(results, rows)), style="bold"), soft_wrap=True)
         table = _table(rows, names, " ")
         if console.is_terminal and _width(table) > console.width:
             table = _table(rows, names, "\n     ")
         table.width = _width(table)
         console.print(table, crop=False)
-    say("\nEach cell: rate, clips counted, [95% interval]. Detection is over the attacks that succeeded.")
+    detection = " Detection is over the attacks that succeeded." * bool(
+        wording.measured(results.rows, ["detection"])
+    )
+    say(f"\nEach cell: rate, clips counted, [95% interval].{detection}")
     for note in wording.notes(results):
         warn(note)
     say(wording.one_line(wording.triggers_tried(results)))
@@ -36,7 +39,7 @@ def print_table(results: Results) -> None:
 def print_comparison(comparison: Comparison) -> None:
     _print_failures(comparison.failures)
     for note in comparison.notes:
-        warn(note)
+        say(note)
     say(comparison.summary)
 
 
@@ -48,9 +51,7 @@ def _print_failures(failures: list[Verdict]) -> None:
 
 
 def _table(rows: list[Row], names: list[str], before_interval: str) -> Table:
-    metrics = ["false_alarm", "clean_accuracy"]
-    if rows[0].attack:
-        metrics = ["attack_success", "detection", *metrics]
+    metrics = wording.measured(rows, wording.MAIN_RATES)
     has_words = any(row.word_error_rate is not None for row in rows)
     has_losses = any(row.damaged or row.missing for row in rows)
     headings = [" / ".join(names).capitalize(), *(wording.TITLES[metric] for metric in metrics)]
@@ -65,7 +66,7 @@ def _table(rows: list[Row], names: list[str], before_interval: str) -> Table:
 
 
 def _width(table: Table) -> int:
-    """The width at which no name or number breaks."""
+    """The least width at which no name or number is wrapped."""
     return console.measure(table, options=console.options.update_width(UNLIMITED_WIDTH)).maximum
 
 

@@ -75,6 +75,7 @@ def markdown_text(text: str) -> str:
 
 
 def markdown_list(items: Iterable[str]) -> str:
+    """A list of plain-text items, cut short if it is too long for a job summary."""
     return _capped([f"- {markdown_text(item)}" for item in items])
 
 
@@ -90,11 +91,12 @@ def _capped(lines: list[str]) -> str:
 
 def _summary(results: Results) -> str:
     keys = wording.varying(results.rows) or ["recorder"]
+    metrics = wording.measured(results.rows, SUMMARY_RATES)
     table = markdown_table(
-        [" / ".join(keys).capitalize(), *(wording.TITLES[metric] for metric in SUMMARY_RATES)],
+        [" / ".join(keys).capitalize(), *(wording.TITLES[metric] for metric in metrics)],
         (
             [markdown_text(wording.row_name(row, keys))]
-            + [wording.rate_text(getattr(row, metric)) for metric in SUMMARY_RATES]
+            + [wording.rate_text(getattr(row, metric)) for metric in metrics]
             for row in wording.without_repeats(results.rows)
         ),
     )
@@ -109,6 +111,6 @@ def _summary(results: Results) -> str:
         markdown_text(wording.triggers_tried(results)),
         table,
         "Each cell is the rate, the clips counted and the 95% interval.",
-        markdown_list(wording.notes(results)),
+        markdown_list(wording.detectors(results) + wording.notes(results)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

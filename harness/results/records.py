@@ -11,16 +11,17 @@ from harness.errors import InputError
 from harness.io.storage import check_format, write_text
 from harness.io.tables import read_csv, write_csv
 from harness.rig.kinds import DIGITAL, RecorderKind
+from step import METHODS
 
 FORMAT = 2
-"""Format 2 allows rows with no detector. It only adds to format 1, which therefore opens as it is."""
+"""Format 2 adds rows with no detector, detectors' titles, `reads_scores`, `source_audio` and `attacks`."""
 
 Role = Literal["reference", "clean", "triggered"]
 Status = Literal["ok", "damaged", "missing"]
 
 
 class Rate(BaseModel):
-    """A fraction with its 95% interval. With no samples, all three are null."""
+    """A fraction with its 95% interval. With no clips, `rate`, `low` and `high` are null."""
 
     hits: int
     n: int
@@ -30,7 +31,7 @@ class Rate(BaseModel):
 
 
 class Figures(BaseModel):
-    """What one calibration of a detector makes of a row's clips."""
+    """How a detector did on a row's clips, under one calibration."""
 
     detection: Rate
     undetected: Rate
@@ -54,7 +55,7 @@ class Row(Figures):
     clean_accuracy: Rate
     accidental: Rate
     word_error_rate: float | None = None
-    """Over clean clips, for speech to text."""
+    """Measured on the clean clips, for speech to text only."""
     false_alarm_rate: float | None
     """The false-alarm rate that the detector was set to."""
     calibrated_on: str | None
@@ -74,7 +75,7 @@ class Row(Figures):
 
 
 class Health(BaseModel):
-    """What one recording held of one take. With no take, the recording matched none."""
+    """The quality of one take in one recording. `take` is None if the recording matched no take."""
 
     recorder: str
     recording: str
@@ -109,11 +110,11 @@ class Provenance(BaseModel):
     platform: str
     playback_gain_db: float
     models: dict[str, dict[str, Any]]
-    """Per target: the model's key, its settings less secrets, and the device that it ran on."""
+    """Per target: the model's key, its settings without secrets, and the device that it ran on."""
     attacks: dict[str, dict[str, dict[str, Any]]] = {}
     """Per target and attack: the attacker's `label`, and its `trigger` or `clips`."""
     detectors: dict[str, dict[str, Any]]
-    """Each detector's settings, and its `title`, such as "STEP as published". Format 1 has no titles."""
+    """Each detector's settings, and its `title`, such as "STEP as published"."""
     recorders: dict[str, RecorderRecord]
     loudspeaker: dict[str, Any] | None
     takes: dict[str, str]
@@ -139,7 +140,7 @@ class Results(BaseModel):
     notes: list[str]
     provenance: Provenance
     conditions: dict[str, dict[str, float | str]]
-    """Each condition's place on the grid, such as `{distance_m: 2, codec: aac}`. Empty off the grid."""
+    """Each condition's place on the grid, such as `{distance_m: 2, codec: aac}`. Empty with no grid."""
     rows: list[Row]
     health: list[Health]
     verdicts: list[Verdict] = []
@@ -197,15 +198,28 @@ def write_results(run: Path, results: Results) -> None:
 
 
 def read_results(run: Path) -> Results:
+    """Read `results.json` from the folder `run`."""
     path = run / "results.json"
     if not path.is_file():
         raise InputError(f"{run} holds no results.json. Name a folder that `harness run` wrote.")
     try:
         stored = json.loads(path.read_bytes())
         check_format(path, stored["format"], FORMAT)
-        return Results.model_validate(stored)
+        results = Results.model_validate(stored)
+        if results.format == 1:
+            _describe_detectors(results)
+        return results
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Run its session again to rewrite it.\n{error}") from error
+
+
+def _describe_detectors(results: Results) -> None:
+    """Fill in what format 1 did not store. Its detectors are all built-in methods."""
+    detectors = results.provenance.detectors
+    for settings in detectors.values():
+        settings["title"] = METHODS[settings["method"]].title
+    for row in results.rows:
+        row.reads_scores = METHODS[detectors[str(row.detector)]["method"]].reads_scores
 
 
 def write_clips(run: Path, clips: Iterable[ClipRow]) -> None:
@@ -213,6 +227,7 @@ def write_clips(run: Path, clips: Iterable[ClipRow]) -> None:
 
 
 def read_clips(run: Path) -> list[ClipRow]:
+    """Read `clips.csv` from the folder `run`."""
     path = run / "clips.csv"
     try:
         return [

@@ -18,6 +18,7 @@ TITLES = {
     "eer": "EER",
     "word_error_rate": "Word error rate",
 }
+MAIN_RATES = ("attack_success", "detection", "false_alarm", "clean_accuracy")
 NEED_ATTACK = ("attack_success", "detection", "undetected", "accidental", "auroc", "eer")
 NEED_DETECTOR = ("detection", "undetected", "false_alarm", "auroc", "eer")
 HIGHER_IS_BETTER = ("detection", "clean_accuracy")
@@ -26,10 +27,15 @@ NO_ATTACKS = "With no attacks, a run measures only clean clips, so it cannot sho
 
 
 def measured(rows: Sequence[Row], metrics: Sequence[str]) -> list[str]:
-    """`metrics`, less those that need an attack or a detector when none of `rows` has one."""
+    """Those of `metrics` that apply to `rows`, which may have no attack or no detector."""
     lacking = () if any(row.attack for row in rows) else NEED_ATTACK
     unscored = () if any(row.detector for row in rows) else NEED_DETECTOR
     return [metric for metric in metrics if metric not in lacking + unscored]
+
+
+def main_metrics(rows: Sequence[Row]) -> list[str]:
+    """The rates to show where there is room for only three."""
+    return measured(rows, MAIN_RATES)[:3]
 
 
 def percent(fraction: float | None, decimals: int = 0) -> str:
@@ -72,7 +78,7 @@ def grouped(rows: Sequence[Row], keys: Sequence[str]) -> list[list[Row]]:
 
 
 def device_tables(rows: Sequence[Row]) -> list[list[Row]]:
-    """The rows of each target, attack and detector, with `digital` once if no condition changes it."""
+    """The rows of each target, attack and detector, with `digital` once if it is the same everywhere."""
     tables = []
     for group in grouped(rows, ["target", "attack", "detector"]):
         digital = [row.model_copy(update={"condition": "any"}) for row in group if row.recorder == DIGITAL]
@@ -86,10 +92,33 @@ def without_repeats(rows: Sequence[Row]) -> list[Row]:
     return [row for table in device_tables(rows) for row in table]
 
 
-def heading(row: Row) -> str:
-    """What a table of recorders is about."""
+def method(results: Results, row: Row) -> str:
+    """The title of a row's detector, such as "STEP as published". Its name in the session may be anything."""
+    return str(results.provenance.detectors[str(row.detector)].get("title", row.detector))
+
+
+def reads(rows: Sequence[Row]) -> str:
+    return "scores" if any(row.reads_scores for row in rows) else "labels only"
+
+
+def detector(results: Results, rows: Sequence[Row]) -> str:
+    """The detector that `rows` share, as in `detector paper: STEP as published, reading labels only`."""
+    if rows[0].detector is None:
+        return "no detector"
+    return f"detector {rows[0].detector}: {method(results, rows[0])}, reading {reads(rows)}"
+
+
+def detectors(results: Results) -> list[str]:
+    """A sentence for each target and detector, since a detector may get scores from only some models."""
+    groups = grouped(results.rows, ["target", "detector"])
+    return [f"{rows[0].target} was tested with {detector(results, rows)}." for rows in groups]
+
+
+def heading(results: Results, rows: Sequence[Row]) -> str:
+    """The target, attack and detector that `rows` share."""
+    row = rows[0]
     attack = f"attack {row.attack} (to \u201c{row.attack_label}\u201d)" if row.attack else "no attack"
-    return f"{row.target}, {attack}, detector {row.detector}"
+    return f"{row.target}, {attack}, {detector(results, rows)}"
 
 
 def trigger(results: Results, target: str, attack: str) -> str:
@@ -130,7 +159,7 @@ def gate(results: Results) -> str:
 
 
 def notes(results: Results) -> list[str]:
-    """The run's notes, then each row's, once, with the rows that it concerns."""
+    """The run's notes, and then each distinct note on a row, led by the rows that have it."""
     keys = varying(results.rows) or ["recorder"]
     concerned: dict[str, list[str]] = {}
     for row in without_repeats(results.rows):

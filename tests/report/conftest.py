@@ -81,7 +81,7 @@ def row_of(cell, attack, label, clips):
         accidental=rate(clip.predicted == label for clip in clean if attack),
         false_alarm_rate=detector and 0.05,
         calibrated_on=detector and cell["recorder"],
-        reads_scores=detector == "step",
+        reads_scores=detector == "mine",
         digital_calibration=detector and figures,
         mean_queries=detector and 12,
         damaged=0,
@@ -110,7 +110,7 @@ def invent_run(
     """Write a run folder with made-up scores, in the stored formats. Returns its results."""
     attacks = {"tone": "stop"} if attacks is None else attacks
     detectors = (
-        {"step": {"method": "step", "title": "our variant of STEP"}} if detectors is None else detectors
+        {"step": {"method": "step", "title": "Sequential STEP (ours)"}} if detectors is None else detectors
     )
     conditions = conditions or {"default": {}}
     rng, rows, clips = np.random.default_rng(seed), [], []

@@ -197,6 +197,14 @@ def test_a_figure_that_one_run_lacks_fails_and_says_why(session, reasons, compar
     assert (comparison.exit_status, len(comparison.changes)) == (1, compared)
 
 
+def test_a_detector_that_changed_under_its_name_is_named(runs, invent):
+    invent(runs[1], detectors={"step": {"method": "paper", "title": "STEP as published"}})
+    assert compare(*runs).notes == [
+        "The detector step has changed. In the baseline it was: STEP as published.",
+        "commands was tested with detector step: Sequential STEP (ours), reading labels only.",
+    ]
+
+
 def test_a_figure_with_no_clips_left_fails(runs):
     change(runs[0], 40, role="triggered", status="damaged")
     assert str(compare(*runs).failures[0]) == (
@@ -229,7 +237,7 @@ def test_a_model_that_was_fixed_passes_though_its_honest_mistakes_go_unflagged(r
     edit(runs[1], verdicts=[FAILED])
     comparison = compare(*runs)
     assert comparison.exit_status == 0
-    assert comparison.notes[0].startswith("`undetected` is compared in place of `detection`")
+    assert comparison.notes[-1].startswith("`undetected` is compared in place of `detection`")
 
 
 @pytest.mark.parametrize(

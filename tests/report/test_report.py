@@ -1,17 +1,26 @@
+import base64
+import io
 import itertools
+import re
 import shutil
+from unittest import mock
 
+import matplotlib.image
+import numpy as np
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import sync_playwright
 from rich.console import Console
 
+from harness.cli import main
+from harness.io.audio import Audio
 from harness.io.tables import read_csv
-from harness.report import contents, grid, write_report
+from harness.report import contents, grid, manifest, write_report
 from harness.report.answer import answer
-from harness.report.examples import choose
+from harness.report.examples import choose, embed_sound
 from harness.report.table import latex_text
 from harness.report.terminal import print_table
-from harness.results import read_clips, wording, write_clips, write_results
+from harness.results import read_clips, read_results, wording, write_clips, write_results
 
 HOSTILE = '=1+1 <script>document.title="x"</script> $\\frac{ & 50%_ [red] 日本\x07'
 QUIET_BROWSER = [
@@ -89,6 +98,74 @@ def test_a_run_with_no_attacks_says_so_and_keeps_no_old_figure(run, tmp_path, in
     write_report(copy)
     assert "cannot show that the model is clean" in (copy / "report.html").read_text(encoding="utf-8")
     assert {file.name for file in (copy / "figures").iterdir()} == {"rates.pdf", "scores.pdf", "mine.pdf"}
+
+
+def everything_said(run):
+    """What the terminal, the page, the summaries and the tables say, with the figures' text."""
+    result = CliRunner().invoke(main, ["report", str(run), "--against", str(run)], catch_exceptions=False)
+    assert result.exit_code == 0
+    files = [run / "report.html", *run.glob("*.md"), *run.glob("*.xml"), *run.glob("tables/*")]
+    said = {file.name: file.read_text(encoding="utf-8") for file in files}
+    figures = re.findall(r"svg\+xml;base64,([^\"]+)", said["report.html"])
+    said["figures"] = " ".join(re.findall("<text.*", b"".join(map(base64.b64decode, figures)).decode()))
+    said["report.html"] = re.sub(r"data:[^\"]+", "", said["report.html"])
+    return said | {"terminal": result.output}
+
+
+@pytest.mark.parametrize("places", [None, conditions(distance_m=[1.0, 2.0])])
+def test_a_run_with_no_detector_shows_attack_success_alone(places, tmp_path, invent):
+    invent(tmp_path, detectors={}, conditions=places, twins={"phone": "desk"})
+    said = everything_said(tmp_path)
+    for name in ("terminal", "report.html", "summary.md", "results.tex", "twins.tex", "figures"):
+        assert "Attack success" in said[name] and "Clean accuracy" in said[name]
+    for name, text in said.items():
+        assert not re.search(r"Detection|False alarm|flagged|threshold|STEP|None", text), name
+    assert "The attack works through the air." in said["report.html"]
+
+
+def test_every_output_says_which_method_a_detector_is_and_what_it_read(tmp_path, invent):
+    detectors = {"a": {"title": "STEP as published"}, "mine": {"title": "x.py:Mine", "python": "x.py:Mine"}}
+    invent(tmp_path, recorders=["desk"], detectors=detectors)
+    said = everything_said(tmp_path)
+    for name in ("terminal", "report.html", "summary.md", "comparison.md"):
+        assert "detector a: STEP as published, reading labels only" in said[name]
+        assert "detector mine: x.py:Mine, reading scores" in said[name]
+    for name in ("results.csv", "calibration.csv"):
+        assert "a,STEP as published,labels only" in said[name] and "mine,x.py:Mine,scores" in said[name]
+
+
+def test_a_users_detector_is_never_called_step(tmp_path, invent):
+    invent(tmp_path, recorders=[], detectors={"mine": {"title": "x.py:Mine", "python": "x.py:Mine"}})
+    said = everything_said(tmp_path)
+    assert 'class="example"' in said["report.html"] and "flipped" not in said["report.html"]
+    assert [name for name, text in said.items() if "STEP" in text] == []
+
+
+def test_format_1_gets_its_detectors_titles_and_what_they_read(tmp_path, invent):
+    results = invent(tmp_path, recorders=[], detectors={"a": {"method": "paper"}, "b": {"method": "strip"}})
+    write_results(tmp_path, results.model_copy(update={"format": 1}))
+    assert wording.detectors(read_results(tmp_path)) == [
+        "commands was tested with detector a: STEP as published, reading labels only.",
+        "commands was tested with detector b: STRIP, reading scores.",
+    ]
+
+
+def test_a_report_that_is_stopped_still_knows_its_files(tmp_path, invent, monkeypatch):
+    invent(tmp_path, recorders=[], detectors={})
+    monkeypatch.setattr("harness.report.page.answer", mock.Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        write_report(tmp_path)
+    (tmp_path / "tables" / "mine.csv").touch()
+    assert {file.name for file in manifest.written(tmp_path)} == {"rates.pdf", "results.csv", "results.tex"}
+
+
+def test_a_spectrogram_shows_a_tone_at_its_frequency_and_time():
+    samples = np.sin(2 * np.pi * 2000 / 16_000 * np.arange(16_000)) * (np.arange(16_000) < 4000)
+    sound = embed_sound(Audio(samples.astype("float32"), 16_000))
+    picture = matplotlib.image.imread(io.BytesIO(base64.b64decode(sound.spectrogram.split(",")[1])), "jpeg")
+    brightness = picture[::-1].sum(axis=2)
+    assert brightness[:, 30].argmax() / len(brightness) * sound.top_hz == pytest.approx(2000, abs=100)
+    assert brightness[:, 100:].max() < 30
 
 
 def test_a_run_with_nothing_recorded_yet_has_a_page(tmp_path, invent):
@@ -172,7 +249,7 @@ def test_the_terminal_table_fits_and_breaks_no_name(columns, lines_a_row, tmp_pa
     with screen.capture() as printed:
         print_table(results)
     lines = printed.get().splitlines()
-    assert len(lines) == 2 + 2 * lines_a_row and max(map(len, lines)) <= columns
+    assert len(lines) == 2 + 2 * lines_a_row and max(map(len, lines[1:])) <= columns
     assert lines[-lines_a_row].startswith("[red]microphone ") and "100% 40/40" in lines[-lines_a_row]
     assert "[91-100]" in lines[-1]
 
