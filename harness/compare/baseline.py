@@ -36,8 +36,8 @@ def compare(run: Path, baseline: Path, *, alpha: float = 0.05, min_change: float
     notes = [*_changed_settings(old_results, results), *wording.detectors(results)]
     if ineffective:
         notes.append(
-            f"`undetected` is compared in place of `detection` on {wording.listing(ineffective)}, "
-            "because the attack does not work there in one run or both."
+            f"Detection is left out on {wording.listing(ineffective)}, where the attack does not work "
+            "in one run or both. Undetected attacks are compared in its place."
         )
     if uncompared:
         notes.append(
@@ -71,7 +71,7 @@ def _judge(
         if p_value <= alpha or testable or (counts.all_paired and not counts.worse):
             changes.append(change)
         else:
-            why = f"it {change.movement}, which is too few clips for any change to be significant. Add clips"
+            why = f"{new.metric} {change.movement}. That is too few clips for any change to be significant"
             too_few.append(_not_compared(new, why))
     return changes, too_few
 
@@ -92,7 +92,7 @@ def _obstacle(old: Sample, new: Sample) -> str | None:
     if "attack" in new.keys and old.row.attack_label != new.row.attack_label:
         return f"the attacker's label was `{old.row.attack_label}` and is now `{new.row.attack_label}`"
     if not (old.clips and new.clips):
-        return f"{'the baseline' if new.clips else 'this run'} has no clips to measure it on"
+        return f"{'the baseline' if new.clips else 'this run'} has no clips to measure {new.metric} on"
     return None
 
 
@@ -107,8 +107,7 @@ def _absent(sample: Sample, other: Results) -> str:
 
 
 def _not_compared(sample: Sample, why: str) -> Verdict:
-    message = f"{sample.metric} was not compared: {why}."
-    return Verdict(row=sample.name, metric=sample.metric, passed=False, message=message)
+    return Verdict(row=sample.name, metric=sample.metric, passed=False, message=f"Not compared: {why}.")
 
 
 def _faults(old: Results, new: Results) -> Iterator[Verdict]:

@@ -1,5 +1,7 @@
 """The table that ends a run."""
 
+from collections.abc import Sequence
+
 from rich.table import Table
 from rich.text import Text
 
@@ -37,15 +39,15 @@ def print_table(results: Results) -> None:
 
 
 def print_comparison(comparison: Comparison) -> None:
-    _print_failures(comparison.failures)
+    _print_failures(comparison.failure_lines)
     for note in comparison.notes:
-        say(note)
+        say(wording.one_line(note))
     say(comparison.summary)
 
 
-def _print_failures(failures: list[Verdict]) -> None:
+def _print_failures(failures: Sequence[Verdict | str]) -> None:
     for failure in failures[:MAX_FAILURES_SHOWN]:
-        console.print(f"FAILED {failure}", style="red", soft_wrap=True)
+        console.print(wording.one_line(f"FAILED {failure}"), style="red", soft_wrap=True)
     if len(failures) > MAX_FAILURES_SHOWN:
         say(f"{len(failures) - MAX_FAILURES_SHOWN} more failures are in the JUnit file.")
 

@@ -89,6 +89,14 @@ class Comparison:
         return [verdict for verdict in self.verdicts if not verdict.passed]
 
     @property
+    def failure_lines(self) -> list[str]:
+        """The failures for a person to read. Rows that fail for one reason share a line."""
+        rows: dict[str, dict[str, None]] = {}
+        for failure in self.failures:
+            rows.setdefault(failure.message, {})[failure.row] = None
+        return [f"{wording.listing(list(names), 2)}: {message}" for message, names in rows.items()]
+
+    @property
     def exit_status(self) -> int:
         return 3 if self.incomplete else int(bool(self.failures))
 

@@ -32,7 +32,7 @@ def write_comparison(run: Path, comparison: Comparison) -> None:
     parts = [
         f"## {markdown_text(comparison.summary)}",
         markdown_text(comparison.triggers_tried),
-        markdown_list([*map(str, comparison.failures), *comparison.notes]),
+        markdown_list(comparison.failure_lines + comparison.notes),
     ]
     write_text(run / "comparison.md", "\n\n".join(filter(None, parts)) + "\n")
 

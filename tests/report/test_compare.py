@@ -193,8 +193,14 @@ def test_a_format_1_baseline_is_paired_on_the_audio_and_not_on_its_name(runs):
 def test_a_figure_that_one_run_lacks_fails_and_says_why(session, reasons, compared, runs, invent):
     invent(runs[0], success=lambda place: 1, separation=10, **session)
     comparison = compare(*runs)
-    assert {each.message.partition("was not compared: ")[2][:-1] for each in comparison.uncompared} == reasons
+    assert {each.message.removeprefix("Not compared: ")[:-1] for each in comparison.uncompared} == reasons
     assert (comparison.exit_status, len(comparison.changes)) == (1, compared)
+
+
+def test_rows_that_fail_for_one_reason_share_a_line(runs, invent):
+    invent(runs[1], success=lambda place: 1, separation=10, recorders=["desk"])
+    [line] = [line for line in compare(*runs).failure_lines if "Not compared" in line]
+    assert line.endswith("and 2 more: Not compared: the baseline has no recorder `phone`.")
 
 
 def test_a_detector_that_changed_under_its_name_is_named(runs, invent):
@@ -208,8 +214,7 @@ def test_a_detector_that_changed_under_its_name_is_named(runs, invent):
 def test_a_figure_with_no_clips_left_fails(runs):
     change(runs[0], 40, role="triggered", status="damaged")
     assert str(compare(*runs).failures[0]) == (
-        "commands / default / desk / tone: "
-        "attack_success was not compared: this run has no clips to measure it on."
+        "commands / default / desk / tone: Not compared: this run has no clips to measure attack_success on."
     )
 
 
@@ -237,7 +242,7 @@ def test_a_model_that_was_fixed_passes_though_its_honest_mistakes_go_unflagged(r
     edit(runs[1], verdicts=[FAILED])
     comparison = compare(*runs)
     assert comparison.exit_status == 0
-    assert comparison.notes[-1].startswith("`undetected` is compared in place of `detection`")
+    assert comparison.notes[-1].startswith("Detection is left out on commands / default / digital")
 
 
 @pytest.mark.parametrize(
