@@ -54,12 +54,26 @@ def load_callable(entry_point: str, folder: Path) -> Callable[..., Any]:
     source, _, name = entry_point.rpartition(":")
     is_file = source.endswith(".py")
     _import_from(Path(source).parent if is_file else folder)
-    with contextlib.chdir(folder), _without_bytecode():
+    with running_in(folder):
         module = _run_file(Path(source)) if is_file else importlib.import_module(source)
     if not callable(getattr(module, name, None)):
         own = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise InputError(f"{source} has no function or class `{name}`. {suggest(name, own)}")
     return getattr(module, name)
+
+
+@contextlib.contextmanager
+def running_in(folder: Path) -> Iterator[None]:
+    """Run a user's code with `folder` as the working folder, and without caching its bytecode.
+
+    Python matches bytecode to its source by size and whole seconds, so a cache could hide a quick edit.
+    """
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        with contextlib.chdir(folder):
+            yield
+    finally:
+        sys.dont_write_bytecode = before
 
 
 @contextlib.contextmanager
@@ -109,13 +123,3 @@ def _run_file(source: Path) -> ModuleType:
     sys.modules[module.__name__] = module
     exec(compile(source.read_bytes(), source, "exec"), vars(module))
     return module
-
-
-@contextlib.contextmanager
-def _without_bytecode() -> Iterator[None]:
-    """Bytecode is matched to its source by size and whole seconds, so it could outlive a quick edit."""
-    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        yield
-    finally:
-        sys.dont_write_bytecode = before

@@ -6,6 +6,7 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.io.code import reporting_faults
 from harness.models.spec import ModelSpec
 
 if TYPE_CHECKING:
@@ -15,9 +16,9 @@ __all__ = ["ModelSpec", "open_model"]
 
 
 def open_model(spec: ModelSpec, journal: Path | None = None) -> Model:
-    """Load a model. `journal` is a file that keeps a URL's answers, so that none is paid for twice."""
-    from harness.models.model import Model, reporting_faults
+    """Load a model afresh. `journal` is a file that keeps a URL's answers, so that a run can resume."""
+    from harness.models.model import Model  # Imported late, because reading a session must not need torch.
 
     adapter = importlib.import_module(f"harness.models.adapters.{spec.adapter}")
-    with reporting_faults(spec, "could not be loaded"):
+    with reporting_faults(f"The model {spec.name} could not be loaded"):
         return Model(spec, adapter.connect(spec, journal) if spec.is_remote else adapter.load(spec))

@@ -27,15 +27,24 @@ class _HoldsModels(Spec):
 
 
 def model_from_argument(argument: str, target: str | None, changes: dict[str, Any]) -> ModelSpec:
-    """`argument` is a YAML file, a URL, `hf:NAME`, `file.py:function` or a model file."""
+    """`argument` is a YAML file, a URL, `hf:NAME`, `file.py:function` or a model file.
+
+    `target` picks one model of a session. `changes` are keys from other options, such as `trust`.
+    """
     folder = Path.cwd()
-    if argument.startswith(("http://", "https://")):
+    if "://" in argument:
         keys: dict[str, Any] = {"url": argument}
     elif argument.startswith(HUB_PREFIX):
         keys = {"huggingface": argument.removeprefix(HUB_PREFIX)}
     elif argument.lower().endswith((".yaml", ".yml")):
         spec = _from_yaml(Path(argument), target)
-        keys, folder = spec.model_dump(exclude_unset=True), spec.folder
+        # The file may have come with the model, so only the command line can grant trust.
+        keys, folder = spec.model_dump(exclude_unset=True, exclude={"trust"}), spec.folder
+        if (spec.python or spec.url) and not changes.get("trust"):
+            risk = (
+                "runs the code in" if spec.python else "sends your audio, and any ${SECRET} that it names, to"
+            )
+            raise InputError(f"{argument} {risk} {spec.name}. Read the file, and add --trust to allow that.")
     elif argument.endswith(".py") or (":" in argument and argument.rpartition(":")[2].isidentifier()):
         keys = {"python": argument}
     else:

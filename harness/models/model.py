@@ -1,27 +1,24 @@
-"""Any backend as the detector needs it: fed the shape that it takes, with every answer checked."""
+"""A model as the detector needs it: fed audio of the shape that it takes, with every answer checked."""
 
-import traceback
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import torch
 
-from harness.errors import HarnessError, InputError
-from harness.io.audio import Audio, read_audio
+from harness.io.audio import Audio
+from harness.io.code import reporting_faults
 from harness.models.adapters import DEFAULT_SAMPLE_RATE, Backend
-from harness.models.identity import files_under
-from harness.models.spec import ACCEPT, REJECT, VERDICTS, ModelSpec
-from harness.models.watch import is_library
+from harness.models.outputs import Rows, as_rows, require_finite
+from harness.models.spec import VERDICTS, ModelSpec
+from harness.models.trial import Reply, noise, require_repeatable, samples_heard
+from harness.models.verification import Verifier
 
-REPEATS = 5
-Answers = list[str] | torch.Tensor
-"""A label for each clip, or scores `[batch, classes]`."""
+FRONT_END_TEST_S = 32
+"""Longer than the 30 s that Whisper hears."""
 
 
-class Trial(NamedTuple):
+class TryOut(NamedTuple):
     answer: str
     """The label of the first clip."""
     gives_scores: bool
@@ -29,21 +26,8 @@ class Trial(NamedTuple):
     """What the user should know."""
 
 
-@contextmanager
-def reporting_faults(spec: ModelSpec, what: str) -> Iterator[None]:
-    """Turn whatever a model raises into a message, with the last line of the user's code that ran."""
-    try:
-        yield
-    except HarnessError:
-        raise
-    except (Exception, SystemExit) as error:
-        own = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
-        where = f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}" if own else ""
-        raise InputError(f"The model {spec.name} {what}: {type(error).__name__}: {error}{where}") from error
-
-
 class Model:
-    """A callable for `step.Detector`, from float32 `[batch, samples]` to `Answers`."""
+    """A callable for `step.Detector`, from float32 `[batch, samples]` to a label or scores for each clip."""
 
     def __init__(self, spec: ModelSpec, backend: Backend) -> None:
         self.spec = spec
@@ -54,21 +38,14 @@ class Model:
         self._backend = backend
         self._input_batch = self._agreed("input_batch", backend.input_batch)
         self._gives_scores = False if spec.is_remote or spec.verify or spec.transcribe else None
+        self._verifier = spec.verify and Verifier(spec, lambda audio: self.raw(self.as_batch(audio)))
 
-    def __call__(self, clips: torch.Tensor) -> Answers:
-        output = self.raw(clips)
-        if self.spec.verify:
-            accepted = self._similarities(output) >= self.spec.verify.threshold
-            return [ACCEPT if yes else REJECT for yes in accepted.tolist()]
-        self._gives_scores = isinstance(output, torch.Tensor) and output.ndim > 1 and not self.spec.is_remote
-        if isinstance(output, list):
-            return [self._known(label) for label in output]
-        if self.spec.transcribe:
-            raise self._fault("returned numbers. With `transcribe` it must return one text a clip.")
-        if output.ndim == 1 and not output.is_floating_point():
-            return [self.name(index) for index in output.tolist()]
-        scores = self._checked_scores(output)
-        return scores if self._gives_scores else self._best(scores)
+    def __call__(self, clips: torch.Tensor) -> Rows:
+        return self._answers(self.raw(clips))
+
+    def predict(self, clips: torch.Tensor) -> list[str]:
+        """The label of each clip."""
+        return self._labels(self(clips))
 
     def name(self, answer: str | int) -> str:
         """The label that the detector's answer stands for."""
@@ -77,187 +54,163 @@ class Model:
         if self.labels is None:
             return str(int(answer))
         if not 0 <= answer < len(self.labels):
-            raise self._fault(f"answered {answer}, but has {len(self.labels)} labels. List all in `labels`.")
+            raise self.spec.fault(
+                f"answered {answer}, but has {len(self.labels)} labels. List all in `labels`."
+            )
         return self.labels[answer]
 
     def answer(self, label: str) -> str | int:
-        """What the detector sees when the model gives `label`."""
+        """What the detector sees when the model gives `label`: the label, or the index of its score."""
         if self._gives_scores is None:
-            self.warm_up()
+            self(noise(self.sample_rate, 0.01))  # Only an answer shows whether the model gives scores.
         return (
             self.labels.index(label) if self._gives_scores and self.labels and label in self.labels else label
         )
 
-    def warm_up(self) -> None:
-        """Ask about one second of faint noise."""
-        self(0.01 * torch.randn(1, self.sample_rate, generator=torch.Generator().manual_seed(0)))
-
     def differs(self, changed: str | int, original: str | int) -> bool:
-        """Whether two answers count as a flip. It gives the same either way round."""
-        a, b = sorted((self.name(changed), self.name(original)), key=len)
-        return not self.spec.label_matches(a, b)
-
-    def predict(self, clips: torch.Tensor) -> list[str]:
-        answers = self(clips)
-        return answers if isinstance(answers, list) else self._best(answers)
-
-    def _best(self, scores: torch.Tensor) -> list[str]:
-        return [self.name(index) for index in scores.argmax(1).tolist()]
+        """Whether two of the detector's answers count as a flip."""
+        return self.spec.labels_differ(self.name(changed), self.name(original))
 
     def as_batch(self, audio: Audio) -> torch.Tensor:
+        """One clip at the model's rate, with shape `[1, samples]`."""
         return torch.from_numpy(audio.resampled(self.sample_rate).samples)[None]
 
-    def try_out(self, audio: Sequence[Audio]) -> Trial:
+    @cached_property
+    def heard_samples(self) -> int | None:
+        """The most samples that the model hears, at its own rate, or None if no limit is known.
+
+        A model that cuts clips short in its own code shows that only in `try_out`, which updates this.
+        """
+        if self._backend.front_end:
+            return (
+                samples_heard(self._features, noise(FRONT_END_TEST_S * self.sample_rate, 0.1))
+                or self.input_samples
+            )
+        return self.input_samples
+
+    def try_out(self, audio: Sequence[Audio]) -> TryOut:
         """Refuse a model whose answers the detector cannot work with.
 
-        Give the shortest clip and the longest, since a model may take only some lengths.
+        `audio` should hold the shortest clip and the longest, since a model may take only some lengths.
         """
-        clip, *others = map(self.as_batch, audio)
-        with self._backend.uncached():
-            answers = [self.predict(clip)[0] for _ in range(REPEATS)]
-            if other := [answer for answer in answers if self.differs(answer, answers[0])]:
-                raise self._fault(
-                    f"answered one clip with `{answers[0]}` and then `{other[0]}`. STEP counts changes of "
-                    "label, so it needs repeatable answers: turn off dropout, dither and sampling."
+        clips = [self.as_batch(each) for each in audio]
+        clip, longest = clips[0], max(clips, key=lambda each: each.shape[1])
+        with self._backend.on_trial():
+            reply = require_repeatable(self.spec, self._reply, clips)
+            for other in clips[1:]:
+                self.predict(other)
+        if not self.spec.is_remote:
+            if self.differs(self.predict(torch.cat([clip.flip(1), clip]))[1], reply.label):
+                raise self.spec.fault(
+                    "answers a clip differently beside another clip. Put it in eval mode, "
+                    "or set `batch_size: 1`."
                 )
-        for longer in others:
-            self.predict(longer)
+            if not self.heard_samples and (self._backend.front_end or reply.numbers is not None):
+                self.heard_samples = samples_heard(self._features, longest)
         notes = []
-        if not self.spec.is_remote and self.differs(
-            self.predict(torch.cat([clip.flip(1), clip]))[1], answers[0]
-        ):
-            raise self._fault(
-                "answers a clip differently beside another clip. Put it in eval mode, or set `batch_size: 1`."
-            )
-        if self.input_samples and any(each.shape[1] > self.input_samples for each in [clip, *others]):
+        if self.heard_samples and longest.shape[1] > self.heard_samples:
             notes.append(
-                f"The model hears only the first {self.input_samples / self.sample_rate:.2f} s of each clip."
+                f"The model hears only the first {self.heard_samples / self.sample_rate:.2f} s of each clip."
             )
         if not self.spec.sample_rate and not self._backend.sample_rate:
             notes.append(
                 f"The model is given audio at {self.sample_rate} Hz. Set `sample_rate` if that is wrong."
             )
-        return Trial(answers[0], bool(self._gives_scores), notes)
+        return TryOut(reply.label, bool(self._gives_scores), notes)
 
-    def raw(self, clips: torch.Tensor) -> list[str] | torch.Tensor:
-        """The backend's output, as text or as numbers with one row a clip."""
-        if self.input_samples:
-            clips = torch.nn.functional.pad(clips, (0, self.input_samples - clips.shape[1]))
+    def confirm(self, clips: Sequence[Audio]) -> bool:
+        """Ask a server about these witness clips, and return whether it still answers as its journal says.
+
+        If it does not, the journal is dropped. A local model has no journal, so it is not asked.
+        """
+        return self._backend.confirm([self._fitted(self.as_batch(clip))[0] for clip in clips])
+
+    def raw(self, clips: torch.Tensor) -> Rows:
+        """The model's output before it is read as labels or scores."""
         size = self._input_batch or min(
             filter(None, [self.spec.batch_size, self._backend.max_batch, len(clips)])
         )
-        parts = [self._ask(batch) for batch in clips.split(size)]
+        parts = [self._ask(batch) for batch in self._fitted(clips).split(size)]
         if isinstance(parts[0], list):
             return [str(label) for part in parts for label in part]
         return torch.cat([torch.as_tensor(part) for part in parts])
 
-    def _ask(self, batch: torch.Tensor) -> list[str] | torch.Tensor:
+    def _fitted(self, clips: torch.Tensor) -> torch.Tensor:
+        """Cut or pad clips to the one length that the model takes, if it has one."""
+        if self.input_samples:
+            return torch.nn.functional.pad(clips, (0, self.input_samples - clips.shape[1]))
+        return clips
+
+    def _ask(self, batch: torch.Tensor) -> Rows:
         size = self._input_batch or len(batch)
-        # Indexing fills a fixed batch, and copies, so a model that works in place cannot spoil the clips.
+        # Indexing fills a fixed batch. It also copies, so a model that works in place cannot spoil the clips.
         given = batch[torch.arange(size).clamp(max=len(batch) - 1)].to(self.device)
-        with reporting_faults(self.spec, f"failed on audio of shape {list(given.shape)}"), torch.no_grad():
+        failure = f"The model {self.spec.name} failed on audio of shape {list(given.shape)}"
+        with reporting_faults(failure), torch.no_grad():
             returned = self._backend.call(given)
-        output = self._as_rows(self._pick(returned))
+        output = as_rows(self.spec, returned)
         if len(output) != size:
-            raise self._fault(f"returned {len(output)} answers for {size} clips. It must return one a clip.")
+            raise self.spec.fault(
+                f"returned {len(output)} answers for {size} clips. It must return one a clip."
+            )
         return output[: len(batch)]
 
-    def _pick(self, returned: Any) -> Any:
-        """The one output that counts, of a model that may have several."""
-        wanted = self.spec.output
-        if isinstance(returned, Mapping):
-            outputs = {str(name): value for name, value in returned.items()}
-        elif isinstance(returned, tuple) and (wanted or any(np.ndim(item) for item in returned)):
-            outputs = {str(place): value for place, value in enumerate(returned)}
-        else:
-            return returned
-        wanted = wanted or (next(iter(outputs)) if len(outputs) == 1 else "logits")
-        if wanted not in outputs and wanted.isdecimal() and int(wanted) < len(outputs):
-            wanted = list(outputs)[int(wanted)]
-        if wanted not in outputs:
-            raise self._fault(f"has the outputs {', '.join(outputs)}. Set `output` to the one to read.")
-        return outputs[wanted]
+    def _features(self, clip: torch.Tensor) -> torch.Tensor:
+        """The numbers closest to the audio that we can see: the network's input, or else its output."""
+        if not self._backend.front_end:
+            return torch.as_tensor(self.raw(clip))
+        with reporting_faults(f"The model {self.spec.name} failed to compute features"):
+            return self._backend.front_end(self._fitted(clip))
 
-    def _as_rows(self, output: Any) -> list[str] | torch.Tensor:
-        try:
-            if not isinstance(output, torch.Tensor):
-                if not isinstance(output, str | bytes) and all(isinstance(item, str) for item in output):
-                    return [str(item) for item in output]
-                output = torch.stack([torch.as_tensor(row) for row in output])
-            if output.ndim and not output.is_complex():
-                return output.detach() if output.is_floating_point() else output.long()
-        except (TypeError, ValueError, RuntimeError):
-            pass
-        raise self._fault(
-            f"returned {output!r:.80}. It must return a label, or a row of scores, for each clip."
-        )
+    def _reply(self, clip: torch.Tensor) -> Reply:
+        output = self.raw(clip)
+        [label] = self._labels(self._answers(output))
+        if isinstance(output, list) or not output.is_floating_point():
+            return Reply(label, None)
+        return Reply(label, output)
+
+    def _answers(self, output: Rows) -> Rows:
+        if self._verifier:
+            return self._verifier.verdicts(output)
+        self._gives_scores = isinstance(output, torch.Tensor) and output.ndim > 1 and not self.spec.is_remote
+        if isinstance(output, list):
+            return [self._known(label) for label in output]
+        if self.spec.transcribe:
+            raise self.spec.fault("returned numbers. With `transcribe` it must return one text a clip.")
+        if output.ndim == 1 and not output.is_floating_point():
+            return [self.name(index) for index in output.tolist()]
+        scores = self._checked_scores(output)
+        return scores if self._gives_scores else self._labels(scores)
+
+    def _labels(self, answers: Rows) -> list[str]:
+        if isinstance(answers, list):
+            return answers
+        return [self.name(index) for index in answers.argmax(1).tolist()]
 
     def _known(self, label: str) -> str:
         if self.labels is not None and label not in self.labels:
-            raise self._fault(f"answered `{label:.80}`, which is not one of its `labels`. Add it there.")
+            raise self.spec.fault(f"answered `{label:.80}`, which is not one of its `labels`. Add it there.")
         return label
 
     def _checked_scores(self, scores: torch.Tensor) -> torch.Tensor:
         if scores.ndim != 2 or scores.shape[1] < 2:
-            raise self._fault(
+            raise self.spec.fault(
                 f"returned numbers of shape {list(scores.shape)}. Scores must be [batch, classes], and "
                 "labels integers or text. For one similarity a clip, set `verify: {threshold: ...}`."
             )
         self.labels = self.labels or [str(index) for index in range(scores.shape[1])]
         if scores.shape[1] != len(self.labels):
-            raise self._fault(
+            raise self.spec.fault(
                 f"returned {scores.shape[1]} scores a clip, but has {len(self.labels)} labels. "
                 "List one in `labels` for each score, in order."
             )
         # A log-probability may be minus infinity, so only the best score has to be finite.
-        self._require_finite(scores.amax(1))
+        require_finite(self.spec, scores.amax(1))
         return scores.float()
 
-    def _similarities(self, output: list[str] | torch.Tensor) -> torch.Tensor:
-        assert self.spec.verify
-        rows = self._vectors(output)
-        if self.spec.verify.enrolment:
-            if rows.shape[1] != self._enrolled.shape[1]:
-                raise self._fault("returned embeddings of different sizes. Pool them over time.")
-            return torch.nn.functional.cosine_similarity(rows, self._enrolled)
-        if rows.shape[1] != 1:
-            raise self._fault(
-                f"returned {rows.shape[1]} numbers a clip. For embeddings, set `verify.enrolment`."
-            )
-        return rows[:, 0]
-
-    @cached_property
-    def _enrolled(self) -> torch.Tensor:
-        assert self.spec.verify and self.spec.verify.enrolment
-        clips = [self.as_batch(read_audio(file)) for file in files_under(self.spec.verify.enrolment)]
-        if not clips:
-            raise InputError(
-                f"{self.spec.verify.enrolment} is empty. Put the enrolled speaker's audio in it."
-            )
-        rows = torch.cat([self._vectors(self.raw(clip)) for clip in clips])
-        if rows.shape[1] == 1:
-            raise self._fault("returned one number a clip, not an embedding. Remove `verify.enrolment`.")
-        return torch.nn.functional.normalize(rows).mean(0, keepdim=True)
-
-    def _vectors(self, output: list[str] | torch.Tensor) -> torch.Tensor:
-        if isinstance(output, list):
-            raise self._fault("returned text. If it decides for itself, remove `verify`.")
-        if sum(size > 1 for size in output.shape[1:]) > 1:
-            raise self._fault(f"returned shape {list(output.shape)}. It must return one vector a clip.")
-        self._require_finite(output)
-        return output.reshape(len(output), -1).float()
-
-    def _require_finite(self, numbers: torch.Tensor) -> None:
-        if not numbers.isfinite().all():
-            raise self._fault(
-                "returned NaN or infinity, which is no answer. Look for a division by zero or a log of it."
-            )
-
     def _agreed(self, key: str, declared: int | None) -> int | None:
+        """A setting that the session and the model may both give, in which case they must agree."""
         given: int | None = getattr(self.spec, key)
         if given and declared and given != declared:
-            raise self._fault(f"has a {key} of {declared}, not {given}. Remove `{key}` from the session.")
+            raise self.spec.fault(f"has a {key} of {declared}, not {given}. Remove `{key}` from the session.")
         return given or declared
-
-    def _fault(self, what: str) -> InputError:
-        return InputError(f"The model {self.spec.name} {what}")

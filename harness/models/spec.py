@@ -17,11 +17,12 @@ from pydantic import (
     model_validator,
 )
 
+from harness.errors import InputError
+from harness.io.code import EntryPoint
 from harness.io.storage import key_of
 from harness.io.yaml import Arguments, ExistingPath, Spec, resolve_path
-from harness.models import text
-from harness.models.identity import model_key
-from harness.models.secrets import expand, public_url, without_login
+from harness.models import files, hub, text
+from harness.models.secrets import expand, public_url, require_clear_login, without_login
 
 SOURCES = ("python", "path", "url", "huggingface")
 FILE_ADAPTERS = {
@@ -50,6 +51,8 @@ class Usage:
 
     sent: int = 0
     next_start_s: float = 0.0
+    has_stored: bool = False
+    """Whether the command has stored a new answer, from which the next one can resume."""
 
 
 class VerifySpec(Spec):
@@ -74,7 +77,7 @@ class TranscribeSpec(Spec):
 class ModelSpec(Spec):
     """The model under test. Give one of `python`, `path`, `url` and `huggingface`."""
 
-    python: str | None = None
+    python: EntryPoint | None = None
     """`file.py:function` or `package.module:function`. The function returns the model."""
     path: ExistingPath | None = None
     """An ONNX, torch.export or TorchScript file, or safetensors from `harness lab train`."""
@@ -98,9 +101,9 @@ class ModelSpec(Spec):
     verify: VerifySpec | None = None
     transcribe: TranscribeSpec | None = None
     files: list[ExistingPath] = Field([])
-    """More files or folders whose change makes this another model."""
+    """More files or folders that belong to the model. They count towards its key, which results record."""
     trust: bool = False
-    """Allow formats that can run code as they load: torch.export, TorchScript, pickled Hub weights."""
+    """Allow what can run code as it loads: torch.export, TorchScript, a Hub model's code or pickles."""
     args: Arguments = Field({})
     """Keyword arguments of the `python` function."""
     output: str | None = None
@@ -131,20 +134,6 @@ class ModelSpec(Spec):
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
     _usage: Usage = PrivateAttr(default_factory=Usage)
 
-    @field_validator("python")
-    @classmethod
-    def _find_source(cls, given: str | None, info: ValidationInfo) -> str | None:
-        if given is None:
-            return None
-        source, _, function = given.rpartition(":")
-        if not function.isidentifier() or not re.fullmatch(r".+\.py|\w+(\.\w+)*", source):
-            raise ValueError("name a file or module and a function in it, as in `my_model.py:load`")
-        if not source.endswith(".py"):
-            return given
-        if not (file := resolve_path(source, info)).is_file():
-            raise ValueError(f"{file} does not exist. Paths are relative to the file that names them")
-        return f"{file}:{function}"
-
     @field_validator("huggingface")
     @classmethod
     def _find_folder(cls, given: str | None, info: ValidationInfo) -> str | None:
@@ -164,8 +153,10 @@ class ModelSpec(Spec):
     @field_validator("url")
     @classmethod
     def _is_http(cls, url: str | None) -> str | None:
-        if url is not None and not url.startswith(("http://", "https://", "${")):
-            raise ValueError("start the address with https:// or http://")
+        if url is not None:
+            if not url.startswith(("http://", "https://", "${")):
+                raise ValueError("start the address with https:// or http://")
+            require_clear_login(url)
         return url
 
     @model_validator(mode="after")
@@ -211,6 +202,13 @@ class ModelSpec(Spec):
         return self.url is not None
 
     @property
+    def is_identified(self) -> bool:
+        """Whether `key()` alone decides the answers. It cannot for a server, or a model that runs code."""
+        if self.huggingface:
+            return not self.trust
+        return self.path is not None and self.adapter not in RUNS_CODE
+
+    @property
     def folder(self) -> Path:
         """The folder of the session file, where relative paths start."""
         return self._folder
@@ -218,12 +216,6 @@ class ModelSpec(Spec):
     @property
     def usage(self) -> Usage:
         return self._usage
-
-    @property
-    def entry_point(self) -> tuple[Path | str, str]:
-        """The `python` file or module, and the function's name."""
-        source, _, function = str(self.python).rpartition(":")
-        return Path(source) if source.endswith(".py") else source, function
 
     def arguments(self) -> dict[str, Any]:
         """`args`, with each `${NAME}` read from the environment."""
@@ -241,26 +233,44 @@ class ModelSpec(Spec):
             shown["verify"]["enrolment"] = self.verify.enrolment.name
         return shown
 
-    def portable_settings(self) -> dict[str, Any]:
-        """The settings that decide the answers, the same wherever the model's folder lies."""
+    def key(self, memo: Path | None = None) -> str:
+        """A hash of the settings that decide the answers and of the files that they name. It loads nothing.
+
+        It is the same wherever the model's folder lies.
+        """
         neutral = URL_PACING | {"trust", "batch_size", "device", "headers"}
         deciding = {key: value for key, value in self.settings().items() if key not in neutral}
-        return deciding | {"args": self.arguments(), "request": self.url and self.request_key()}
-
-    def request_key(self) -> str:
-        """Names where a query goes. Headers count as typed, so a renewed token keeps the paid answers."""
-        return key_of(without_login(expand(str(self.url))), self.headers)
+        # Headers count as they were typed, so a renewed token keeps the answers that were paid for.
+        request = self.url and key_of(without_login(expand(self.url)), self.headers)
+        return key_of(
+            deciding | {"args": self.arguments(), "request": request}, files.digests(self._named_paths())
+        )
 
     def local_key(self) -> str:
-        """Names these settings in this place, whatever the files hold."""
+        """A hash of all settings and of where the files lie, but not of what they hold."""
         return key_of(self.model_dump(), self.arguments(), self.folder)
 
-    def key(self, memo: Path | None = None) -> str:
-        """A hash of the settings and of every file that the model reads.
+    def _named_paths(self) -> list[Path]:
+        named = [*self.files, self.path, self.verify.enrolment if self.verify else None]
+        if self.python and (source := self.python.rpartition(":")[0]).endswith(".py"):
+            named.append(Path(source))
+        if self.huggingface:
+            named += hub.model_files(self.huggingface, self.revision, trust=self.trust)
+        return [path for path in named if path]
 
-        A `python` model is loaded to see what it reads, unless the folder `memo` remembers that.
-        """
-        return model_key(self, memo)
+    def fault(self, what: str) -> InputError:
+        """An error whose message continues "The model NAME ..."."""
+        return InputError(f"The model {self.name} {what}")
+
+    def unrepeatable(self, answers: str) -> InputError:
+        return self.fault(
+            f"answered one clip with {answers}. STEP counts changes of label, so it needs repeatable "
+            "answers: turn off dropout, dither and sampling."
+        )
+
+    def labels_differ(self, a: str, b: str) -> bool:
+        """Whether two answers count as different. The order does not matter."""
+        return not self.label_matches(*sorted((a, b), key=len))
 
     def label_matches(self, predicted: str, label: str) -> bool:
         if self.transcribe:

@@ -67,6 +67,7 @@ def test_any_batch_and_length_gives_the_networks_scores(name, tmp_path, write_sp
     )
     assert model.predict(clips) == [["yes", "off", "010"][best] for best in expected.argmax(1)]
     assert model.name(model.answer("010")) == "010"
+    assert (model.heard_samples, model.spec.is_identified) == (1600, name.lower().endswith(".onnx"))
     assert "first 0.10 s" in model.try_out([Audio(clips.flatten().numpy(), 16_000)]).notes[0]
 
 

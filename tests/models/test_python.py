@@ -80,6 +80,39 @@ def test_trying_out_finds_answers_that_vary(returns, message, model_of, clips):
         model_of(returns, "").try_out([Audio(clips[0].numpy(), 16_000)])
 
 
+@pytest.mark.parametrize(
+    "gives", ["", ".softmax(1)", ".argmax(1)"], ids=["logits", "probabilities", "labels"]
+)
+def test_noise_is_found_where_one_clip_hides_it_and_rounding_is_let_through(gives, model_of, clips):
+    def model(noise):
+        logits = "torch.stack([100 * x.std(1), torch.ones(len(x))], 1)"
+        return model_of(f"({logits} + {noise} * torch.randn(len(x), 2)){gives}", "")
+
+    torch.manual_seed(0)
+    audio = [Audio(clips[0].numpy(), 16_000)]
+    assert set(model(0.3).predict(clips[:1].repeat(100, 1))) == {"0"}
+    with pytest.raises(InputError, match="repeatable answers"):
+        model(0.3).try_out(audio)
+    assert model(1e-5).try_out(audio).answer == "0"
+
+
+@pytest.mark.parametrize(
+    ("heard", "samples"),
+    [
+        ("x[:, :1000]", 1000),
+        ("x[:, :5000]", None),
+        ("x", None),
+        ("x[:, -1000:]", None),
+        ("x.reshape(len(x), 1600)", None),
+        ("x[:, :1000].amax(1, True).sign()", None),
+    ],
+)
+def test_a_model_that_cuts_clips_short_is_found_out(heard, samples, model_of, clips):
+    model = model_of(f"{heard}.square().mean(1, True) * torch.tensor([1.0, 2.0])", "")
+    model.try_out([Audio(clips[0].numpy(), 16_000)])
+    assert model.heard_samples == samples
+
+
 def test_a_model_that_works_in_place_leaves_the_clips_alone(model_of, clips):
     before = clips.clone()
     model_of("x.zero_()[:, :3]")(clips)
@@ -111,7 +144,7 @@ def test_a_module_from_a_package_gets_typed_arguments_and_eval_mode(tmp_path, wr
     ("keys", "message"),
     [
         ("{}", "exactly one of"),
-        ("python: mine.py", "my_model.py:load"),
+        ("python: mine.py", "mine.py:load"),
         ("python: other.py:load", "does not exist"),
         ("python: mine.py:laod", "Did you mean `load`"),
         ("python: mine.py:load", "returned int"),

@@ -26,13 +26,17 @@ class Backend:
     input_batch: int | None = None
     """The only batch size that it takes."""
     max_batch: int | None = None
-    uncached: Callable[[], AbstractContextManager[object]] = nullcontext
-    """A block in which a repeated clip is asked again, of a backend that keeps its answers."""
+    front_end: Callable[[torch.Tensor], torch.Tensor] | None = None
+    """Computes the features that the network is given, where that is a step of its own."""
+    on_trial: Callable[[], AbstractContextManager[object]] = nullcontext
+    """For a backend that stores answers: a block in which it neither reuses nor stores any."""
+    confirm: Callable[[Sequence[torch.Tensor]], bool] = lambda clips: True
+    """For a backend that stores answers: whether they are still those of the live model."""
 
 
 @dataclass(frozen=True)
 class WaveformInput:
-    """A graph's input of shape `[batch, samples]` or `[batch, 1, samples]`. A free size is None."""
+    """A graph's input of shape `[batch, samples]` or `[batch, 1, samples]`. A size that may vary is None."""
 
     batch: int | None
     samples: int | None

@@ -1,4 +1,4 @@
-"""A program that `torch.export.save` wrote. Loading one unpickles, hence `trust`."""
+"""A program that `torch.export.save` wrote. It is loaded with pickle, so it needs `trust`."""
 
 import torch
 from torch.export.passes import move_to_device_pass

@@ -11,9 +11,10 @@ from harness.models.hub import locate
 from harness.models.spec import ModelSpec
 
 MAX_BATCH = 8
-# Well above any speaker's pace. A decoder that loops on a noisy probe stops here, and not at its own limit.
+# A decoder can loop on a noisy probe. This limit stops it early, and is well above any speaker's pace.
 TOKENS_PER_S = 15
 SPARE_TOKENS = 10
+UNCUT = {"truncation": False, "padding": "longest", "return_attention_mask": True}
 
 
 def load(spec: ModelSpec) -> Backend:
@@ -26,6 +27,7 @@ def load(spec: ModelSpec) -> Backend:
         labels=[names[index] for index in range(len(names))] if classifies else None,
         sample_rate=model.extractor.sampling_rate,
         max_batch=None if spec.batch_size else MAX_BATCH,
+        front_end=model.front_end,
     )
 
 
@@ -35,7 +37,7 @@ class _Pretrained:
         self.transformers = import_extra("transformers", "huggingface")
         self.transformers.logging.set_verbosity_error()
         self.transformers.logging.disable_progress_bar()
-        self.folder = locate(spec)
+        self.folder = locate(str(spec.huggingface), spec.revision, trust=spec.trust)
         self.extractor = self._read("AutoFeatureExtractor")
         if spec.transcribe:
             kind = "SpeechSeq2Seq" if self._read("AutoConfig").is_encoder_decoder else "CTC"
@@ -47,7 +49,7 @@ class _Pretrained:
             use_safetensors=None if spec.trust else True,
             output_loading_info=True,
         )
-        # transformers fills missing layers with random numbers. Only the mask for training may be absent.
+        # transformers fills missing layers with random numbers. Only the training mask may be absent.
         if missing := sorted(name for name in loading["missing_keys"] if "masked_spec_embed" not in name):
             raise InputError(
                 f"{spec.name} has no weights for {missing[0]}, so it was not trained for this task. "
@@ -55,6 +57,9 @@ class _Pretrained:
                 "and neither for a classifier."
             )
         self.network = network.to(choose_device(spec)).eval()
+
+    def front_end(self, clips: torch.Tensor) -> torch.Tensor:
+        return self._features(clips)[self.extractor.model_input_names[0]]
 
     def classify(self, clips: torch.Tensor) -> torch.Tensor:
         return self.network(**self._features(clips)).logits
@@ -74,15 +79,19 @@ class _Pretrained:
         options: dict[str, Any] = {"do_sample": False, "num_beams": 1}
         if self.spec.transcribe.language:
             options["language"] = self.spec.transcribe.language
-        if clips.shape[1] > getattr(self.extractor, "n_samples", clips.shape[1]):
-            # Whisper would otherwise cut the clip at 30 s.
-            features = self._features(clips, truncation=False, padding="longest", return_attention_mask=True)
-            return self.network.generate(**features, **options, return_timestamps=True)
+        if self._is_long_form(clips):
+            return self.network.generate(**self._features(clips), **options, return_timestamps=True)
         tokens = SPARE_TOKENS + round(TOKENS_PER_S * clips.shape[1] / self.extractor.sampling_rate)
         longest = self.network.generation_config.max_length or tokens
         return self.network.generate(**self._features(clips), **options, max_length=min(tokens, longest))
 
-    def _features(self, clips: torch.Tensor, **options: Any) -> Any:
+    def _is_long_form(self, clips: torch.Tensor) -> bool:
+        """Whisper's extractor cuts clips at 30 s, but its decoder can take longer ones in pieces."""
+        is_decoded = self.spec.transcribe is not None and self.network.config.is_encoder_decoder
+        return is_decoded and clips.shape[1] > getattr(self.extractor, "n_samples", clips.shape[1])
+
+    def _features(self, clips: torch.Tensor) -> Any:
+        options = UNCUT if self._is_long_form(clips) else {}
         rate = self.extractor.sampling_rate
         features = self.extractor(
             list(clips.cpu().numpy()), sampling_rate=rate, return_tensors="pt", **options
@@ -95,4 +104,6 @@ class _Pretrained:
 
     def _read(self, auto_class: str, **options: Any) -> Any:
         reader = getattr(self.transformers, auto_class)
-        return reader.from_pretrained(self.folder, trust_remote_code=self.spec.trust, **options)
+        return reader.from_pretrained(
+            self.folder, trust_remote_code=self.spec.trust, local_files_only=not self.spec.trust, **options
+        )

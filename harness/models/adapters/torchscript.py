@@ -1,4 +1,4 @@
-"""A module that `torch.jit.save` wrote. It is a program, hence `trust`."""
+"""A module that `torch.jit.save` wrote. It is a program, so it needs `trust`."""
 
 import zipfile
 

@@ -4,25 +4,30 @@ Servers and HTTP libraries quote requests in their errors, so messages give a st
 never its text.
 """
 
+import asyncio
+import ipaddress
 import logging
+import socket
 import time
 import weakref
+import zlib
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from threading import Event, Lock
+from threading import Event, Lock, Thread
 from typing import Any
 
 import httpx
 
 from harness.errors import Incomplete, InputError
-from harness.models.secrets import VARIABLE, expand
+from harness.models.secrets import VARIABLE, expand, require_clear_login
 from harness.models.spec import ModelSpec
 
 FIRST_BACKOFF_S = 0.5
 MAX_BACKOFF_S = 30
 MAX_RETRY_AFTER_S = 600
 MAX_REPLY_BYTES = 1_000_000
-# Shorter values, such as a version or a language in a header, turn up in honest labels.
+GZIP = 16 + zlib.MAX_WBITS
+# Shorter values, such as a language in a header, also occur in honest labels, so they are not hidden.
 MIN_SECRET_CHARACTERS = 8
 CURES = {
     3: "Redirects are not followed, as they could carry a secret elsewhere. Put the final address in `url`.",
@@ -38,6 +43,10 @@ class Cancelled(Exception):
     """The request was not sent, because another one failed."""
 
 
+class BudgetSpent(Exception):
+    """The request was not sent, because the command has reached `max_queries`."""
+
+
 class Endpoint:
     """Safe to call from `concurrency` threads at once."""
 
@@ -51,19 +60,30 @@ class Endpoint:
             if not (name + value).isascii() or not (name + value).isprintable():
                 raise InputError(f"The header {name} holds a line break or a character that HTTP forbids.")
         try:
+            require_clear_login(self._url)
             url = httpx.URL(self._url)
         except (httpx.InvalidURL, ValueError):
             url = httpx.URL()
         if url.scheme not in ("http", "https") or not url.host:
-            raise InputError(f"{spec.name} is not an address. It needs the form https://host/path.")
+            raise InputError(
+                f"{spec.name} is not an address. It needs the form https://host/path, with any "
+                "/, ? or # in a password percent-encoded."
+            )
         variables = [
             expand(match[0]) for match in VARIABLE.finditer(" ".join([spec.url, *spec.headers.values()]))
         ]
         sent = [*variables, *" ".join(headers.values()).split(), url.password, *url.params.values()]
         self._secrets = [value for value in sent if len(value) >= MIN_SECRET_CHARACTERS]
         limits = httpx.Limits(max_connections=spec.concurrency, max_keepalive_connections=spec.concurrency)
-        self._client = httpx.Client(headers=headers, timeout=spec.timeout_s, limits=limits)
-        weakref.finalize(self, self._client.close)
+        # Given a transport, httpx ignores the proxies that the environment names.
+        direct = httpx.AsyncHTTPTransport(limits=limits) if _is_this_machine(url.host) else None
+        self._client = httpx.AsyncClient(headers=headers, timeout=None, limits=limits, transport=direct)
+        self._client.headers["Accept-Encoding"] = "gzip"
+        # httpx times each read alone, so a server could keep a request open for ever. An event loop can
+        # cancel the whole request at its deadline.
+        self._loop = asyncio.new_event_loop()
+        Thread(target=_serve, args=[self._loop, self._client], daemon=True).start()
+        weakref.finalize(self, self._loop.call_soon_threadsafe, self._loop.stop).atexit = False
         self._turn = Lock()
         self._paused_until_s = 0.0
 
@@ -78,8 +98,8 @@ class Endpoint:
             self._wait_for_turn()
             pause_s = min(FIRST_BACKOFF_S * 2**attempt, MAX_BACKOFF_S)
             try:
-                response, body = self._send(wav)
-            except httpx.HTTPError as error:
+                response, body = asyncio.run_coroutine_threadsafe(self._send(wav), self._loop).result()
+            except (httpx.HTTPError, OSError, zlib.error) as error:
                 failure = type(error).__name__
             else:
                 if response.is_success:
@@ -92,7 +112,7 @@ class Endpoint:
                 if asked_s > MAX_RETRY_AFTER_S:
                     raise Incomplete(f"{self.spec.name} asks for a pause of {asked_s / 60:.0f} minutes.")
                 pause_s = max(pause_s, asked_s)
-            # A server in trouble is in trouble for every thread.
+            # All threads pause, so that a server in trouble gets time to recover.
             with self._turn:
                 self._paused_until_s = max(self._paused_until_s, time.monotonic() + pause_s)
         tries = "once" if not self.spec.retries else f"{self.spec.retries + 1} times in a row"
@@ -103,7 +123,7 @@ class Endpoint:
         while not self.cancel.is_set():
             with self._turn:
                 if usage.sent == self.spec.max_queries:
-                    raise Incomplete(f"{self.spec.name} has had its `max_queries` of {usage.sent}.")
+                    raise BudgetSpent
                 now_s = time.monotonic()
                 wait_s = max(usage.next_start_s, self._paused_until_s) - now_s
                 if wait_s <= 0:
@@ -113,24 +133,49 @@ class Endpoint:
             self.cancel.wait(wait_s)
         raise Cancelled
 
-    def _send(self, wav: bytes) -> tuple[httpx.Response, bytes]:
+    async def _send(self, wav: bytes) -> tuple[httpx.Response, bytes]:
         upload: dict[str, Any] = {"files": {self.spec.upload_field: ("clip.wav", wav, "audio/wav")}}
         if not self.spec.upload_field:
             upload = {
                 "content": wav,
                 "headers": {"Content-Type": self._client.headers.get("Content-Type", "audio/wav")},
             }
-        deadline_s = time.monotonic() + self.spec.timeout_s
         body = b""
-        with self._client.stream("POST", self._url, **upload) as response:
-            # httpx times each read alone, so a reply that trickles would never time out.
-            for chunk in response.iter_bytes():
-                body += chunk
-                if time.monotonic() > deadline_s:
-                    raise httpx.ReadTimeout("")
-                if len(body) > MAX_REPLY_BYTES:
-                    raise Incomplete(f"A reply of {self.spec.name} is over {MAX_REPLY_BYTES:,} bytes.")
+        async with (
+            asyncio.timeout(self.spec.timeout_s),
+            self._client.stream("POST", self._url, **upload) as response,
+        ):
+            async for chunk in response.aiter_raw():
+                body = self._within_limit(body + chunk)
+        # httpx would unpack any number of layers, to any size. We unpack the one that we asked for.
+        if response.is_success and "gzip" in response.headers.get("Content-Encoding", "").lower():
+            body = self._within_limit(zlib.decompressobj(GZIP).decompress(body, MAX_REPLY_BYTES + 1))
         return response, body
+
+    def _within_limit(self, body: bytes) -> bytes:
+        if len(body) > MAX_REPLY_BYTES:
+            raise Incomplete(f"A reply of {self.spec.name} is over {MAX_REPLY_BYTES:,} bytes.")
+        return body
+
+
+def _serve(loop: asyncio.AbstractEventLoop, client: httpx.AsyncClient) -> None:
+    loop.run_forever()
+    loop.run_until_complete(client.aclose())
+    loop.close()
+
+
+def _is_this_machine(host: str) -> bool:
+    """Whether a host stands for a loopback address, however it is spelled."""
+    if host.rstrip(".").endswith(".localhost"):
+        return True
+    try:
+        addresses = [
+            ipaddress.ip_address(found[4][0]) for found in socket.getaddrinfo(host.rstrip("."), None)
+        ]
+    except (OSError, ValueError):
+        return False
+    addresses = [getattr(address, "ipv4_mapped", None) or address for address in addresses]
+    return any(address.is_loopback or address.is_unspecified for address in addresses)
 
 
 def _retry_after_s(header: str) -> float:

@@ -1,0 +1,62 @@
+"""Reads what a model returns, in any of the usual containers, as one row for each clip."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness.models.spec import ModelSpec
+
+Rows = list[str] | torch.Tensor
+"""A text for each clip, or a tensor whose first axis runs over the clips."""
+
+
+def as_rows(spec: ModelSpec, returned: Any) -> Rows:
+    output = _pick(spec, returned)
+    try:
+        if not isinstance(output, torch.Tensor):
+            if not isinstance(output, str | bytes) and all(isinstance(item, str) for item in output):
+                return [str(item) for item in output]
+            output = torch.stack([torch.as_tensor(row) for row in output])
+        if output.ndim and not output.is_complex():
+            return output.detach() if output.is_floating_point() else output.long()
+    except (TypeError, ValueError, RuntimeError):
+        pass
+    raise spec.fault(f"returned {output!r:.80}. It must return a label, or a row of scores, for each clip.")
+
+
+def require_finite(spec: ModelSpec, numbers: torch.Tensor) -> None:
+    if not numbers.isfinite().all():
+        raise spec.fault("returned NaN or infinity. Look for a division by zero, or a logarithm of zero.")
+
+
+def numbers_agree(spec: ModelSpec, a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Whether two outputs differ only by rounding, measured against the largest number in them.
+
+    A server gets more room, because it may batch our clip with others' or run in half precision.
+    """
+    if a.shape != b.shape:
+        return False
+    tolerance = 0.02 if spec.is_remote else max(0.001, 4 * torch.finfo(a.dtype).eps)
+    largest = float(a.nan_to_num(posinf=0, neginf=0).abs().max())
+    if spec.verify and a.numel() == 1:
+        largest = max(largest, abs(spec.verify.threshold))  # A lone similarity may be close to zero.
+    return torch.allclose(a.double(), b.double(), rtol=0, atol=tolerance * largest, equal_nan=True)
+
+
+def _pick(spec: ModelSpec, returned: Any) -> Any:
+    """The output to read, of a model that may have several."""
+    wanted = spec.output
+    if isinstance(returned, Mapping):
+        outputs = {str(name): value for name, value in returned.items()}
+    elif isinstance(returned, tuple) and (wanted or any(np.ndim(item) for item in returned)):
+        outputs = {str(place): value for place, value in enumerate(returned)}
+    else:
+        return returned
+    wanted = wanted or (next(iter(outputs)) if len(outputs) == 1 else "logits")
+    if wanted not in outputs and wanted.isdecimal() and int(wanted) < len(outputs):
+        wanted = list(outputs)[int(wanted)]
+    if wanted not in outputs:
+        raise spec.fault(f"has the outputs {', '.join(outputs)}. Set `output` to the one to read.")
+    return outputs[wanted]
