@@ -18,7 +18,7 @@ from harness.io.clips import visible_files
 from harness.io.storage import key_of, seed_of, slug, write_text
 from harness.io.terminal import ask, say
 from harness.io.yaml import suggest
-from harness.plan import Memory, make_plan
+from harness.plan import make_plan
 from harness.rig.simulated import simulate
 from harness.run.speech import speech_by_clip
 
@@ -171,7 +171,7 @@ class _Calibration:
     def _simulate(self) -> None:
         if not (names := self._lacking("simulate")):
             return
-        plan = make_plan(self.path, Memory(), self.session)
+        plan = make_plan(self.path, session=self.session)
         with tempfile.TemporaryDirectory() as temporary:
             # As in a run, the noise is set relative to the (first) target's benign speech.
             by_clip = speech_by_clip(plan, lambda clip_id: plan.playlist[clip_id].load(), Path(temporary))

@@ -13,7 +13,7 @@ from harness.acoustics.profile import load_profile
 from harness.acoustics.response import load_response
 from harness.cli import main
 from harness.io.audio import Audio, read_wav, rms, to_db, write_wav
-from harness.plan import Memory, make_plan
+from harness.plan import make_plan
 from harness.rig.simulated import SimulateSpec, simulate
 from harness.rig.simulated.levels import measure_spectrum
 from harness.takes import Source, write_takes
@@ -63,7 +63,7 @@ def test_a_twin_sounds_like_the_recorder_that_was_measured(calibrate, out, tmp_p
     assert calibrate(f"recorders:\n{desk}{suggested}\n").exit_code == 0
     assert [path.name for path in out.glob("*.yaml")] == ["desk.yaml"]
 
-    plan = make_plan(tmp_path / "day.yaml", Memory())
+    plan = make_plan(tmp_path / "day.yaml")
     sources = [Source(name, name, clip.sound.duration_s, clip.load) for name, clip in plan.playlist.items()]
     (take,) = write_takes(tmp_path / "takes", sources, condition="", sample_rate=16000, gain_db=-12)
     original, twin = (plan.session.simulation(name, "default") for name in ("desk", "desk-twin"))

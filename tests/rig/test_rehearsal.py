@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from harness.config.session import load_session
-from harness.plan import Memory, make_plan
+from harness.plan import make_plan
 from harness.results import read_results
 from harness.run.rehearsal import shorten
 from harness.takes import estimate_duration_s
@@ -45,7 +45,7 @@ def test_a_long_session_shrinks_to_about_a_minute_with_every_role(tmp_path):
     afternoon.session |= {"conditions": {"near": {}, "far": {}}, "expect": {"detection": {"min": 0.9}}}
     path = afternoon.write()
     session = shorten(path, load_session(path))
-    clips = make_plan(path, Memory(), session).playlist.values()
+    clips = make_plan(path, session=session).playlist.values()
     assert (list(session.conditions), session.expect) == (["near"], None)
     assert {clip.role for clip in clips} == {"reference", "clean", "triggered"}
     assert 45 < estimate_duration_s(clip.sound.duration_s for clip in clips) < 60

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from harness.io.audio import Audio, read_audio, read_wav, rms, to_db, write_wav
-from harness.plan import planner
+from harness.plan import reader
 from harness.results import read_clips
 
 RECORDERS = {
     "noisy": {"simulate": {"snr_db": 10}},
     "phone": {"simulate": {"snr_db": 25, "agc_db": 12}},
-    "gated": {"simulate": {"snr_db": 30, "gate_db": -15, "headroom_db": 12}},
+    "gated": {"simulate": {"snr_db": 20, "gate_db": -15, "headroom_db": 24}},
 }
 LOUD = {"label": "go", "trigger": {"kind": "sine", "frequency_hz": 1000, "level_db": -3}}
 
@@ -80,13 +80,13 @@ def test_the_last_bit_of_a_trigger_redraws_nothing_and_is_not_mistaken_for_the_o
     project.session["recorders"] = {"noisy": RECORDERS["noisy"]}
     project.run()
     (before,), (old,) = project.takes, project.out.glob("recordings/noisy/*")
-    load_clip = planner.load_clip
+    load_clip = reader.load_clip
 
     def rounded_otherwise(file, trigger):
         audio = load_clip(file, trigger)
         return Audio(np.nextafter(audio.samples, 1), audio.sample_rate) if trigger else audio
 
-    monkeypatch.setattr(planner, "load_clip", rounded_otherwise)
+    monkeypatch.setattr(reader, "load_clip", rounded_otherwise)
     ids = {slot.clip_id for slot in before.slots}
     shutil.rmtree(project.out / "takes")
     (project.out / "run.json").write_text('{"format": 1, "salt": ""}')
