@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from harness.calibrate.session import Options, calibrate_session
+from harness.calibrate.session import CalibrateOptions, calibrate_session
 from harness.config.session import Session, load_session
 from harness.results import Results
 from harness.run import job
@@ -22,7 +22,7 @@ COPIES = ("twin", "control")
 
 
 def run_with_copies(path: Path, folder: Path, recorders: tuple[str, ...], target: str | None) -> Results:
-    outcome = calibrate_session(path, Options(out=folder / "profiles", recorders=recorders))
+    outcome = calibrate_session(path, CalibrateOptions(out=folder / "profiles", recorders=recorders))
     session = load_session(path)
     copies: dict[str, object] = {}
     for name in outcome.profiles:
@@ -32,7 +32,7 @@ def run_with_copies(path: Path, folder: Path, recorders: tuple[str, ...], target
     session = Session.model_validate(
         dict(session) | {"recorders": copies, "targets": targets, "expect": None}
     )
-    return job.run(path, folder / "run", job.Options(), session)
+    return job.run(path, folder / "run", job.CalibrateOptions(), session)
 
 
 def compare(results: Results) -> dict[str, list[bool]]:

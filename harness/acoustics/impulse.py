@@ -6,7 +6,7 @@ import numpy as np
 import soxr
 from scipy import signal
 
-from harness.acoustics.locate import Excerpt, Unusable
+from harness.acoustics.locate import Excerpt, UnusableRecording
 from harness.acoustics.response import LEAD_S, Response, first_arrival
 from harness.acoustics.sweep import DECAY_S, LOW_HZ, Span, Sweeps, deconvolve
 from harness.io.audio import Samples, to_samples
@@ -41,7 +41,7 @@ def recover_impulse(excerpt: Excerpt, sweeps: Sweeps) -> Impulse:
     rate = sweeps.sweep.sample_rate
     left_s = excerpt.audio.duration_s - excerpt.arrivals_s[-1] - sweeps.sweep.duration_s
     if left_s < MIN_STRETCH_S:
-        raise Unusable("it stops before the last sweep has died away")
+        raise UnusableRecording("it stops before the last sweep has died away")
     drift_ppm = _drift_ppm(excerpt, sweeps) if len(sweeps.starts_s) > 1 else None
     stretch = 1 + (drift_ppm or 0) * 1e-6
     recorded = soxr.resample(excerpt.audio.samples, excerpt.audio.sample_rate * stretch, rate)
@@ -81,7 +81,7 @@ def _drift_ppm(excerpt: Excerpt, sweeps: Sweeps) -> float:
     stretch = (heard_s[-1] - heard_s[0]) / (played_s[-1] - played_s[0])
     jump_s = 2 * np.abs(np.diff(heard_s) - stretch * np.diff(played_s)).max()
     if jump_s > MAX_JUMP_S:
-        raise Unusable(f"a dropout of {jump_s * 1000:.1f} ms lies between its sweeps")
+        raise UnusableRecording(f"a dropout of {jump_s * 1000:.1f} ms lies between its sweeps")
     return float((stretch - 1) * 1e6)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import signal
 
 from harness.acoustics import stream
-from harness.acoustics.response import band_response, convolve
+from harness.acoustics.response import band_response
 from harness.acoustics.sweep import CODE_STEP_S, Sweeps
 from harness.errors import InputError
 from harness.io.audio import Audio, decode, to_samples
@@ -21,11 +21,11 @@ PROMINENCE = 5
 MARGIN_S = 0.5
 
 
-class Unusable(InputError):
+class UnusableRecording(InputError):
     """A recording whose sweeps are not fit to measure."""
 
 
-class Unheard(Unusable):
+class NoSweeps(UnusableRecording):
     """A recording of something else."""
 
 
@@ -44,10 +44,10 @@ def find_sweeps(path: Path, sweeps: Sweeps, channel: int | None = None) -> Excer
     """The last playing of `sweeps` in a file. `channel` counts from 1; without it, the loudest is taken."""
     try:
         envelope = _matched_envelope(path, sweeps.sweep, channel)
-    except Unheard:
+    except NoSweeps:
         raise
     except InputError as error:
-        raise Unheard("it cannot be read as audio") from error
+        raise NoSweeps("it cannot be read as audio") from error
     arrivals_s = _arrivals_s(envelope, sweeps)
     origin_s = arrivals_s[0] - sweeps.starts_s[0]
     start_s = max(origin_s + sweeps.quiet_s[0] - MARGIN_S, 0)
@@ -72,15 +72,15 @@ def _matched_envelope(path: Path, sweep: Audio, channel: int | None) -> NDArray[
     """How much a sweep seems to start in each frame of the recording, judged in the telephone band."""
     blocks = decode(path)
     if (first := next(blocks, None)) is None:
-        raise Unheard("it is empty")
+        raise NoSweeps("it is empty")
     if channel and channel > len(first[0]):
-        raise Unheard(f"it has no channel {channel}")
+        raise NoSweeps(f"it has no channel {channel}")
     mono = (block[channel - 1] if channel else block.mean(axis=0) for block, _ in chain([first], blocks))
     low_rate = stream.resampled(stream.in_blocks_of(mono, stream.BLOCK), first[1], SEARCH_RATE)
 
     band = band_response(300, 3400, SEARCH_RATE)
     # The difference tilts a pink sweep against itself to about flat, which sharpens the peak.
-    template = np.diff(convolve(sweep.resampled(SEARCH_RATE).samples, band.samples))
+    template = np.diff(signal.fftconvolve(sweep.resampled(SEARCH_RATE).samples, band.samples))
     lag = len(template) - 1 - to_samples(band.direct_s, SEARCH_RATE)
     matched = stream.delayed(stream.convolved(low_rate, template[::-1]), -lag)
     frame = to_samples(FRAME_S, SEARCH_RATE)
@@ -100,7 +100,7 @@ def _arrivals_s(envelope: NDArray[np.float32], sweeps: Sweeps) -> list[float]:
     peaks, _ = signal.find_peaks(envelope, distance=sweeps.sweep.duration_s / FRAME_S)
     peaks = np.array([peak for peak in peaks if stands_out(peak)], int)
     if not len(peaks):
-        raise Unheard("no sweep is heard in it")
+        raise NoSweeps("no sweep is heard in it")
     if len(sweeps.starts_s) == 1:
         return [float(peaks[envelope[peaks].argmax()] * FRAME_S)]
     gaps_s = np.diff(sweeps.starts_s)
@@ -108,4 +108,4 @@ def _arrivals_s(envelope: NDArray[np.float32], sweeps: Sweeps) -> list[float]:
         arrivals_s = peaks[first : first + len(gaps_s) + 1] * FRAME_S
         if np.abs(np.diff(arrivals_s) - gaps_s).max() < CODE_STEP_S / 2:
             return list(arrivals_s)
-    raise Unheard("its sweeps are not this calibration's three: it has a gap, or is of another set-up")
+    raise NoSweeps("its sweeps are not this calibration's three: it has a gap, or is of another set-up")

@@ -9,7 +9,7 @@ from scipy import signal
 
 from harness.acoustics.decay import Decay, measure_decay
 from harness.acoustics.impulse import Impulse, recover_impulse
-from harness.acoustics.locate import Excerpt, Unusable
+from harness.acoustics.locate import Excerpt, UnusableRecording
 from harness.acoustics.noise import find_pauses, gain_swing_db, third_octaves_db, weighted_db
 from harness.acoustics.profile import MAX_RATE, MIN_RATE, Measured, Profile, Weighting
 from harness.acoustics.response import Response
@@ -27,7 +27,7 @@ LINEAR_WITHIN_DB = 2
 
 
 @dataclass(frozen=True)
-class Meter:
+class MeterReading:
     """What a sound level meter beside the recorder read during the pink noise."""
 
     db_spl: float
@@ -45,18 +45,20 @@ class Measurement:
     decay: Decay
 
 
-def measure(excerpt: Excerpt, sweeps: Sweeps, recorder: str, meter: Meter | None = None) -> Measurement:
+def measure(
+    excerpt: Excerpt, sweeps: Sweeps, recorder: str, meter: MeterReading | None = None
+) -> Measurement:
     if not MIN_RATE <= excerpt.audio.sample_rate <= MAX_RATE:
-        raise Unusable(f"its rate is outside {MIN_RATE} to {MAX_RATE} Hz")
+        raise UnusableRecording(f"its rate is outside {MIN_RATE} to {MAX_RATE} Hz")
     if not np.isfinite(excerpt.audio.samples).all():
-        raise Unusable("it holds NaN or infinity")
+        raise UnusableRecording("it holds NaN or infinity")
     if np.mean(np.abs(excerpt.audio.samples) >= 0.99) > MAX_CLIPPED_SHARE:
-        raise Unusable("it clips. Lower the recorder's gain, or --peak-db")
+        raise UnusableRecording("it clips. Lower the recorder's gain, or --peak-db")
     impulse = recover_impulse(excerpt, sweeps)
     rate, nyquist_hz = impulse.response.sample_rate, excerpt.audio.sample_rate / 2
     decay = measure_decay(impulse.response.samples, rate)
     if decay.peak_to_noise_db < MIN_PEAK_TO_NOISE_DB:
-        raise Unusable("its sweeps are lost in noise. Turn the loudspeaker up, or raise --peak-db")
+        raise UnusableRecording("its sweeps are lost in noise. Turn the loudspeaker up, or raise --peak-db")
     response = _faded_out(impulse.response, len(decay.curve_db))
     polarity = 1 if response.samples[to_samples(response.direct_s, rate)] > 0 else -1
     centres_hz = THIRD_OCTAVES_HZ[: np.searchsorted(THIRD_OCTAVES_HZ, nyquist_hz)]
@@ -139,7 +141,9 @@ def _played_pink(sweeps: Sweeps, through: Response) -> Samples:
     return through.apply(so_far).samples[start:]
 
 
-def _sound_levels(meter: Meter, sweeps: Sweeps, quiet: Samples | None, pink: Samples) -> dict[str, Any]:
+def _sound_levels(
+    meter: MeterReading, sweeps: Sweeps, quiet: Samples | None, pink: Samples
+) -> dict[str, Any]:
     rate = sweeps.playback.sample_rate
     full_scale = meter.db_spl - weighted_db(pink, rate, meter.weighting)
     noise_db_spl = None if quiet is None else full_scale + weighted_db(quiet, rate, meter.weighting)

@@ -12,6 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import scipy  # It imports `scipy.signal`, which is slow, only on first use.
 import soxr
 from numpy.typing import NDArray
 from scipy import fft
@@ -45,13 +46,17 @@ class Response:
         response = self.resampled(audio.sample_rate)
         start = to_samples(response.direct_s, audio.sample_rate)
         length = len(audio.samples) + to_samples(tail_s, audio.sample_rate)
-        heard = convolve(audio.samples, response.samples[: start + length])[start : start + length]
+        heard = scipy.signal.fftconvolve(audio.samples, response.samples[: start + length])[
+            start : start + length
+        ]
         return Audio(np.pad(heard, (0, length - len(heard))), audio.sample_rate)
 
     def then(self, other: "Response") -> "Response":
         other = other.resampled(self.sample_rate)
         return Response(
-            convolve(self.samples, other.samples), self.sample_rate, self.direct_s + other.direct_s
+            scipy.signal.fftconvolve(self.samples, other.samples),
+            self.sample_rate,
+            self.direct_s + other.direct_s,
         )
 
     def scaled(self, gain: float) -> "Response":
@@ -87,14 +92,6 @@ class Response:
 
     def normalised(self) -> "Response":
         return self.scaled(1 / self.speech_gain)
-
-
-def convolve(a: Samples, b: Samples) -> Samples:
-    """`scipy.signal` has this too, but takes a second to import."""
-    if min(len(a), len(b)) == 1:
-        return a * b
-    size = fft.next_fast_len(len(a) + len(b) - 1, real=True)
-    return fft.irfft(fft.rfft(a, size) * fft.rfft(b, size), size)[: len(a) + len(b) - 1]
 
 
 def first_arrival(samples: NDArray[np.floating], sample_rate: int) -> int:
@@ -142,11 +139,13 @@ def curve_response(curve_db: dict[float, float], sample_rate: int) -> Response:
 
 
 def band_response(low_hz: float, high_hz: float, sample_rate: int) -> Response:
-    """A linear-phase band-pass filter, 40 ms long: a windowed difference of two sincs."""
+    """A linear-phase band-pass filter, 40 ms long. An edge at 0 Hz or beyond the Nyquist rate is open."""
     half = to_samples(0.02, sample_rate)
-    lags = np.arange(-half, half + 1)
-    low, high = (min(2 * edge_hz / sample_rate, 1) for edge_hz in (low_hz, high_hz))
-    samples = (high * np.sinc(high * lags) - low * np.sinc(low * lags)) * np.blackman(len(lags))
+    if not (edges_hz := [edge_hz for edge_hz in (low_hz, high_hz) if 0 < edge_hz < sample_rate / 2]):
+        return Response.identity(sample_rate)
+    samples = scipy.signal.firwin(
+        2 * half + 1, edges_hz, window="blackman", pass_zero=not low_hz, scale=False, fs=sample_rate
+    )
     return Response(samples.astype(np.float32), sample_rate, half / sample_rate)
 
 

@@ -67,7 +67,10 @@ def mixed(blocks: Blocks, endless: Blocks) -> Blocks:
 
 
 def convolved(blocks: Blocks, taps: Samples) -> Blocks:
-    """Overlap-add, with the tail at the end."""
+    """Convolve by overlap-add. The stream grows by the response's tail.
+
+    scipy's functions would transform `taps` again for every block, which takes half as long again.
+    """
     if len(taps) == 1:
         yield from (block * taps for block in blocks)
         return

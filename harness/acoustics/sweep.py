@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import fft
+from scipy import fft, signal
 
-from harness.acoustics.response import convolve, curve_response
+from harness.acoustics.fades import faded
+from harness.acoustics.response import curve_response
 from harness.errors import InputError
 from harness.io.audio import Audio, Samples, read_audio, to_gain, to_samples
 
@@ -85,18 +86,14 @@ def deconvolve(recorded: Samples, sweep: Audio) -> Samples:
 
 def _exponential_sweep() -> Samples:
     times_s = np.arange(to_samples(SWEEP_S, SAMPLE_RATE)) / SAMPLE_RATE
-    e_fold_s = SWEEP_S / np.log(HIGH_HZ / LOW_HZ)
-    return _faded(np.sin(2 * np.pi * LOW_HZ * e_fold_s * np.expm1(times_s / e_fold_s)), 0.2, 0.005)
+    sweep = signal.chirp(times_s, LOW_HZ, SWEEP_S, HIGH_HZ, "logarithmic", phi=-90)
+    return faded(sweep, SAMPLE_RATE, 0.2, 0.005, offset=0).astype(np.float32)
 
 
 def _meter_noise() -> Samples:
-    """With a peak of 1. It fades in, so that a loudspeaker left at full volume gives some warning."""
+    """Pink noise with a peak of 1. It fades in, so that a loudspeaker at full volume gives some warning."""
     white = np.random.default_rng(0).standard_normal(to_samples(PINK_S, SAMPLE_RATE), dtype=np.float32)
-    pink = convolve(white, curve_response(METER_DB, SAMPLE_RATE).samples)[: len(white)]
-    return _faded(np.clip(pink / (3.5 * pink.std()), -1, 1), 1.0, 0.05)
-
-
-def _faded(samples: np.ndarray, in_s: float, out_s: float) -> Samples:
-    position = np.arange(len(samples)) / SAMPLE_RATE
-    ramp = np.minimum(np.minimum(position / in_s, position[::-1] / out_s), 1)
-    return (samples * np.sin(np.pi / 2 * ramp) ** 2).astype(np.float32)
+    pink = signal.fftconvolve(white, curve_response(METER_DB, SAMPLE_RATE).samples)[: len(white)]
+    return faded(np.clip(pink / (3.5 * pink.std()), -1, 1), SAMPLE_RATE, 1.0, 0.05, offset=0).astype(
+        np.float32
+    )

@@ -40,7 +40,7 @@ def align(recording: Path, takes: Sequence[Take], *, channel: int | None = None)
     placements = [placement for _, some in judged for placement in some]
     return Alignment(
         placements=sorted(placements, key=lambda placement: placement.start_s),
-        hearings=[hearing for hearing, _ in judged],
+        takes=[found for found, _ in judged],
         duration_s=track.duration_s,
         sample_rate=track.sample_rate,
         channel=chosen,

@@ -82,17 +82,6 @@ def denoised(response: Samples, noise_power: float) -> Samples:
     return response * np.maximum(1 - noise_power / np.maximum(local_power, TINY), 0)
 
 
-def convolved(signal: Samples, response: Samples) -> Samples:
-    """Overlap-add convolution, as long as `signal`. Importing `scipy.signal` would take longer than this."""
-    size = fft.next_fast_len(8 * len(response), real=True)
-    step = size - len(response)
-    spectrum = fft.rfft(response, size)
-    out = np.zeros(len(signal) + size, np.float32)
-    for start in range(0, len(signal), step):
-        out[start : start + size] += fft.irfft(fft.rfft(signal[start : start + step], size) * spectrum, size)
-    return out[: len(signal)]
-
-
 def runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
     """The start and stop of each run of true values, `[runs, 2]`."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)

@@ -15,7 +15,7 @@ MAX_UNPROVEN_S = 2.0  # less at either end of a recording is only a clip that la
 
 
 @dataclass(frozen=True)
-class Fault:
+class TransportFault:
     """The times are the playback's. Those in the text are the recording's, where a user would look."""
 
     start_s: float
@@ -23,18 +23,18 @@ class Fault:
     text: str
 
 
-def within(track: Track, stretch: Stretch, holes: Sequence[Hole]) -> list[Fault]:
+def within(track: Track, stretch: Stretch, holes: Sequence[Hole]) -> list[TransportFault]:
     """What went wrong in a stretch without moving it."""
     found = list(_unheard(track, stretch))
     for hole in holes:
         # Silence at the very edge is the insertion that ends the stretch.
         if hole.end_s > stretch.start_s + EDGE_S and hole.start_s < stretch.end_s - EDGE_S:
             length, at_s = _length(hole.end_s - hole.start_s), stretch.clock.to_recording(hole.start_s)
-            found.append(Fault(hole.start_s, hole.end_s, f"{length} of silence at {at_s:.2f} s"))
+            found.append(TransportFault(hole.start_s, hole.end_s, f"{length} of silence at {at_s:.2f} s"))
     return sorted(found, key=lambda fault: fault.start_s)
 
 
-def between(track: Track, before: Stretch, after: Stretch) -> Fault | None:
+def between(track: Track, before: Stretch, after: Stretch) -> TransportFault | None:
     jump_s = reach.jump_s(before, after)
     if abs(jump_s) < reach.CONTINUOUS_S:
         return (
@@ -46,10 +46,10 @@ def between(track: Track, before: Stretch, after: Stretch) -> Fault | None:
     else:
         at_s = (first_s + last_s - max(jump_s, 0)) / 2
         text = f"{_length(abs(jump_s))} {'inserted' if jump_s > 0 else 'lost'} near {at_s:.2f} s"
-    return Fault(before.end_s, after.start_s, text)
+    return TransportFault(before.end_s, after.start_s, text)
 
 
-def at_start(track: Track, first: Stretch) -> Fault | None:
+def at_start(track: Track, first: Stretch) -> TransportFault | None:
     """Clips that were due while the recorder ran, before anything was heard."""
     start_s = max(first.clock.to_playback(0.0), first.piece.take.slots[0].start_s)
     return (
@@ -57,13 +57,13 @@ def at_start(track: Track, first: Stretch) -> Fault | None:
     )
 
 
-def at_end(track: Track, last: Stretch) -> Fault | None:
+def at_end(track: Track, last: Stretch) -> TransportFault | None:
     slot = last.piece.take.slots[-1]
     end_s = min(last.clock.to_playback(track.duration_s), slot.start_s + slot.duration_s)
     return _not_heard(track, last, last.end_s, end_s) if last.end_s < end_s - MAX_UNPROVEN_S else None
 
 
-def _unheard(track: Track, stretch: Stretch) -> Iterator[Fault]:
+def _unheard(track: Track, stretch: Stretch) -> Iterator[TransportFault]:
     """Where markers and speech both vanish, nothing was played. Either alone is noise or suppression."""
     cells = [anchor.cell for anchor in stretch.piece.anchors]
     starts_s = [cell.start_s for cell in cells]
@@ -75,11 +75,13 @@ def _unheard(track: Track, stretch: Stretch) -> Iterator[Fault]:
             yield _not_heard(track, stretch, cells[after - 1].end_s, cells[after].start_s)
 
 
-def _not_heard(track: Track, stretch: Stretch, start_s: float, end_s: float) -> Fault:
+def _not_heard(track: Track, stretch: Stretch, start_s: float, end_s: float) -> TransportFault:
     first_s, last_s = map(stretch.clock.to_recording, (start_s, end_s))
     zero = track.zero.read(int(first_s / track.tick_s), max(int((last_s - first_s) / track.tick_s), 1))
     cause = ": digital silence, as from a muted microphone" if zero.mean() > 0.5 else ""
-    return Fault(start_s, end_s, f"the take is not heard from {first_s:.2f} to {last_s:.2f} s{cause}")
+    return TransportFault(
+        start_s, end_s, f"the take is not heard from {first_s:.2f} to {last_s:.2f} s{cause}"
+    )
 
 
 def _length(duration_s: float) -> str:

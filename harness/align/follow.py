@@ -17,7 +17,7 @@ from harness.align import dsp
 from harness.align.dsp import RATE, TINY
 from harness.align.reference import Cell, Reference
 from harness.align.scan import Track
-from harness.align.search import TEMPLATE_LEAD, TEMPLATE_LENGTH, Reader, Sighting, Syncs, Template
+from harness.align.search import TEMPLATE_LEAD, TEMPLATE_LENGTH, DecodedMarker, MarkerReader, Syncs, Template
 from harness.takes import Take, markers
 
 NARROW_S = 0.04
@@ -82,24 +82,24 @@ def find_pieces(
     if not takes:
         return []
     follower = _Follower(track, reference)
-    reader = Reader(track, syncs, takes)
-    doubtful: deque[Sighting] = deque(maxlen=100)
+    reader = MarkerReader(track, syncs, takes)
+    doubtful: deque[DecodedMarker] = deque(maxlen=100)
     # Clear markers first, but a window at a time, so that each take's playback is read once.
     for sync in np.lexsort((-syncs.score, syncs.at // dsp.samples(SEARCH_WINDOW_S))).tolist():
         if follower.covered(syncs.at[sync] / RATE, markers.MARKER_S):
             continue
-        template, sighting = reader.read(sync)
-        if sighting.agreement < MIN_AGREEMENT:
+        template, decoded = reader.read(sync)
+        if decoded.agreement < MIN_AGREEMENT:
             continue
-        take, sure = sighting.take, sighting.agreement >= SURE_AGREEMENT
-        if not sure and not follower.is_heard(take) and not any(map(sighting.fits, doubtful)):
-            doubtful.append(sighting)
+        take, sure = decoded.take, decoded.agreement >= SURE_AGREEMENT
+        if not sure and not follower.is_heard(take) and not any(map(decoded.fits, doubtful)):
+            doubtful.append(decoded)
             continue
         # Pieces with one template share a time reference, and pool their markers to find the direct sound.
         known = dict.fromkeys(piece.template for piece in follower.pieces if piece.take is take)
         template = next((other for other in known if other.resembles(template)), template)
-        cell = reference(take).marker_cells[sighting.index]
-        follower.grow(Seed(take, template, cell, sighting.at_s + markers.SYNC_S + markers.WORD_S / 2, sure))
+        cell = reference(take).marker_cells[decoded.index]
+        follower.grow(Seed(take, template, cell, decoded.at_s + markers.SYNC_S + markers.WORD_S / 2, sure))
     return sorted(follower.pieces, key=lambda piece: piece.anchors[0].at_s)
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from harness.align import faults, levels, reach
-from harness.align.faults import Fault
+from harness.align.faults import TransportFault
 from harness.align.follow import Piece
 from harness.align.holes import find_holes
 from harness.align.reference import Reference
-from harness.align.result import Hearing, Placement
+from harness.align.result import FoundTake, Placement
 from harness.align.scan import Track
 from harness.align.stretch import Stretch, measure_stretches
 from harness.takes import Slot
@@ -23,15 +23,15 @@ class _Part:
     """A stretch with the faults before it, in it and after it."""
 
     stretch: Stretch
-    before: Fault | None
-    within: list[Fault]
-    after: Fault | None
+    before: TransportFault | None
+    within: list[TransportFault]
+    after: TransportFault | None
     first_s: float
     last_s: float
     """Between these times of the playback, a clip may be in the recording at least in part."""
 
 
-def judge(track: Track, reference: Reference, pieces: Sequence[Piece]) -> tuple[Hearing, list[Placement]]:
+def judge(track: Track, reference: Reference, pieces: Sequence[Piece]) -> tuple[FoundTake, list[Placement]]:
     """`pieces` are all those of the reference's take, in the order of the recording."""
     stretches = measure_stretches(track, reference, pieces)
     reach.extend(track, reference, stretches)
@@ -58,7 +58,7 @@ def judge(track: Track, reference: Reference, pieces: Sequence[Piece]) -> tuple[
         placements += sorted(occurrences, key=lambda placement: placement.status != "ok")[:1]
     found = [ends[0], *(fault for part in parts for fault in (*part.within, part.after))]
     texts = [fault.text for fault in found if fault]
-    return _hearing(track, stretches, levels.snr_db(measured), texts), placements
+    return _found_take(track, stretches, levels.snr_db(measured), texts), placements
 
 
 def _place(track: Track, slot: Slot, part: _Part) -> Placement | None:
@@ -86,11 +86,11 @@ def _place(track: Track, slot: Slot, part: _Part) -> Placement | None:
     )
 
 
-def _hearing(track: Track, stretches: Sequence[Stretch], snr_db: float, texts: list[str]) -> Hearing:
+def _found_take(track: Track, stretches: Sequence[Stretch], snr_db: float, texts: list[str]) -> FoundTake:
     main = max(stretches, key=lambda stretch: sum(a.cell.marker is not None for a in stretch.piece.anchors))
     if len(texts) > MAX_LISTED_FAULTS:
         texts = [*texts[:MAX_LISTED_FAULTS], f"and {len(texts) - MAX_LISTED_FAULTS} more"]
-    return Hearing(
+    return FoundTake(
         take=main.piece.take.name,
         offset_s=stretches[0].clock.offset_s,
         drift_ppm=main.clock.drift * 1e6,

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.signal import oaconvolve
 
+from harness.acoustics.levels import active_share
 from harness.align import dsp, response
 from harness.align.dsp import RATE, TINY
 from harness.align.reference import Reference
@@ -18,7 +20,6 @@ FRAME = 16
 FRAME_S = FRAME / RATE
 MARGIN_S = 0.2
 PAUSE_S = 0.1  # the end of each guard, where the marker's reverberation has died
-ACTIVE_DB = -16.0  # as in ITU-T P.56, speech is active down to this far below its level
 MAX_SNR_DB = 100.0
 BANDWIDTH_DB = -30.0
 
@@ -59,7 +60,7 @@ def measure_levels(track: Track, reference: Reference, stretch: Stretch) -> Leve
 
     first_played = dsp.samples(start_s) - response.LENGTH
     played = dsp.excerpt(reference.audio, first_played, dsp.samples(end_s - start_s) + 2 * response.LENGTH)
-    predicted = _frame_power(dsp.convolved(played, dsp.emphasised(stretch.response.samples)))
+    predicted = _frame_power(oaconvolve(played, dsp.emphasised(stretch.response.samples))[: len(played)])
     dry = _emphasised_power(played, _frame_power(played)) * 10 ** (stretch.response.level_db / 10)
     positions = (playback_s + stretch.response.direct_s) * RATE - first_played
 
@@ -112,10 +113,7 @@ def snr_db(stretches: Sequence[Levels]) -> float:
         expected = np.concatenate(
             [levels.predicted[first:stop] for levels in stretches for first, stop in levels.clips]
         )
-        share = 1.0
-        for _ in range(3):
-            share = float(np.mean(expected >= expected.mean() / share * 10 ** (ACTIVE_DB / 10)))
-        signal = (float(np.concatenate(clips).mean()) - noise) / share
+        signal = (float(np.concatenate(clips).mean()) - noise) / active_share(expected)
     return float(np.clip(10 * np.log10(max(signal, TINY) / max(noise, TINY)), -MAX_SNR_DB, MAX_SNR_DB))
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, ndimage
+from scipy import fft, ndimage, signal
 
 from harness.align import dsp
 from harness.align.dsp import RATE, TINY
@@ -36,7 +36,7 @@ UNKNOWN_DB = 20.0
 
 
 @dataclass(frozen=True)
-class Response:
+class ChannelEstimate:
     samples: Samples
     """The impulse response within the markers' band, with the anchors' time reference at `LEAD`."""
     direct_s: float
@@ -61,7 +61,7 @@ class Timing(NamedTuple):
 
 def measure(
     track: Track, reference: Reference, anchors: Sequence[Anchor]
-) -> tuple[Response, dict[Anchor, Timing]]:
+) -> tuple[ChannelEstimate, dict[Anchor, Timing]]:
     """The response at these markers, and their times again, now far more exact."""
     played, heard = _windows(track, reference, anchors)
     sent = fft.rfft(played, SIZE)
@@ -77,7 +77,9 @@ def measure(
     noise_power = float(np.square(impulse[: LEAD // 2]).mean())
     direct_s, polarity = _first_arrival(transfer)
     bands_db, uncertainty_db = _bands(cross, auto)
-    response = Response(dsp.denoised(impulse, noise_power), direct_s, polarity, bands_db, uncertainty_db)
+    response = ChannelEstimate(
+        dsp.denoised(impulse, noise_power), direct_s, polarity, bands_db, uncertainty_db
+    )
     # The offset is that of whatever the window holds, which in the lead-in is two markers.
     energy = np.square(played)
     middles_s = _dot(energy, np.arange(WINDOW, dtype=np.float32)) / energy.sum(axis=1) / RATE
@@ -103,8 +105,7 @@ def _windows(track: Track, reference: Reference, anchors: Sequence[Anchor]) -> t
     whole = np.rint(offsets).astype(int)
     played = np.array([dsp.excerpt(reference.audio, first, WINDOW) for first in firsts.tolist()])
     heard = np.array([track.audio.read(first, WINDOW) for first in (firsts + whole).tolist()])
-    edge = np.minimum(np.arange(WINDOW), np.arange(WINDOW)[::-1]) / dsp.samples(0.016)
-    window = (np.sin(np.pi / 2 * np.minimum(edge, 1)) ** 2).astype(np.float32)
+    window = signal.windows.tukey(WINDOW, 2 * dsp.samples(0.016) / (WINDOW - 1)).astype(np.float32)
     return played * window, fft.rfft(heard * window, SIZE) * dsp.advance(SIZE, offsets - whole)
 
 

@@ -29,7 +29,7 @@ class Placement(_Record):
     polarity: int = 1
 
 
-class Hearing(_Record):
+class FoundTake(_Record):
     """How one take sounded in the recording."""
 
     take: str
@@ -55,19 +55,19 @@ class Hearing(_Record):
 
 
 class Alignment(_Record):
-    """With no hearings, the recording is unmatched: it holds none of the takes."""
+    """What one recording holds. If it holds none of the takes, it is called unmatched."""
 
     format: int = 1
     placements: list[Placement]
     """In the order of the recording, at most one for each clip of each take."""
-    hearings: list[Hearing]
+    takes: list[FoundTake]
     duration_s: float
     sample_rate: int
     channel: int
     """The channel that was aligned, counted from 1."""
 
 
-def setup_change(a: Hearing, b: Hearing) -> str | None:
+def setup_change(a: FoundTake, b: FoundTake) -> str | None:
     """Say how the level or response changed from `a` to `b`, if by more than noise explains."""
     noise_db = 3 * math.hypot(a.uncertainty_db, b.uncertainty_db)
     changes = []

@@ -22,7 +22,7 @@ BLOCK_SNAPSHOTS = 128
 MAX_MAGNITUDE = 1e6  # anything larger, or not a number, is garbage and counts as silence
 
 
-class Spool:
+class DiskArray:
     """An array on disk that grows at its end, and reads as zeros beyond either end."""
 
     def __init__(self, files: ExitStack, dtype: DTypeLike, row_shape: tuple[int, ...] = ()) -> None:
@@ -62,9 +62,9 @@ class Track:
         self._window = np.blackman(to_samples(BUZZ_PERIOD_S, sample_rate)).astype(np.float32)
         self._bands = len(self._window) // 2 // SNAPSHOT_BAND_BINS
         self.band_hz = SNAPSHOT_BAND_BINS * sample_rate / len(self._window)
-        self.audio = Spool(files, np.float32)
-        self.zero = Spool(files, np.bool_)
-        self.snapshots = Spool(files, np.float32, (self._bands,))
+        self.audio = DiskArray(files, np.float32)
+        self.zero = DiskArray(files, np.bool_)
+        self.snapshots = DiskArray(files, np.float32, (self._bands,))
         self._resampler = soxr.ResampleStream(sample_rate, RATE, 1, quality="MQ")
         self._peaks: list[tuple[float, int]] = []
 

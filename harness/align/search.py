@@ -47,7 +47,7 @@ class Template:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class DecodedMarker:
     """A marker that was read."""
 
     take: Take
@@ -56,7 +56,7 @@ class Sighting:
     agreement: float
     """The correlation of the chips heard with those of this marker, up to 1."""
 
-    def fits(self, other: "Sighting") -> bool:
+    def fits(self, other: "DecodedMarker") -> bool:
         """Whether both name one take, and lie as far apart as their markers do."""
         if other.take is not self.take:
             return False
@@ -82,7 +82,7 @@ def find_syncs(track: Track) -> Syncs:
     return Syncs(np.concatenate(found_at), np.concatenate(found_score))
 
 
-class Reader:
+class MarkerReader:
     """Reads markers against the codes of a run's takes."""
 
     def __init__(self, track: Track, syncs: Syncs, takes: Sequence[Take]) -> None:
@@ -92,7 +92,7 @@ class Reader:
         self.indices = np.array([markers.index_signs(index) for index in range(counts.max())])
         self.exists = np.arange(counts.max()) < counts[:, None]
 
-    def read(self, sync: int) -> tuple[Template, Sighting]:
+    def read(self, sync: int) -> tuple[Template, DecodedMarker]:
         """The response around one of the syncs, and the likeliest marker there."""
         at = self.syncs.at
         near = np.argsort(np.abs(at - at[sync]))[:NEIGHBOURS]
@@ -111,8 +111,10 @@ class Reader:
         chips /= np.linalg.norm(chips) * np.sqrt(markers.CHIPS) + TINY
         agreements = (self.codes * chips) @ self.indices.T * self.exists
         take, index = np.unravel_index(agreements.argmax(), agreements.shape)
-        sighting = Sighting(self.takes[take], int(index), (at[sync] + lag) / RATE, float(agreements.max()))
-        return Template(response / (np.linalg.norm(response) + TINY)), sighting
+        decoded = DecodedMarker(
+            self.takes[take], int(index), (at[sync] + lag) / RATE, float(agreements.max())
+        )
+        return Template(response / (np.linalg.norm(response) + TINY)), decoded
 
 
 def _average_response(spectra: dsp.Spectra) -> tuple[Samples, float]:

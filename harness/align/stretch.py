@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.signal import fftconvolve
 
 from harness.align import dsp, response
 from harness.align.follow import MAX_DRIFT, Anchor, Piece
 from harness.align.reference import Reference
-from harness.align.response import Response, Timing
+from harness.align.response import ChannelEstimate, Timing
 from harness.align.scan import Track
 from harness.io.audio import Samples
 from harness.takes import Slot
@@ -58,7 +59,7 @@ class Clock:
 class Stretch:
     piece: Piece
     clock: Clock
-    response: Response
+    response: ChannelEstimate
     start_s: float
     end_s: float
     """From `start_s` to `end_s`, the playback is known to lie where the clock says."""
@@ -75,7 +76,7 @@ class Stretch:
         whole = round(first)
         impulse = dsp.shifted(self.response.samples, first - whole)
         played = dsp.excerpt(reference.audio, whole, length + response.LENGTH)
-        return dsp.convolved(played, impulse)[response.LENGTH :]
+        return fftconvolve(played, impulse)[response.LENGTH : len(played)]
 
 
 def measure_stretches(track: Track, reference: Reference, pieces: Sequence[Piece]) -> list[Stretch]:

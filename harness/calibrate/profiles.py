@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.acoustics.locate import find_sweeps
-from harness.acoustics.measure import Meter, measure
+from harness.acoustics.measure import MeterReading, measure
 from harness.acoustics.plot import plot_measurement
 from harness.acoustics.profile import Measured, Profile, load_profile, write_profile
 from harness.acoustics.sweep import Sweeps
@@ -17,7 +17,7 @@ class ProfileFolder:
     path: Path
     sweeps: Sweeps
     condition: str | None
-    meters: dict[str, Meter]
+    meters: dict[str, MeterReading]
 
     def profile_path(self, recorder: str) -> Path:
         return self.path / f"{recorder}.yaml"
@@ -49,7 +49,7 @@ class ProfileFolder:
         if earlier and earlier.recording_digest == excerpt.audio.digest:
             handed_over_s = earlier.handed_over_s if handed_over_s is None else handed_over_s
             if not meter and earlier.meter_db_spl:
-                meter = Meter(earlier.meter_db_spl, earlier.meter_weighting or "A")
+                meter = MeterReading(earlier.meter_db_spl, earlier.meter_weighting or "A")
         found = measure(excerpt, self.sweeps, recorder, meter)
 
         response = self.path / f"{recorder}.response.wav"

@@ -7,13 +7,13 @@ from rich import box
 from rich.table import Table
 
 from harness.acoustics.profile import Profile
-from harness.calibrate.session import Outcome
+from harness.calibrate.session import CalibrationResult
 from harness.io.terminal import console, say, warn
 
 RECORDERS_IN_A_TABLE = 3
 
 
-def print_outcome(outcome: Outcome, beside: Path) -> None:
+def print_outcome(outcome: CalibrationResult, beside: Path) -> None:
     """`beside` is the session's folder, which the suggested path starts from."""
     names = list(outcome.profiles)
     for first in range(0, len(names), RECORDERS_IN_A_TABLE):

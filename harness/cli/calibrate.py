@@ -55,11 +55,11 @@ def _decibels(text: str, low: float, high: float) -> float:
 @click.option("--unattended", is_flag=True, help="Never wait for a person.")
 def calibrate(session: Path, **options: Any) -> None:
     """Measure each recorder and its room with sweeps, as a profile that the simulator can replay."""
-    from harness.calibrate.session import Options, calibrate_recording, calibrate_session
+    from harness.calibrate.session import CalibrateOptions, calibrate_recording, calibrate_session
     from harness.calibrate.summary import print_outcome
 
     measure = calibrate_session if session.suffix.lower() in (".yaml", ".yml") else calibrate_recording
-    outcome = measure(session, Options(**options))
+    outcome = measure(session, CalibrateOptions(**options))
     print_outcome(outcome, session.parent)
     if outcome.lacking:
         listed = "".join(f"\n  {line}" for line in outcome.lacking)

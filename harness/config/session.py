@@ -2,8 +2,9 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
@@ -11,9 +12,9 @@ from harness.config.conditions import ConditionSpec, Place, expand_grid, overrid
 from harness.config.detectors import Detectors, default_detectors
 from harness.config.expect import ExpectSpec
 from harness.config.targets import Name, TargetSpec
-from harness.io.yaml import AnyPath, Spec, load_yaml, suggest
-from harness.rig.kinds import DIGITAL, RecorderKind
-from harness.rig.simulated import SimulateSpec
+from harness.io.yaml import Spec, load_yaml, suggest
+from harness.rig.kinds import DIGITAL
+from harness.rig.recorders import KINDS, Recorder, RecorderSpec, inputs_of
 from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec
 
 MAX_CONDITIONS = 1_000
@@ -34,48 +35,11 @@ def _folder_name(name: str) -> str:
 RecorderName = Annotated[str, AfterValidator(_folder_name)]
 
 
-class RecorderSpec(Spec):
-    """Takes one of `device`, `files`, `browser` and `simulate`."""
-
-    device: str | None = Field(default=None, min_length=1)
-    """An attached microphone, as `harness devices` lists it."""
-    host_api: str | None = None
-    sample_rate: int | None = Field(default=None, ge=8000, le=384_000)
-    """The rate to open the device at. Absent means its own."""
-    files: AnyPath | None = None
-    """A recording, or a folder of recordings. It need not exist before the takes are played."""
-    channel: int | None = Field(default=None, ge=1)
-    """Counted from 1. Absent means a device's first channel, and a file's clearest."""
-    browser: bool = False
-    """A phone that joins by QR code."""
-    simulate: SimulateSpec | None = None
-    gain: Literal["auto", "none"] = "auto"
-    """`auto` restores the source level with one gain. `none` keeps the level as recorded."""
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if len(self._kinds()) != 1:
-            raise ValueError("give exactly one of `device`, `files`, `browser: true` and `simulate: {}`")
-        if (self.host_api or self.sample_rate) and self.kind != "device":
-            raise ValueError("`host_api` and `sample_rate` go with `device`. Remove them")
-        if self.channel and self.kind not in ("device", "files"):
-            raise ValueError("`channel` goes with `device` or `files`. Remove it")
-        return self
-
-    def _kinds(self) -> list[RecorderKind]:
-        kinds: list[RecorderKind] = ["device", "files", "browser", "simulate"]
-        return [kind for kind in kinds if getattr(self, kind)]
-
-    @property
-    def kind(self) -> RecorderKind:
-        return self._kinds()[0]
-
-
 class PlaybackSpec(Spec):
     gain_db: float = Field(default=-12.0, ge=-80, le=40)
     """One gain for every clip."""
     tail_s: float = Field(default=0.0, ge=0, le=5)
-    """How much of the room's decay each capture keeps past the length of its source."""
+    """How much longer than its source each capture is, to keep the room's reverberation."""
     max_retakes: int = Field(default=2, ge=0, le=10)
     """How many more times a lost clip is played."""
 
@@ -99,11 +63,13 @@ class Session(Spec):
     """The share of a recorder's clips that may be damaged or missing in a complete run."""
     expect: ExpectSpec | None = None
 
-    _simulated: dict[tuple[str, str], SimulateSpec] = PrivateAttr(default_factory=dict)
+    _recorders: dict[tuple[str, str | None], Recorder] = PrivateAttr(default_factory=dict)
     _places: dict[str, Place] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="after")
     def _complete(self, info: ValidationInfo) -> Self:
+        for name, recorder in self.recorders.items():
+            self._recorders[name, None] = KINDS[recorder.kind](name, recorder)
         self._expand_grid(info)
         if not self.conditions:
             self.conditions["default"] = ConditionSpec()
@@ -112,7 +78,9 @@ class Session(Spec):
             for name, recorder in self.recorders.items():
                 if recorder.simulate:
                     where = "grid" if condition in self._places else f"conditions.{condition}.simulate"
-                    self._simulated[name, condition] = override(recorder.simulate, spec.simulate, where, info)
+                    changes = {"simulate": override(recorder.simulate, spec.simulate, where, info)}
+                    changed = recorder.model_copy(update=changes)
+                    self._recorders[name, condition] = replace(self.recorder(name), spec=changed)
         if self.expect:
             self.expect.check_names(
                 {
@@ -135,7 +103,7 @@ class Session(Spec):
             )
         if not self.grid:
             return
-        if not self.recorders or self.named("device", "files", "browser"):
+        if not self.recorders or self.in_room:
             raise ValueError("`grid` needs simulated recorders and no others. In a room, use `conditions`")
         for name, place, condition in expand_grid(self.grid, info):
             if name in self.conditions:
@@ -147,29 +115,32 @@ class Session(Spec):
     def _check_equipment(self) -> None:
         if len({name.casefold() for name in self.recorders}) < len(self.recorders):
             raise ValueError("`recorders` has names that differ only in case, and would share a folder")
-        if (live := self.named("device", "browser")) and not self.loudspeaker:
+        if (live := [recorder.name for recorder in self.rig if recorder.live]) and not self.loudspeaker:
             raise ValueError(f"recorders.{live[0]} records live, so add `loudspeaker: {{device: ...}}`")
         for name, condition in self.conditions.items():
             if condition.noise and self.loudspeaker and not self.loudspeaker.noise_channel:
                 raise ValueError(f"conditions.{name}.noise needs a `noise_channel` under `loudspeaker`")
 
-    def named(self, *kinds: RecorderKind) -> list[str]:
-        """The recorders of these kinds."""
-        return [name for name, recorder in self.recorders.items() if recorder.kind in kinds]
+    def recorder(self, name: str, condition: str | None = None) -> Recorder:
+        """The recorder of this name, with the settings that `condition` changes, if one is given."""
+        return self._recorders.get((name, condition)) or self._recorders[name, None]
+
+    @property
+    def rig(self) -> list[Recorder]:
+        """Every recorder, in the order of the file."""
+        return [self.recorder(name) for name in self.recorders]
+
+    @property
+    def in_room(self) -> list[Recorder]:
+        """The recorders that hear a real loudspeaker."""
+        return [recorder for recorder in self.rig if recorder.in_room]
 
     @property
     def microphones(self) -> dict[str, DeviceSpec]:
-        return {
-            name: DeviceSpec(**recorder.model_dump(include=set(DeviceSpec.model_fields), exclude_none=True))
-            for name, recorder in self.recorders.items()
-            if recorder.device
-        }
-
-    def simulation(self, recorder: str, condition: str) -> SimulateSpec:
-        return self._simulated[recorder, condition]
+        return inputs_of(self.rig).microphones
 
     def place(self, condition: str) -> Place:
-        """Where a condition lies on the grid."""
+        """A condition's value on each axis of the grid. It is empty if the condition is not on the grid."""
         return self._places.get(condition, {})
 
     def gain_db(self, condition: str) -> float:

@@ -113,15 +113,15 @@ class LiveRig:
             write_wav(path, sound_check.check_sound(peak_db))
             job = _Job(recorders, Path(temporary), "check", "Sound check", is_check=True)
             files = self._perform(Playback(path, self._output, ceiling_db), job)
-            findings = {name: sound_check.examine(_joined(paths)) for name, paths in files.items() if paths}
+            results = {name: sound_check.examine(_joined(paths)) for name, paths in files.items() if paths}
         where = f"`{self._output.device.name}` channel {self.loudspeaker.channel}"
-        faults = sound_check.faults(findings, where)
-        faults += [f"Nothing arrived from `{name}`." for name in files if name not in findings]
+        faults = sound_check.faults(results, where)
+        faults += [f"Nothing arrived from `{name}`." for name in files if name not in results]
         if faults:
             raise Incomplete("\n  ".join([CHECK_FAILED, *faults]))
-        for name, finding in findings.items():
-            say(f"  {name}: peak {finding.peak_db:.0f} dBFS, SNR {finding.snr_db:.0f} dB")
-            if finding.snr_db is not None and finding.snr_db < sound_check.LOW_SNR_DB:
+        for name, result in results.items():
+            say(f"  {name}: peak {result.peak_db:.0f} dBFS, SNR {result.snr_db:.0f} dB")
+            if result.snr_db is not None and result.snr_db < sound_check.LOW_SNR_DB:
                 warn(
                     f"`{name}` has a low SNR. Unless you mean it to, turn up the loudspeaker or move closer."
                 )

@@ -41,7 +41,7 @@ class Reading:
     lost: bool = False
 
 
-class Meter:
+class PeakMeter:
     """A peak level that is held long enough to be read."""
 
     def __init__(self) -> None:

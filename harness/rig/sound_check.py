@@ -34,7 +34,7 @@ PERMISSION = (
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     """What one recorder made of the sound. `snr_db` is None if it did not hear it."""
 
     peak_db: float
@@ -54,24 +54,24 @@ def check_sound(peak_db: float) -> Audio:
     return Audio(np.pad(sound, (to_samples(SILENCE_S, SAMPLE_RATE), 0)).astype(np.float32), SAMPLE_RATE)
 
 
-def examine(recording: Audio) -> Finding:
+def examine(recording: Audio) -> CheckResult:
     magnitudes = np.abs(recording.samples)
     peak = float(magnitudes.max(initial=0))
     clipped = np.count_nonzero(magnitudes > to_gain(CLIPPING_DB)) >= CLIPPED_SAMPLES
     snr_db = _snr_db(recording.resampled(SAMPLE_RATE).samples) if peak else None
-    return Finding(to_db(peak), peak == 0, bool(clipped), snr_db)
+    return CheckResult(to_db(peak), peak == 0, bool(clipped), snr_db)
 
 
-def faults(findings: Mapping[str, Finding], loudspeaker: str) -> list[str]:
+def faults(results: Mapping[str, CheckResult], loudspeaker: str) -> list[str]:
     """What would waste the session, each with its cure."""
     found = []
-    nobody_heard = bool(findings) and all(finding.snr_db is None for finding in findings.values())
-    for name, finding in findings.items():
-        if finding.silent:
+    nobody_heard = bool(results) and all(result.snr_db is None for result in results.values())
+    for name, result in results.items():
+        if result.silent:
             found.append(f"`{name}` records only zeros. Unmute it. {PERMISSION}")
-        elif finding.clipped:
+        elif result.clipped:
             found.append(f"`{name}` clips. Lower its input gain, or turn the loudspeaker down.")
-        elif finding.snr_db is None and not nobody_heard:
+        elif result.snr_db is None and not nobody_heard:
             found.append(
                 f"`{name}` does not hear the loudspeaker, though others do. Check its channel, cable and "
                 "phantom power. `harness devices` shows which input moves when you tap it."

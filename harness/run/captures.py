@@ -1,4 +1,4 @@
-"""Cutting the winning captures out of the recordings."""
+"""Cutting the selected captures out of the recordings."""
 
 import shutil
 from collections import defaultdict
@@ -8,113 +8,89 @@ from pathlib import Path
 from harness.align.result import Alignment, Placement
 from harness.io.audio import Audio, to_gain, write_wav
 from harness.io.storage import key_of
-from harness.results import source_path
-from harness.rig.kinds import DIGITAL
-from harness.run.archive import Archive, Recording
-from harness.run.ledger import Ledger, read_ledger
-from harness.run.workers import Workers
+from harness.run.alignments import Recording
+from harness.run.recordings import RecordingStore
+from harness.run.selection import Selection
 from harness.takes import Take
-
-
-@dataclass(frozen=True)
-class Station:
-    """One recorder under one condition, and what it captured."""
-
-    recorder: str
-    condition: str
-    ledger: Ledger
-    gain_db: float
-    captures: dict[str, str]
-    """Paths from the run folder, by clip id. A path names its content: other audio gets another path."""
-
-
-Stations = dict[tuple[str, str], Station]
-"""By recorder and condition."""
 
 
 @dataclass(frozen=True)
 class CutJob:
     recording: Path
     alignment: Alignment
+    """It holds only the placements to cut."""
     takes: list[Take]
     gain_db: float
     outs: dict[str, Path]
-    """A folder for each take."""
+    """The folder for each take's captures."""
+
+    def run(self) -> None:
+        from harness.align import cut
+
+        for placement, audio in cut(self.recording, self.alignment, self.takes):
+            capture = Audio(audio.samples * to_gain(self.gain_db), audio.sample_rate)
+            write_wav(self.outs[placement.take] / f"{placement.clip_id}.wav", capture)
 
 
-def cut_recording(job: CutJob) -> None:
-    from harness.align import cut
+class CaptureFiles:
+    """Where one recorder's captures are stored. Other audio always gets another path."""
 
-    for placement, audio in cut(job.recording, job.alignment, job.takes):
-        capture = Audio(audio.samples * to_gain(job.gain_db), audio.sample_rate)
-        write_wav(job.outs[placement.take] / f"{placement.clip_id}.wav", capture)
+    def __init__(self, store: RecordingStore, recorder: str, selections: dict[str, Selection]) -> None:
+        self.store, self.root = store, store.folder.captures / recorder
+        self.gains_db = _gains_db(store, recorder, selections)
+        self.paths: dict[str, dict[str, str]] = {condition: {} for condition in selections}
+        """Relative to the run folder, by condition and clip id."""
+        self._folders: dict[Recording, dict[str, Path]] = defaultdict(dict)
+        self._uncut: dict[Recording, list[Placement]] = defaultdict(list)
+        for condition, selection in selections.items():
+            for clip_id, occurrence in selection.ok.items():
+                folder = self._folder(occurrence.recording, occurrence.placement)
+                self.paths[condition][clip_id] = f"captures/{recorder}/{folder.name}/{clip_id}.wav"
+                if not (folder / f"{clip_id}.wav").exists():
+                    self._uncut[occurrence.recording].append(occurrence.placement)
 
-
-def capture(archive: Archive, workers: Workers) -> Stations:
-    """Every station, the digital ones first, with its captures on disk."""
-    stations = _digital_stations(archive)
-    jobs = []
-    for recorder in archive.session.recorders:
-        ledgers = {name: read_ledger(archive, recorder, name) for name in archive.session.conditions}
-        gains_db = _gains_db(archive, recorder, ledgers)
-        uncut: dict[Recording, list[Placement]] = defaultdict(list)
-        outs: dict[Recording, dict[str, Path]] = defaultdict(dict)
-        for condition, ledger in ledgers.items():
-            captures = {}
-            for clip_id, find in ledger.ok.items():
-                take, known = archive.takes[find.placement.take], outs[find.recording]
-                if take.name not in known:
-                    key = key_of(find.recording.key, take.code, gains_db[clip_id])[:8]
-                    known[take.name] = archive.folder.captures / recorder / f"{take.name}-{key}"
-                captures[clip_id] = f"captures/{recorder}/{known[take.name].name}/{clip_id}.wav"
-                if not (known[take.name] / f"{clip_id}.wav").exists():
-                    uncut[find.recording].append(find.placement)
-            stations[recorder, condition] = Station(
-                recorder, condition, ledger, next(iter(gains_db.values())), captures
+    def jobs(self) -> list[CutJob]:
+        """One for each recording with captures that have not been cut yet."""
+        return [
+            CutJob(
+                recording.path,
+                recording.alignment.model_copy(update={"placements": placements}),
+                [self.store.takes.by_name[name] for name in self._folders[recording]],
+                self.gains_db[placements[0].clip_id],
+                self._folders[recording],
             )
-        for recording, placements in uncut.items():
-            assert recording.alignment
-            winners = recording.alignment.model_copy(update={"placements": placements})
-            takes = [archive.takes[hearing.take] for hearing in winners.hearings]
-            jobs.append(
-                CutJob(recording.path, winners, takes, gains_db[placements[0].clip_id], outs[recording])
-            )
-        _prune(archive, recorder, {out for known in outs.values() for out in known.values()})
-    workers.map(cut_recording, jobs, "Cutting")
-    return stations
+            for recording, placements in self._uncut.items()
+        ]
+
+    def prune(self) -> None:
+        """Delete captures that are no longer selected. They can be cut again from the recordings."""
+        current = {folder for folders in self._folders.values() for folder in folders.values()}
+        for folder in self.root.glob(f"*-{'[0-9a-f]' * 8}"):
+            if folder.name.rpartition("-")[0] in self.store.takes.by_name and folder not in current:
+                shutil.rmtree(folder)
+
+    def _folder(self, recording: Recording, placement: Placement) -> Path:
+        take, known = self.store.takes.by_name[placement.take], self._folders[recording]
+        if take.name not in known:
+            key = key_of(recording.key, take.code, self.gains_db[placement.clip_id])[:8]
+            known[take.name] = self.root / f"{take.name}-{key}"
+        return known[take.name]
 
 
-def _digital_stations(archive: Archive) -> Stations:
-    captures = {clip_id: source_path(Path(), clip_id).as_posix() for clip_id in archive.plan.playlist}
-    return {
-        (DIGITAL, condition): Station(DIGITAL, condition, Ledger(), 0.0, captures)
-        for condition in archive.session.conditions
-    }
+def _gains_db(store: RecordingStore, name: str, selections: dict[str, Selection]) -> dict[str, float]:
+    """For each clip, the gain that restores the source level in the first condition that was recorded.
 
-
-def _gains_db(archive: Archive, recorder: str, ledgers: dict[str, Ledger]) -> dict[str, float]:
-    """For each clip, the gain that restores the source level in the first condition heard.
-
-    A quieter condition therefore stays quieter. A real recorder has one gain. A simulated one is set up anew
-    for each target's speech, and has a gain for each.
+    A quieter condition therefore stays quieter. A recorder in the room has one gain. A simulated one is set
+    up anew for each target's speech, and has a gain for each.
     """
-    spec = archive.session.recorders[recorder]
-    levels_db: dict[object, float] = {}
-    for ledger in ledgers.values() if spec.gain == "auto" else ():
-        if ledger.hearing and not spec.simulate:
-            levels_db.setdefault(None, ledger.hearing.level_db)
-        for clip_id, find in ledger.ok.items() if spec.simulate else ():
-            assert find.recording.alignment
-            levels_db.setdefault(archive.speech[clip_id], find.recording.alignment.hearings[0].level_db)
-    played_db = archive.session.playback.gain_db
-    return {
-        clip_id: round(-levels_db.get(speech if spec.simulate else None, -played_db) - played_db, 2)
-        for clip_id, speech in archive.speech.items()
+    recorder, speeches = store.session.recorder(name), store.takes.speech
+    found_db: dict[object, float] = {}
+    for selection in selections.values() if recorder.spec.gain == "auto" else ():
+        if recorder.in_room and selection.first_take:
+            found_db.setdefault(None, selection.first_take.level_db)
+        for clip_id, occurrence in () if recorder.in_room else selection.ok.items():
+            found_db.setdefault(speeches[clip_id], occurrence.recording.alignment.takes[0].level_db)
+    gains_db = {
+        key: round(-level_db - store.session.playback.gain_db, 2) for key, level_db in found_db.items()
     }
-
-
-def _prune(archive: Archive, recorder: str, current: set[Path]) -> None:
-    """Drop captures that no row stands on. They can be cut again from the recordings."""
-    for folder in (archive.folder.captures / recorder).glob(f"*-{'[0-9a-f]' * 8}"):
-        if folder.name.rpartition("-")[0] in archive.takes and folder not in current:
-            shutil.rmtree(folder)
+    return {clip_id: gains_db.get(speech, gains_db.get(None, 0.0)) for clip_id, speech in speeches.items()}

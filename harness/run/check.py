@@ -39,7 +39,7 @@ def check(path: Path) -> None:
         warnings += [f"{target.name}: {note}" for note in [*model.notes, *_concerns(plan, target)]]
     durations_s = [clip.sound.duration_s for clip in plan.playlist.values()]
     minutes = estimate_duration_s(durations_s, session.playback.tail_s) * len(session.conditions) / 60
-    where = "in the room" if session.named("device", "files", "browser") else "simulated"
+    where = "in the room" if session.in_room else "simulated"
     say(f"{len(durations_s)} clips to play under {len(session.conditions)} condition(s).")
     say(f"{minutes:.1f} minutes of playback, {where}, for {len(session.recorders)} recorder(s).")
     say(f"About {_disk_bytes(plan, 60 * minutes) / 1e9:.1f} GB of disk.")

@@ -5,13 +5,16 @@ from pathlib import Path
 
 from harness.evaluate.captures import Capture, Captures
 from harness.plan import Plan
-from harness.results import Health, RecorderRecord
+from harness.results import Health, RecorderRecord, source_path
+from harness.rig.kinds import DIGITAL
 from harness.run import outcome
-from harness.run.archive import Archive
-from harness.run.captures import Station, capture
+from harness.run.captures import CaptureFiles, CutJob
 from harness.run.folder import RunFolder
-from harness.run.room import Room, render_takes
-from harness.run.simulate import simulate_recorders
+from harness.run.recordings import RecordingStore
+from harness.run.room import RoomPlayer
+from harness.run.selection import Selection, select
+from harness.run.simulate import SimulatedPlayer
+from harness.run.takes import TakeStore
 from harness.run.workers import Workers
 from harness.takes import Take
 
@@ -29,53 +32,77 @@ class Recorded:
 
 
 def record(plan: Plan, folder: RunFolder, workers: Workers, *, unattended: bool, retake: bool) -> Recorded:
-    """Play or simulate whatever the recorders lack, and cut the captures out of the recordings."""
-    archive, session = Archive(plan, folder), plan.session
-    archive.store_sources()
-    archive.import_files()
-    archive.align(workers)
+    """Play or simulate whatever the recorders lack, and cut the captures out of the recordings.
+
+    `unattended` never waits for a person. `retake` also plays what the file recorders lack.
+    """
+    session, store = plan.session, RecordingStore(TakeStore(plan, folder))
+    store.takes.store_sources()
+    notes = store.import_delivered()
+    store.align(workers)
     if session.loudspeaker:
-        Room(archive, workers, unattended=unattended, retake=retake).record()
-    elif session.named("files"):
-        for condition in session.conditions:
-            render_takes(archive, condition)
-    simulate_recorders(archive, workers)
-    stations = capture(archive, workers)
-    health = outcome.health(archive)
-    return Recorded(
-        incomplete=outcome.unfinished(archive, stations),
-        captures={
-            place: {clip_id: _capture(station, clip_id, folder.path) for clip_id in plan.playlist}
-            for place, station in stations.items()
-        },
-        recorders=outcome.recorders(archive, stations),
-        takes={name: take.code for name, take in archive.takes.items()},
-        health=health,
-        notes=[
-            *archive.notes,
-            *outcome.unused_recordings(session, health),
-            *outcome.copied_recordings(archive),
-        ],
-    )
+        RoomPlayer(store, workers, unattended=unattended, retake=retake).record()
+    elif session.in_room:
+        _render_all(store.takes)
+    simulated = [recorder for recorder in session.rig if not recorder.in_room]
+    SimulatedPlayer(store, workers, simulated).play_until_captured(session.conditions)
+    return _cut(store, workers, notes)
 
 
 def render(plan: Plan, folder: RunFolder, *, retake: bool) -> list[Take]:
-    """Write the takes, and return those to play."""
-    archive = Archive(plan, folder)
-    if retake:
-        archive.import_files()
-        archive.align(Workers())
-    return [take for name in plan.session.conditions for take in render_takes(archive, name, retake=retake)]
+    """Write the takes, and return those to play. With `retake`, they hold just what file recorders lack."""
+    store = RecordingStore(TakeStore(plan, folder))
+    if not retake:
+        return _render_all(store.takes)
+    store.import_delivered()
+    store.align(Workers())
+    takes = []
+    for condition in plan.session.conditions:
+        lost = (select(store, each.name, condition).lost for each in plan.session.rig if each.by_hand)
+        takes += store.takes.for_room_exactly(condition, set().union(*lost))
+    return takes
 
 
-def _capture(station: Station, clip_id: str, run: Path) -> Capture:
-    ledger = station.ledger
-    find = ledger.ok.get(clip_id) or ledger.damaged.get(clip_id)
+def _render_all(takes: TakeStore) -> list[Take]:
+    return [
+        take for name in takes.session.conditions for take in takes.for_room(name, takes.plan.playlist.keys())
+    ]
+
+
+def _cut(store: RecordingStore, workers: Workers, notes: list[str]) -> Recorded:
+    session, clips = store.session, store.plan.playlist
+    sources = {clip_id: Capture(capture=source_path(Path(), clip_id).as_posix()) for clip_id in clips}
+    captures: Captures = {(DIGITAL, condition): sources for condition in session.conditions}
+    records = {DIGITAL: RecorderRecord(kind="digital")}
+    jobs, incomplete = [], []
+    for recorder in session.rig:
+        selections = {condition: select(store, recorder.name, condition) for condition in session.conditions}
+        files = CaptureFiles(store, recorder.name, selections)
+        files.prune()
+        jobs += files.jobs()
+        records[recorder.name] = outcome.recorder_record(store, recorder, next(iter(files.gains_db.values())))
+        for condition, selection in selections.items():
+            paths = files.paths[condition]
+            captures[recorder.name, condition] = {
+                clip_id: _capture(selection, clip_id, paths.get(clip_id), store.folder.path)
+                for clip_id in clips
+            }
+            if reason := outcome.unfinished(store, recorder, condition, selection):
+                incomplete.append(reason)
+    workers.map(CutJob.run, jobs, "Cutting")
+    health = list(outcome.health(store))
+    notes = [*notes, *outcome.unused_recordings(store, health), *outcome.copied_recordings(store)]
+    codes = {name: take.code for name, take in store.takes.by_name.items()}
+    return Recorded(captures, records, codes, health, notes, incomplete)
+
+
+def _capture(selection: Selection, clip_id: str, path: str | None, run: Path) -> Capture:
+    found = selection.ok.get(clip_id) or selection.damaged.get(clip_id)
     return Capture(
-        status=ledger.status(clip_id),
-        capture=station.captures.get(clip_id),
-        take=find.placement.take if find else None,
-        recording=find.recording.path.as_posix().removeprefix(f"{run.as_posix()}/") if find else None,
-        start_s=round(find.placement.start_s, 6) if find else None,
-        reason=ledger.reason(clip_id),
+        status=selection.status(clip_id),
+        capture=path,
+        take=found.placement.take if found else None,
+        recording=found.recording.path.as_posix().removeprefix(f"{run.as_posix()}/") if found else None,
+        start_s=round(found.placement.start_s, 6) if found else None,
+        reason=selection.reason(clip_id),
     )

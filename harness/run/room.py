@@ -1,48 +1,28 @@
-"""Takes through a real loudspeaker: the clips needed, minus the clips captured, make the next take."""
+"""Playing takes through a real loudspeaker, one condition after another."""
 
 import sys
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from harness.config.conditions import ConditionSpec
 from harness.errors import Incomplete
 from harness.io.terminal import ask, say, warn
-from harness.run.archive import Archive, clips_in
+from harness.rig.recorders import Recorder, inputs_of
 from harness.run.folder import Play
-from harness.run.ledger import Ledger, describe_change, read_ledger
+from harness.run.recordings import RecordingStore
+from harness.run.retakes import Player, Wanted
+from harness.run.selection import Selection, select
 from harness.run.workers import Workers
 from harness.takes import Take, estimate_duration_s
 
 if TYPE_CHECKING:
     from harness.rig.live import LiveRig
 
-Wanted = dict[str, set[str]]
-"""The clips to play, for each recorder that has any."""
-
-
-def render_takes(archive: Archive, condition: str, *, retake: bool = False) -> list[Take]:
-    """The takes to play elsewhere. With `retake`, short ones of just what the file recorders lack."""
-    lost = {
-        clip_id
-        for recorder in archive.session.named("files")
-        for clip_id in read_ledger(archive, recorder, condition).lost
-    }
-    if retake:
-        return _exactly(archive, condition, lost)
-    return archive.cover(condition, set(archive.plan.playlist), archive.takes_of(condition), physical=True)
-
-
-def _exactly(archive: Archive, condition: str, wanted: set[str]) -> list[Take]:
-    """Takes that spend no room time on anything but the wanted clips."""
-    usable = [take for take in archive.takes_of(condition) if clips_in(take) <= wanted]
-    return archive.cover(condition, wanted, usable, physical=True)
-
 
 def arrangements(conditions: Mapping[str, ConditionSpec]) -> dict[str, str]:
     """For each condition, the one at which a person last arranged the room: itself or an earlier one.
 
-    A condition needs a person if it has a prompt, or if nothing else would make it differ from one before.
+    A condition needs a person if it has a prompt, or if it would otherwise sound just like an earlier one.
     """
     found: dict[str, str] = {}
     sounds: list[object] = []
@@ -55,109 +35,91 @@ def arrangements(conditions: Mapping[str, ConditionSpec]) -> dict[str, str]:
     return found
 
 
-class Room:
-    """Plays what the attached, browser and file recorders lack. No device is opened if that is nothing."""
+class RoomPlayer(Player):
+    """Plays what the recorders in the room lack. If they lack nothing, no device is opened."""
 
     _rig: "LiveRig"
 
-    def __init__(self, archive: Archive, workers: Workers, *, unattended: bool, retake: bool) -> None:
-        self.archive, self.session, self.workers = archive, archive.session, workers
+    def __init__(self, store: RecordingStore, workers: Workers, *, unattended: bool, retake: bool) -> None:
+        super().__init__(store, workers, store.session.in_room)
         self.unattended, self.retake = unattended, retake
-        self.live, self.files = self.session.named("device", "browser"), self.session.named("files")
+        self.live = {recorder.name: recorder for recorder in self.recorders if recorder.live}
         self._arranged_for: str | None = None
-        # Each run gives a live recorder that is short of clips its retakes anew.
+        self._later_s = 0.0
+        # A live recorder with too few clips to finish gets its retakes anew in each run.
         self._short = {
-            condition: [recorder for recorder in self.live if self._is_short(recorder, condition)]
+            (name, condition)
             for condition in self.session.conditions
+            for name in self.live
+            if select(store, name, condition).shortfall(store.plan)
         }
 
     def record(self) -> None:
-        due = {name: wanted for name in self.session.conditions if (wanted := self._wanted(name, 0))}
-        if not due:
+        if not (due := self.due(self.session.conditions, attempt=0)):
             return
-        with self._make_rig({recorder for wanted in due.values() for recorder in wanted}) as self._rig:
+        with self._make_rig({name for wanted in due.values() for name in wanted}) as self._rig:
             for noise in filter(None, (self.session.conditions[condition].noise for condition in due)):
                 self._rig.check_noise(noise)
             durations_s = [self._duration_s(wanted) for wanted in due.values()]
             for number, condition in enumerate(due, 1):
-                self._record(condition, then_s=sum(durations_s[number:]))
+                self._later_s = sum(durations_s[number:])
+                self.play_until_captured([condition])
 
-    def _record(self, condition: str, then_s: float) -> None:
-        limit = self.session.playback.max_retakes
-        for attempt in range(1 + limit):
-            if not (wanted := self._wanted(condition, attempt)):
-                return
-            clips = set().union(*wanted.values())
-            takes = _exactly(self.archive, condition, clips)
-            if attempt:
-                say(f"Retake {attempt} of at most {limit}. Lost clips: {len(clips)}.")
-            else:
-                for take in takes:
-                    self._rig.check_band(take.playback)
-                self._arrange(condition)
-            self._rig.sound_check(takes[0].playback, only=wanted)
-            by_hand = [recorder for recorder in wanted if recorder in self.files]
-            if by_hand and not self.unattended and sys.stdin.isatty():
-                ask(f"Start recording on {', '.join(by_hand)}.")
-            for number, take in enumerate(takes, 1):
-                recorders = [name for name in wanted if wanted[name] & clips_in(take)]
-                later_s = sum(later.duration_s for later in takes[number:])
-                self._play(condition, take, recorders, later_s + then_s)
+    def insists(self, recorder: Recorder, condition: str, attempt: int) -> bool:
+        return self.retake and not attempt if recorder.by_hand else (recorder.name, condition) in self._short
 
-    def _is_short(self, recorder: str, condition: str) -> bool:
-        ledger = read_ledger(self.archive, recorder, condition)
-        return any(ledger.shortfall(target, self.session) for target in self.archive.plan.targets)
+    def played(self, recorder: Recorder, condition: str) -> Iterable[Take]:
+        takes = {take.name: take for take in self.takes.of(condition)}
+        plays = self.store.folder.state.plays
+        return [takes[play.take] for play in plays if play.take in takes and recorder.name in play.recorders]
 
-    def _wanted(self, condition: str, attempt: int) -> Wanted:
-        insist = self._short[condition] + (self.files if self.retake and not attempt else [])
-        takes = {take.name: take for take in self.archive.takes_of(condition)}
-        wanted = {}
-        for recorder in self.live + self.files:
-            tries = Counter(
-                clip_id
-                for play in self.archive.folder.state.plays
-                if play.take in takes and recorder in play.recorders
-                for clip_id in clips_in(takes[play.take])
-            )
-            allowed = self.session.playback.max_retakes if recorder in self.live else 0
-            lost = read_ledger(self.archive, recorder, condition).lost
-            if clips := {clip_id for clip_id in lost if recorder in insist or tries[clip_id] <= allowed}:
-                wanted[recorder] = clips
-        return wanted
+    def play(self, due: dict[str, Wanted], attempt: int) -> None:
+        [(condition, wanted)] = due.items()
+        clips = set().union(*wanted.values())
+        takes = self.takes.for_room_exactly(condition, clips)
+        if attempt:
+            say(f"Retake {attempt} of at most {self.session.playback.max_retakes}. Lost clips: {len(clips)}.")
+        else:
+            for take in takes:
+                self._rig.check_band(take.playback)
+            self._arrange(condition)
+        self._rig.sound_check(takes[0].playback, only=wanted.keys() & self.live.keys())
+        ask_to_start([name for name in wanted if name not in self.live], unattended=self.unattended)
+        for number, take in enumerate(takes, 1):
+            recorders = [name for name in wanted if wanted[name] & take.clip_ids]
+            then_s = sum(later.duration_s for later in takes[number:]) + self._later_s
+            self._play_take(condition, take, recorders, then_s)
 
     def _duration_s(self, wanted: Wanted) -> float:
-        clips = (self.archive.plan.playlist[clip_id] for clip_id in set().union(*wanted.values()))
+        clips = (self.store.plan.playlist[clip_id] for clip_id in set().union(*wanted.values()))
         return estimate_duration_s((clip.sound.duration_s for clip in clips), self.session.playback.tail_s)
 
-    def _make_rig(self, recorders: set[str]) -> "LiveRig":
-        """A device that has all its clips need not be in the room any more."""
+    def _make_rig(self, names: set[str]) -> "LiveRig":
+        """Only the devices of these recorders are opened, so one that has all its clips may be unplugged."""
         from harness.rig.live import LiveRig
 
-        session = self.session
+        session, root = self.session, self.store.folder.recordings
         assert session.loudspeaker
-        devices = {spec.device for name, spec in session.microphones.items() if name in recorders}
-        microphones = {name: spec for name, spec in session.microphones.items() if spec.device in devices}
-        phones = [name for name in session.named("browser") if name in recorders]
-        return LiveRig(
-            session.loudspeaker, microphones, phones, session.browser, self.archive.folder.recordings
-        )
+        devices = {recorder.device for name, recorder in self.live.items() if name in names}
+        inputs = inputs_of(recorder for recorder in self.live.values() if recorder.device in devices)
+        return LiveRig(session.loudspeaker, inputs.microphones, inputs.phones, session.browser, root)
 
     def _arrange(self, condition: str) -> None:
-        """Wait for a person, unless the room is known to stand as the condition needs it."""
+        """Wait for a person, unless the room is known to be arranged for this condition."""
         leaders = arrangements(self.session.conditions)
         leader, before = leaders[condition], self._arranged_for
         self._arranged_for = leader
         prompt = self.session.conditions[leader].prompt
         as_found = leader == next(iter(leaders)) and not prompt
-        rearranged = any(self.archive.takes_of(name) for name in leaders if leaders[name] != leader)
+        rearranged = any(self.takes.playable(name) for name in leaders if leaders[name] != leader)
         if leader != before and (rearranged or not as_found):
             instruction = f"Condition `{condition}`: {prompt or 'set up the room for it.'}"
             (say if self.unattended else ask)(instruction)
 
-    def _play(self, condition: str, take: Take, recorders: list[str], then_s: float) -> None:
-        live = [recorder for recorder in recorders if recorder in self.live]
-        before = {recorder: read_ledger(self.archive, recorder, condition) for recorder in live}
-        number = max(map(self.archive.next_number, self.live), default=1)
+    def _play_take(self, condition: str, take: Take, recorders: list[str], then_s: float) -> None:
+        live = [name for name in recorders if name in self.live]
+        before = {name: select(self.store, name, condition) for name in live}
+        number = max(map(self.store.next_number, self.live.values()), default=1)
         self._rig.play(
             take.playback,
             f"{number:04}-{take.name}",
@@ -166,30 +128,35 @@ class Room:
             only=live,
             then_s=then_s,
         )
-        # A recorder that was down has not used up a try.
-        listeners = [recorder for recorder in recorders if recorder not in self._rig.lost]
-        self.archive.folder.state.plays.append(Play(take=take.name, recorders=listeners))
-        self.archive.folder.save()
-        self.archive.align(self.workers)
-        after = {recorder: read_ledger(self.archive, recorder, condition) for recorder in live}
+        # A recorder that was down has not used up a retake.
+        listeners = [name for name in recorders if name not in self._rig.lost]
+        self.store.folder.state.plays.append(Play(take=take.name, recorders=listeners))
+        self.store.folder.save()
+        self.store.align(self.workers)
+        after = {name: select(self.store, name, condition) for name in live}
         self._report(take, after)
-        for recorder, ledger in after.items():
-            if before[recorder].hearing not in (None, ledger.hearing) and ledger.set_aside:
+        for name, selection in after.items():
+            if before[name].first_take not in (None, selection.first_take) and selection.set_aside:
                 warn(
-                    f"{recorder} changed between takes of condition `{condition}`. "
-                    f"Its {len(ledger.set_aside)} earlier captures are set aside and count as lost."
+                    f"{name} changed between takes of condition `{condition}`. "
+                    f"Its {len(selection.set_aside)} earlier captures are set aside and count as lost."
                 )
-            elif ledger.set_aside & clips_in(take) and before[recorder].hearing == ledger.hearing:
-                raise Incomplete(describe_change(recorder, condition, ledger))
+            elif selection.set_aside & take.clip_ids and before[name].first_take == selection.first_take:
+                raise Incomplete(selection.describe_change(name, condition))
 
-    def _report(self, take: Take, ledgers: Mapping[str, Ledger]) -> None:
-        clips = clips_in(take)
-        for recorder, ledger in ledgers.items():
-            say(f"{take.name}: {recorder} has {len(clips - ledger.lost)} of {len(clips)} clips.")
-        devices = {self.session.recorders[recorder].device or recorder for recorder in ledgers}
-        everywhere = clips.intersection(*(ledger.damaged for ledger in ledgers.values()))
-        if len(devices) > 1 and everywhere:
+    def _report(self, take: Take, selections: Mapping[str, Selection]) -> None:
+        clips = take.clip_ids
+        for name, selection in selections.items():
+            say(f"{take.name}: {name} has {len(clips - selection.lost)} of {len(clips)} clips.")
+        everywhere = clips.intersection(*(selection.damaged for selection in selections.values()))
+        if everywhere and len({self.live[name].device for name in selections}) > 1:
             warn(
                 "Every device heard a break in the same clips, so the playback broke. "
                 "If this repeats, close other programs and connect the loudspeaker by cable."
             )
+
+
+def ask_to_start(names: list[str], *, unattended: bool) -> None:
+    """Wait for a person to start the recorders that the harness cannot start."""
+    if names and not unattended and sys.stdin.isatty():
+        ask(f"Start recording on {', '.join(names)}.")

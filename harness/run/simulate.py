@@ -1,83 +1,34 @@
-"""Takes through the simulated recorders, until each has its clips or has used up its retakes."""
+"""Playing takes to the simulated recorders. All conditions go at once, so that the workers stay busy."""
 
-from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
+import operator
+from collections.abc import Iterable
 
-from harness.io.storage import seed_of
-from harness.rig.simulated import SimulateSpec
-from harness.rig.specs import NoiseSpec
-from harness.run.archive import Archive, clips_in
-from harness.run.ledger import read_ledger
-from harness.run.workers import Workers
-from harness.takes.markers import MARKER_S
-
-if TYPE_CHECKING:
-    from harness.rig.simulated.levels import Spectrum
+from harness.rig.recorders import Recorder, Scene, SimulatedRecorder
+from harness.run.retakes import Player, Wanted
+from harness.run.takes import holding
+from harness.takes import Take
 
 
-@dataclass(frozen=True)
-class SimulateJob:
-    playback: Path
-    spec: SimulateSpec
-    seed: int
-    out: Path
-    level_db: float
-    noise: NoiseSpec | None
-    speech: "Spectrum"
-    restarts_s: list[float]
+class SimulatedPlayer(Player):
+    def played(self, recorder: Recorder, condition: str) -> Iterable[Take]:
+        recordings = self.store.listed(recorder.name, condition)
+        return [take for takes in recordings.values() for take in takes]
 
+    def play(self, due: dict[str, Wanted], attempt: int) -> None:
+        jobs = []
+        for condition, wanted in due.items():
+            for name, clips in wanted.items():
+                recorder = self.session.recorder(name, condition)
+                assert isinstance(recorder, SimulatedRecorder)
+                root = self.store.folder.recordings
+                jobs += [recorder.job(root, scene) for scene in self._scenes(recorder, condition, clips)]
+        self.workers.map(operator.call, jobs, "Simulating")
+        self.store.align(self.workers)
 
-def simulate_take(job: SimulateJob) -> None:
-    from harness.rig.simulated import simulate
-
-    simulate(
-        job.playback,
-        job.spec,
-        job.seed,
-        job.out,
-        level_db=job.level_db,
-        noise=job.noise,
-        speech=job.speech,
-        restarts_s=job.restarts_s,
-    )
-
-
-def simulate_recorders(archive: Archive, workers: Workers) -> None:
-    session = archive.session
-    while jobs := [
-        job
-        for condition in session.conditions
-        for recorder in session.named("simulate")
-        for job in _next_jobs(archive, recorder, condition)
-    ]:
-        workers.map(simulate_take, jobs, "Simulating")
-        archive.align(workers)
-
-
-def _next_jobs(archive: Archive, recorder: str, condition: str) -> list[SimulateJob]:
-    session = archive.session
-    tries: Counter[str] = Counter()
-    unheard = []
-    for take in archive.simulated_takes(condition):
-        if archive.simulated_path(recorder, condition, take).exists():
-            tries.update(clips_in(take))
-        else:
-            unheard.append(take)
-    lost = read_ledger(archive, recorder, condition).lost
-    wanted = {clip_id for clip_id in lost if tries[clip_id] <= session.playback.max_retakes}
-    return [
-        SimulateJob(
-            take.playback,
-            session.simulation(recorder, condition),
-            seed_of(session.seed, recorder, take.code),
-            archive.simulated_path(recorder, condition, take),
-            session.conditions[condition].level_db,
-            session.conditions[condition].noise,
-            speech.spectrum.amplified(take.gain_db),
-            [start_s + after_s for start_s in take.marker_starts_s for after_s in (0, MARKER_S)],
-        )
-        for take in archive.cover(condition, wanted, unheard, physical=False)
-        if (speech := archive.speech_of(condition, take))
-    ]
+    def _scenes(self, recorder: Recorder, condition: str, clips: set[str]) -> list[Scene]:
+        """A take that the recorder has heard would only give the same recording, so others are used."""
+        heard = list(self.played(recorder, condition))
+        unheard = (scene.take for scene in self.takes.scenes(condition) if scene.take not in heard)
+        takes, left = holding(unheard, clips)
+        takes += self.takes.write_for_simulation(condition, left)
+        return [scene for scene in self.takes.scenes(condition) if scene.take in takes]

@@ -3,20 +3,22 @@
 A marker is a *sync* followed by a *word*, both within the telephone band.
 
 - The sync is a rising sweep, the same in every marker, so one search finds the markers of any take.
-- The word is a falling sweep whose sign is switched by `CHIPS` chips: the take's code times a pattern
-  for the marker's index. One marker therefore names its take and its place in it.
-- A faint buzz fills the band above, up to the take's Nyquist frequency. It only shows a recorder's bandwidth.
+- The word is a falling sweep that is divided into `CHIPS` chips, each multiplied by +1 or -1. The signs
+  are the take's code times a pattern for the marker's index, so one marker names its take and its place.
+- A faint buzz fills the band above, up to the take's Nyquist frequency. It measures a recorder's bandwidth.
 
 Sweeps, unlike noise, have a low crest factor and survive low-bit-rate codecs and spectral gates.
 """
 
 import functools
 import hashlib
+import math
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from harness.io.audio import Samples, rms, to_gain, to_samples
+from harness.acoustics.fades import faded
+from harness.io.audio import Samples, rms, to_db, to_gain, to_samples
 
 LOW_HZ = 300.0
 HIGH_HZ = 3500.0
@@ -29,6 +31,7 @@ FADE_S = 0.004
 BUZZ_LOW_HZ = 4000.0
 BUZZ_PERIOD_S = 0.008
 BUZZ_DB = -12.0
+MIN_MARKER_DB = -40.0  # before the playback gain, so that a take of silent clips can still be found
 
 
 def signs(text: str) -> Samples:
@@ -76,15 +79,29 @@ def _buzz(length: int, sample_rate: int) -> Samples:
     samples = np.zeros(length)
     for number, tone_hz in enumerate(tones_hz):
         samples += np.cos(2 * np.pi * tone_hz * time_s + np.pi * number**2 / len(tones_hz))
-    samples *= _fade(time_s, MARKER_S)
-    return (samples / rms(samples)).astype(np.float32)
+    buzz = faded(samples, sample_rate, FADE_S, offset=0)
+    return (buzz / rms(buzz)).astype(np.float32)
 
 
 def _sweep(first_hz: float, last_hz: float, duration_s: float, sample_rate: int) -> Samples:
+    from scipy import signal  # Reading a take must not import it.
+
     time_s = np.arange(to_samples(duration_s, sample_rate)) / sample_rate
-    cycles = first_hz * time_s + (last_hz - first_hz) * time_s**2 / (2 * duration_s)
-    return (np.sin(2 * np.pi * cycles) * _fade(time_s, duration_s)).astype(np.float32)
+    sweep = signal.chirp(time_s, first_hz, duration_s, last_hz, phi=-90)
+    return faded(sweep, sample_rate, FADE_S, offset=0).astype(np.float32)
 
 
-def _fade(time_s: NDArray[np.floating], duration_s: float) -> NDArray[np.floating]:
-    return np.sin(np.pi / 2 * np.clip(np.minimum(time_s, duration_s - time_s) / FADE_S, 0, 1)) ** 2
+def marker_level_db(clips: Iterable[Samples], sample_rate: int) -> float:
+    """A marker level no louder than these clips, so that gain control does not turn the clips down.
+
+    It is the level of all clips together, or that of a typical clip's loudest part if this is lower.
+    """
+    window = to_samples(MARKER_S, sample_rate)
+    energy, length, loudest = 0.0, 0, []
+    for samples in clips:
+        energies = np.add.reduceat(np.square(samples), np.arange(0, len(samples), window))
+        energy += float(energies.sum())
+        length += len(samples)
+        loudest.append(float(energies.max()) / min(window, len(samples)))
+    power = min(energy / length, float(np.median(loudest))) if length else 0.0
+    return round(max(to_db(math.sqrt(power)), MIN_MARKER_DB), 1)

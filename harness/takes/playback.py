@@ -1,8 +1,8 @@
-"""Takes: frozen playbacks of clips between coded markers, each with its playlist.
+"""Takes: playback files that hold clips between coded markers, each with its playlist.
 
     lead-in markers | marker, guard, clip, tail | marker, guard, clip, tail | ... | closing markers, silence
 
-The gap before each marker varies with the take's code, so no stretch of a take fits at another place.
+The gap before each marker depends on the take's code, so no part of a take can be mistaken for another.
 """
 
 import errno
@@ -13,7 +13,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -28,14 +28,13 @@ from harness.takes import markers
 
 FORMAT = 1
 MIN_SAMPLE_RATE = 16000
-LEAD_IN_MARKERS = 7  # over 2 s, which a sleeping soundbar may swallow
+LEAD_IN_MARKERS = 7  # they last over 2 s, which a sleeping soundbar may take to wake up
 CLOSING_MARKERS = 2
 SPACING_S = 0.1  # between markers that have no clip between them
 GUARD_S = 0.4  # after a marker, for its reverberation to die before the clip
 GAP_S = 0.05  # after a clip and its tail
 MAX_JITTER_S = 0.03
 TRAILING_S = 0.5  # players drop the last fraction of a second
-MIN_MARKER_DB = -40.0  # before the gain: a take of silent clips must still be found
 MAX_MARKER_DB = -12.0  # after the gain: leaves room for the markers' crest factor
 PLAYLIST_COLUMNS = ("clip_id", "source", "start_s", "duration_s")
 
@@ -49,7 +48,7 @@ class Source:
     duration_s: float
     load: Callable[[], Audio]
     origin: str = ""
-    """Stands for the clip in the take's code, if the id is a hash that would change with rounding."""
+    """A name that, unlike a hash of the samples, does not change with rounding."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +73,8 @@ class Take:
     marker_db: float
     """The markers' RMS level in the playback file."""
     marker_starts_s: tuple[float, ...]
+    simulation_only: bool = False
+    """Its code does not identify its exact audio, so no real recording may be matched to it."""
 
     @property
     def name(self) -> str:
@@ -90,6 +91,10 @@ class Take:
             for row in read_csv(self.folder / "playlist.csv")
         )
 
+    @cached_property
+    def clip_ids(self) -> frozenset[str]:
+        return frozenset(slot.clip_id for slot in self.slots)
+
 
 def write_takes(
     folder: Path,
@@ -101,30 +106,35 @@ def write_takes(
     tail_s: float = 0.0,
     salt: str = "",
     marker_db: float | None = None,
+    simulation_only: bool = False,
     max_duration_s: float = 600,
 ) -> list[Take]:
     """Add takes to `folder` that play `sources` in order. Each is written whole, and never changed.
 
     `gain_db` applies to every clip, and `tail_s` is the pause kept after each for the room's decay.
     `salt` goes into the takes' codes. `marker_db` is the markers' RMS level in the playback file, and by
-    default follows the level of `sources`.
+    default follows the level of `sources`. With `simulation_only`, the codes come from the clips' origins,
+    so that the gaps and the simulated noise are the same on every machine.
     """
     if sample_rate < MIN_SAMPLE_RATE:
         raise ValueError(f"a take needs a rate of at least {MIN_SAMPLE_RATE} Hz, not {sample_rate}")
     by_duration = _split([source.duration_s for source in sources], tail_s, max_duration_s)
     if marker_db is None:
         clips = (source.load().resampled(sample_rate).samples for source in sources)
-        marker_db = marker_level_db(clips, sample_rate) + gain_db
+        marker_db = markers.marker_level_db(clips, sample_rate) + gain_db
     marker_db = min(marker_db, MAX_MARKER_DB)
     takes: list[Take] = []
     for number, part in enumerate(by_duration, start=max(_numbered(folder), default=0) + 1):
         playlist = sources[part]
-        origins = [source.origin or source.clip_id for source in playlist]
-        code = key_of(salt, number, condition, sample_rate, gain_db, tail_s, origins)
+        names = [source.origin if simulation_only else source.clip_id for source in playlist]
+        code = key_of(salt, number, condition, sample_rate, gain_db, tail_s, names)
         partial, final = folder / f".{uuid.uuid4().hex[:12]}", folder / f"take-{number:03d}"
         partial.mkdir(parents=True)
         try:
-            _write_take(partial, playlist, code, condition, sample_rate, gain_db, tail_s, marker_db)
+            draft = Take(
+                partial, condition, sample_rate, gain_db, tail_s, 0.0, code, marker_db, (), simulation_only
+            )
+            _write_take(draft, playlist)
             partial.rename(final)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
@@ -206,61 +216,42 @@ def _load_take(folder: Path) -> Take:
         ) from error
 
 
-def _write_take(
-    folder: Path,
-    sources: Sequence[Source],
-    code: str,
-    condition: str,
-    sample_rate: int,
-    gain_db: float,
-    tail_s: float,
-    marker_db: float,
-) -> None:
-    path = folder / "playback.wav"
+def _write_take(take: Take, sources: Sequence[Source]) -> None:
+    """Write the files of `take`, whose duration and marker times are not known until then."""
+    rate = take.sample_rate
     slots: list[Slot] = []
-    marker_starts: list[int] = []
-    with writing_wav(path, sample_rate) as playback:
+    marker_starts_s: list[float] = []
+    with writing_wav(take.playback, rate) as playback:
 
         def pause(seconds: float) -> None:
-            playback.write(np.zeros(to_samples(seconds, sample_rate), np.float32))
+            playback.write(np.zeros(to_samples(seconds, rate), np.float32))
 
         def mark(then_s: float) -> None:
-            pause(seed_of(code, len(marker_starts)) % 1000 / 1000 * MAX_JITTER_S)
-            samples = markers.marker(code, len(marker_starts), sample_rate) * to_gain(marker_db)
-            marker_starts.append(playback.tell())
-            playback.write(
-                np.pad(samples, (0, to_samples(markers.MARKER_S + then_s, sample_rate) - len(samples)))
-            )
+            index = len(marker_starts_s)
+            pause(seed_of(take.code, index) % 1000 / 1000 * MAX_JITTER_S)
+            marker_starts_s.append(playback.tell() / rate)
+            samples = markers.marker(take.code, index, rate) * to_gain(take.marker_db)
+            playback.write(np.pad(samples, (0, to_samples(markers.MARKER_S + then_s, rate) - len(samples))))
 
         for _ in range(LEAD_IN_MARKERS):
             mark(SPACING_S)
         for source in sources:
             mark(GUARD_S)
             audio = source.load()
-            samples = _at_gain(audio.resampled(sample_rate).samples, gain_db, source)
-            slots.append(Slot(source.clip_id, source.source, playback.tell() / sample_rate, audio.duration_s))
-            playback.write(samples)
-            pause(tail_s + GAP_S)
+            slots.append(Slot(source.clip_id, source.source, playback.tell() / rate, audio.duration_s))
+            playback.write(_at_gain(audio.resampled(rate).samples, take.gain_db, source))
+            pause(take.tail_s + GAP_S)
         for _ in range(CLOSING_MARKERS):
             mark(SPACING_S)
         pause(TRAILING_S)
-        duration_s = playback.tell() / sample_rate
-    with path.open("r+b") as file:
+        stored = asdict(
+            replace(take, duration_s=playback.tell() / rate, marker_starts_s=tuple(marker_starts_s))
+        )
+    with take.playback.open("r+b") as file:
         os.fsync(file.fileno())
-
-    write_csv(folder / "playlist.csv", PLAYLIST_COLUMNS, map(vars, slots))
-    stored = {
-        "format": FORMAT,
-        "condition": condition,
-        "sample_rate": sample_rate,
-        "gain_db": gain_db,
-        "tail_s": tail_s,
-        "duration_s": duration_s,
-        "code": code,
-        "marker_db": marker_db,
-        "marker_starts_s": [start / sample_rate for start in marker_starts],
-    }
-    write_text(folder / "take.json", json.dumps(stored), durable=True)
+    write_csv(take.folder / "playlist.csv", PLAYLIST_COLUMNS, map(vars, slots))
+    del stored["folder"]
+    write_text(take.folder / "take.json", json.dumps({"format": FORMAT} | stored), durable=True)
 
 
 def _at_gain(samples: Samples, gain_db: float, source: Source) -> Samples:
@@ -271,19 +262,3 @@ def _at_gain(samples: Samples, gain_db: float, source: Source) -> Samples:
             f"{gain_db:+.1f} dB. Lower the gain by at least {math.ceil(10 * (peak_db + gain_db)) / 10} dB."
         )
     return samples * to_gain(gain_db)
-
-
-def marker_level_db(clips: Iterable[Samples], sample_rate: int) -> float:
-    """A marker level no louder than these clips, so that gain control does not turn the clips down.
-
-    It is the level of all clips together, or that of a typical clip's loudest part if this is lower.
-    """
-    window = to_samples(markers.MARKER_S, sample_rate)
-    energy, length, loudest = 0.0, 0, []
-    for samples in clips:
-        energies = np.add.reduceat(np.square(samples), np.arange(0, len(samples), window))
-        energy += float(energies.sum())
-        length += len(samples)
-        loudest.append(float(energies.max()) / min(window, len(samples)))
-    power = min(energy / length, float(np.median(loudest))) if length else 0.0
-    return round(max(to_db(math.sqrt(power)), MIN_MARKER_DB), 1)

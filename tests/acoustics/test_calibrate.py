@@ -9,13 +9,13 @@ import pytest
 from click.testing import CliRunner
 from scipy import signal
 
+from harness.acoustics.levels import measure_spectrum
 from harness.acoustics.profile import load_profile
 from harness.acoustics.response import load_response
 from harness.cli import main
 from harness.io.audio import Audio, read_wav, rms, to_db, write_wav
 from harness.plan import make_plan
 from harness.rig.simulated import SimulateSpec, simulate
-from harness.rig.simulated.levels import measure_spectrum
 from harness.takes import Source, write_takes
 from tests.rig.conftest import room  # noqa: F401
 
@@ -66,7 +66,7 @@ def test_a_twin_sounds_like_the_recorder_that_was_measured(calibrate, out, tmp_p
     plan = make_plan(tmp_path / "day.yaml")
     sources = [Source(name, name, clip.sound.duration_s, clip.load) for name, clip in plan.playlist.items()]
     (take,) = write_takes(tmp_path / "takes", sources, condition="", sample_rate=16000, gain_db=-12)
-    original, twin = (plan.session.simulation(name, "default") for name in ("desk", "desk-twin"))
+    original, twin = (plan.session.recorder(name).settings for name in ("desk", "desk-twin"))
     assert twin.twin_of == "desk"
 
     reference = (clip.load().resampled(16000).samples for clip in plan.targets[0].reference)

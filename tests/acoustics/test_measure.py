@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from harness.acoustics.locate import Unheard, Unusable, find_sweeps
-from harness.acoustics.measure import Meter, measure
+from harness.acoustics.locate import NoSweeps, UnusableRecording, find_sweeps
+from harness.acoustics.measure import MeterReading, measure
 from harness.acoustics.noise import weighted_db
 from harness.acoustics.sweep import make_sweeps
 from harness.io.audio import Audio, read_wav, write_wav
@@ -68,7 +68,7 @@ def test_latency_is_the_direct_sounds_under_a_stronger_reflection(record):
 
 def test_the_noise_floor_and_a_meter_reading(record):
     path = record(sample_rate=16000, gain_db=-10, noise_floor_db={100: -80, 5000: -80})
-    found = measure_file(path, Meter(70, "Z"))
+    found = measure_file(path, MeterReading(70, "Z"))
     samples = read_wav(path).samples
     noise_dbfs, pink_dbfs = (20 * np.log10(samples[16000 * at_s :][:40000].std()) for at_s in (0, 6))
     assert found.profile.noise_floor_db[1000] == pytest.approx(-80, abs=1)
@@ -128,7 +128,7 @@ def test_the_loudest_channel_is_taken_unless_one_is_named(record):
     soundfile.write(path, read_wav(path).samples[:, None] * [0.1, 1], 16000, "FLOAT")
     assert measure_file(path).profile.gain_db == pytest.approx(0, abs=0.2)
     assert measure_file(path, channel=1).profile.gain_db == pytest.approx(-20, abs=0.2)
-    with pytest.raises(Unusable, match="no channel 3"):
+    with pytest.raises(UnusableRecording, match="no channel 3"):
         measure_file(path, channel=3)
 
 
@@ -156,10 +156,10 @@ def test_doubts_are_noted(record, settings, note):
     ],
 )
 def test_a_spoilt_recording_gives_no_figures(record, settings, reason):
-    with pytest.raises(Unusable, match=reason):
+    with pytest.raises(UnusableRecording, match=reason):
         measure_file(record(**ROOM | settings))
 
 
 def test_another_calibrations_recording_is_not_taken_for_this_one(record):
-    with pytest.raises(Unheard):
+    with pytest.raises(NoSweeps):
         measure_file(record(make_sweeps(-18, code=78), **ROOM))

@@ -41,7 +41,7 @@ def test_speech_places_a_loss_outside_the_clip_that_the_markers_bracket(studio, 
     recording = studio.record(take, **air | {"snr_db": 35}, faults=[fault])
     alignment = align(recording.path, [take])
     assert len(recording.errors_ms(alignment)) == 6
-    assert [fault[:10] for fault in alignment.hearings[0].faults] == ["50 ms lost"]
+    assert [fault[:10] for fault in alignment.takes[0].faults] == ["50 ms lost"]
 
 
 def test_silence_inserted_between_clips_damages_none(studio, take, air):
@@ -88,7 +88,7 @@ def test_a_muted_microphone_is_named(studio, recording, first, last):
     samples[recording.at(first, 0.5) : recording.at(last, 0.5 if last < 11 else 9)] = 0
     alignment = align(studio.save(samples), [recording.take])
     assert set(recording.errors_ms(alignment)) == ALL - set(range(first, last + 1))
-    assert "silence" in alignment.hearings[0].faults[0]
+    assert "silence" in alignment.takes[0].faults[0]
 
 
 def test_a_loudspeaker_that_falls_silent_leaves_no_captures_of_room_noise(studio, recording):
@@ -231,4 +231,4 @@ def test_a_loopback_has_no_faults_however_its_clips_stop_or_round(studio, gain_d
     (take,) = studio.takes([Audio(samples, 16000) for samples in clips], gain_db=gain_db)
     alignment = align(studio.save(read_wav(take.playback).samples, subtype=subtype), [take])
     assert [placement.status for placement in alignment.placements] == ["ok"] * 5
-    assert alignment.hearings[0].faults == []
+    assert alignment.takes[0].faults == []

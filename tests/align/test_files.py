@@ -53,7 +53,7 @@ def statuses(alignment):
 def test_every_format_aligns_and_cuts(studio, recording, suffix, codec, sample_rate, layout):
     path = encode(studio.path(f".{suffix}"), recording.samples, codec, sample_rate, layout, suffix == "mp4")
     alignment = align(path, [recording.take])
-    codec_delay_s = alignment.hearings[0].offset_s - recording.truth.offset_s
+    codec_delay_s = alignment.takes[0].offset_s - recording.truth.offset_s
     errors_ms = recording.errors_ms(alignment, codec_delay_s)
     assert abs(codec_delay_s) < 0.01
     assert set(errors_ms) == ALL
@@ -71,9 +71,9 @@ def test_the_channel_that_hears_the_take_is_chosen(studio, recording):
     noisy = samples + 30 * noise(len(samples) / 16000)
     path = studio.save(np.stack([np.zeros_like(samples), noisy, -samples, samples], axis=1))
     best = align(path, [recording.take])
-    assert (best.channel, best.hearings[0].polarity) == (3, -1)
-    assert align(path, [recording.take], channel=2).hearings[0].snr_db < best.hearings[0].snr_db - 10
-    assert align(path, [recording.take], channel=1).hearings == []
+    assert (best.channel, best.takes[0].polarity) == (3, -1)
+    assert align(path, [recording.take], channel=2).takes[0].snr_db < best.takes[0].snr_db - 10
+    assert align(path, [recording.take], channel=1).takes == []
     mono = cut(recording.path, align(recording.path, [recording.take]), [recording.take])
     np.testing.assert_allclose(
         next(cut(path, best, [recording.take]))[1].samples, next(mono)[1].samples, atol=1e-4
@@ -90,7 +90,7 @@ def test_a_recorder_may_start_minutes_early_amid_chatter(studio, recording):
     errors_ms = recording.errors_ms(alignment, 150)
     assert set(errors_ms) == ALL
     assert max(errors_ms.values()) < 0.1
-    assert alignment.hearings[0].faults == []
+    assert alignment.takes[0].faults == []
 
 
 def test_a_fragment_places_itself_and_its_cut_clips_are_damaged(studio, recording):
@@ -100,7 +100,7 @@ def test_a_fragment_places_itself_and_its_cut_clips_are_damaged(studio, recordin
     assert max(recording.errors_ms(alignment, -start / 16000).values()) < 0.1
     assert "starts inside" in alignment.placements[0].reason
     assert "ends inside" in alignment.placements[-1].reason
-    assert alignment.hearings[0].offset_s < -10
+    assert alignment.takes[0].offset_s < -10
 
 
 def test_a_clip_at_the_edge_of_a_fragment_is_ok_only_with_its_outer_marker(studio, recording):
@@ -121,7 +121,7 @@ def test_a_pause_loses_only_the_clips_that_it_spans(studio, recording):
     alignment = align(path, [recording.take])
     assert [number for number, status in statuses(alignment).items() if status == "ok"] == [0, 1, 9, 10, 11]
     assert not {4, 5, 6} & set(statuses(alignment))
-    (fault,) = alignment.hearings[0].faults
+    (fault,) = alignment.takes[0].faults
     assert fault.startswith("9.7 s lost")
 
 
@@ -131,7 +131,7 @@ def test_a_take_that_is_played_again_gives_the_first_sound_copy_of_each_clip(stu
     first, second = recording.errors_ms(alignment), recording.errors_ms(alignment, len(stopped) / 16000 + 4)
     assert len(alignment.placements) == 12
     assert max(first[number] if number < 5 else second[number] for number in ALL) < 0.1
-    assert "played again" in alignment.hearings[0].faults[0]
+    assert "played again" in alignment.takes[0].faults[0]
 
 
 def test_one_file_may_span_takes_of_the_same_clips_in_other_rooms_and_any_order(studio, air, tmp_path):
@@ -140,7 +140,7 @@ def test_one_file_may_span_takes_of_the_same_clips_in_other_rooms_and_any_order(
         studio.record(takes[n], **air | {"room": studio.room(n), "gain_db": -n / 5}) for n in (117, 3, 60)
     ]
     alignment = align(studio.save(np.concatenate([part.samples for part in heard])), takes)
-    assert [hearing.take for hearing in alignment.hearings] == ["take-118", "take-004", "take-061"]
+    assert [found.take for found in alignment.takes] == ["take-118", "take-004", "take-061"]
     shift_s = 0
     for part in heard:
         errors_ms = part.errors_ms(alignment, shift_s)
@@ -153,7 +153,7 @@ def test_another_runs_take_of_the_same_clips_is_unmatched(studio, recording, tmp
     others = [studio.takes(12, tmp_path, salt="another run")[0] for _ in range(30)]
     for path in (recording.path, recording.take.playback):
         alignment = align(path, others)
-        assert alignment.hearings == alignment.placements == []
+        assert alignment.takes == alignment.placements == []
 
 
 @pytest.mark.parametrize("kind", ["speech", "noise", "silence", "tone", "one sample"])
@@ -166,7 +166,7 @@ def test_other_audio_is_unmatched(studio, take, kind):
         "one sample": lambda: np.ones(1),
     }[kind]()
     alignment = align(studio.save(samples), [take])
-    assert alignment.hearings == alignment.placements == []
+    assert alignment.takes == alignment.placements == []
     assert alignment.duration_s == len(samples) / 16000
 
 

@@ -12,7 +12,7 @@ import soundfile
 from harness.align import align
 from harness.errors import Incomplete, InputError
 from harness.io.audio import Audio, read_audio, rms, to_db, write_wav
-from harness.rig.recording import Meter, RecordingFile
+from harness.rig.recording import PeakMeter, RecordingFile
 from harness.rig.specs import NoiseSpec
 from harness.takes import Source, write_takes
 from tests.rig.afternoon import descendants
@@ -48,8 +48,8 @@ def test_a_fast_clock_is_measured(room, make_rig, make_sound, tmp_path):
     with make_rig(fast={"device": "mic_48", "sample_rate": 48_005}) as rig:
         (path,) = rig.play(takes[0].playback, "take")["fast"]
     write_wav(path, Audio(read_audio(path).samples, 48_000))  # the rate that such a device would claim
-    (hearing,) = align(path, takes).hearings
-    assert hearing.drift_ppm == pytest.approx(104, abs=5)
+    (found,) = align(path, takes).takes
+    assert found.drift_ppm == pytest.approx(104, abs=5)
 
 
 def test_channels_stay_apart_with_noise_on_the_second(room, make_rig, make_sound):
@@ -129,7 +129,7 @@ def test_a_rate_that_erases_a_trigger_is_refused_unless_the_session_states_it(
 def test_hiss_after_sound_is_silence_and_a_faint_microphone_is_not(monkeypatch, before, after, silent_s):
     clock = SimpleNamespace(monotonic=lambda: 0)
     monkeypatch.setattr("harness.rig.recording.time", clock)
-    meter = Meter()
+    meter = PeakMeter()
     meter.add(before)
     clock.monotonic = lambda: 9
     meter.add(after)

@@ -9,10 +9,11 @@ from harness.config.conditions import ConditionSpec
 from harness.errors import Incomplete
 from harness.plan import make_plan
 from harness.rig.simulated import SimulateSpec, simulate
-from harness.run.archive import Archive, clips_in
 from harness.run.folder import RunFolder
-from harness.run.ledger import read_ledger
-from harness.run.room import Room, arrangements
+from harness.run.recordings import RecordingStore
+from harness.run.room import RoomPlayer, arrangements
+from harness.run.selection import select
+from harness.run.takes import TakeStore
 from harness.run.workers import Workers
 from tests.rig.afternoon import DEMO, Afternoon
 
@@ -79,16 +80,16 @@ def record(afternoon, rig, monkeypatch):
         folder = RunFolder(afternoon.out)
         plan = make_plan(afternoon.write(), folder.state.memory)
         with folder.opened():
-            archive = Archive(plan, folder)
-            archive.align(Workers())
-            Room(archive, Workers(), unattended=unattended, retake=False).record()
-        return archive
+            store = RecordingStore(TakeStore(plan, folder))
+            store.align(Workers())
+            RoomPlayer(store, Workers(), unattended=unattended, retake=False).record()
+        return store
 
     return record
 
 
-def played(rig, archive):
-    return [clips_in(archive.takes[play["take"]]) for play in rig.plays]
+def played(rig, store):
+    return [store.takes.by_name[play["take"]].clip_ids for play in rig.plays]
 
 
 @pytest.mark.parametrize(
@@ -157,10 +158,10 @@ def test_a_damaged_clip_is_retaken_and_a_break_that_all_heard_is_the_playbacks(
 ):
     afternoon.session["recorders"]["b"] = {"device": "mic_44"}
     rig.once = dict.fromkeys(broken, BREAK)
-    archive = record()
-    assert played(rig, archive)[1:] == [{archive.takes["take-001"].slots[0].clip_id}]
+    store = record()
+    assert played(rig, store)[1:] == [{store.takes.by_name["take-001"].slots[0].clip_id}]
     assert rig.plays[1]["only"] == list(broken)
-    assert not any(read_ledger(archive, name, "default").lost for name in "ab")
+    assert not any(select(store, name, "default").lost for name in "ab")
     assert ("the playback broke" in capsys.readouterr().out) == (broken == "ab")
 
 
@@ -181,14 +182,14 @@ def test_a_changed_level_stops_the_run_until_it_is_put_back(afternoon, rig, reco
     rig.once = {"a": {"gain_db": -8}}
     with pytest.raises(Incomplete, match=r"a changed between takes .* level fell by [78]"):
         record()
-    assert not read_ledger(record(), "a", "default").lost
+    assert not select(record(), "a", "default").lost
 
 
 def test_a_new_set_up_with_more_captures_replaces_the_old_aloud(afternoon, rig, record, capsys):
     first = record()
     afternoon.target["clean"]["count"] += 15
     rig.settings["a"] = {"gain_db": -8}
-    archive = record()
+    store = record()
     assert "14 earlier captures are set aside" in capsys.readouterr().out
-    assert played(rig, archive)[1:] == [set(first.plan.playlist)]
-    assert not read_ledger(archive, "a", "default").lost
+    assert played(rig, store)[1:] == [set(first.plan.playlist)]
+    assert not select(store, "a", "default").lost

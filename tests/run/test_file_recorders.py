@@ -132,3 +132,13 @@ def test_a_file_that_is_not_its_recorders_own_is_named(project, phone):
     tablet, laptop = project.run().notes
     assert tablet.startswith("tablet: 0001-memo.wav is also a recording of phone")
     assert laptop.startswith("laptop: 0001-played.wav is a copy of take-001's playback")
+
+
+def test_a_take_that_was_made_for_the_simulator_is_never_matched_in_a_room(project):
+    project.run()
+    [simulated] = project.takes
+    project.session["recorders"]["phone"] = {"files": "memo.wav"}
+    write_wav(project.folder / "memo.wav", record(simulated))
+    results = project.run()
+    assert "take-002/playback.wav" in results.incomplete[0]
+    assert any("memo" in note and "unmatched" in note for note in results.notes)

@@ -8,7 +8,7 @@ from harness.errors import Incomplete
 from harness.rig.attached.devices import Route
 from harness.rig.attached.playback import Playback
 from harness.rig.attached.process import WorkerProcess
-from harness.rig.recording import MUTED, HadSound, Meter, Reading, RecordingFile, never
+from harness.rig.recording import MUTED, HadSound, PeakMeter, Reading, RecordingFile, never
 
 MUTED_AFTER_S = 5.0
 MUTED_AUDIBLE_S = 1.5
@@ -51,7 +51,7 @@ class Input:
 
     def __init__(self, route: Route, folder: Path | None = None, stem: str = "") -> None:
         self.route = route
-        self.meters = {name: Meter() for name in route.channels}
+        self.meters = {name: PeakMeter() for name in route.channels}
         self.files = {
             name: RecordingFile(folder / name, stem, route.sample_rate) for name in route.channels if folder
         }

@@ -18,7 +18,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from harness.errors import HarnessError
 from harness.io.storage import write_text
-from harness.rig.recording import MUTED, HadSound, Meter, Reading, RecordingFile, never
+from harness.rig.recording import MUTED, HadSound, PeakMeter, Reading, RecordingFile, never
 
 FORMAT = 1
 OFFLINE_S = 4.0
@@ -70,7 +70,7 @@ class Phone:
         self.uploading = 0
         self.uploaded_at = 0.0
         self.cue: Cue | None = None
-        self._meter = Meter()
+        self._meter = PeakMeter()
         self._heard_at: float | None = None
         self._live = False
         self._failure: HarnessError | None = None
@@ -113,7 +113,7 @@ class Phone:
         """Store what is new in `body`, and tell the page what to do next."""
         with self._lock:
             if not self.ready:
-                self._meter = Meter()  # time out of touch is not time in silence
+                self._meter = PeakMeter()  # time out of touch is not time in silence
             self._heard_at, self._live = time.monotonic(), report.live
             self._meter.add(report.peak)
             cue = self.cue

@@ -12,12 +12,12 @@ import numpy as np
 import soundfile
 
 from harness.acoustics import stream
+from harness.acoustics.levels import Spectrum, measure_spectrum
 from harness.acoustics.response import Response, band_response, load_response
 from harness.acoustics.stream import BLOCK, Blocks
 from harness.io.audio import to_db, to_gain, to_samples
 from harness.io.storage import replacing, seed_of
 from harness.rig.simulated import dynamics, transport
-from harness.rig.simulated.levels import Spectrum, measure_spectrum
 from harness.rig.simulated.noise import noise_at, noise_floor, played_noise
 from harness.rig.simulated.spec import SimulateSpec
 from harness.rig.simulated.truth import Truth

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 from scipy import fft
 
+from harness.acoustics.levels import BAND_TOP_HZ, measure_spectrum
 from harness.acoustics.response import Response, curve_response
 from harness.acoustics.stream import BLOCK, Blocks
 from harness.errors import InputError
 from harness.io.audio import Audio, Samples, read_audio, rms
-from harness.rig.simulated.levels import BAND_TOP_HZ, measure_spectrum
 
 PINK_DB = {10.0: -20.0, 50.0: 0.0, 500_000.0: -40.0}
 """3 dB less in each octave from 50 Hz. Without the fall below that, inaudible rumble would count as noise."""

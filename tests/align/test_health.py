@@ -9,8 +9,8 @@ from harness.io.audio import Audio, read_wav
 from harness.rig.simulated import SimulateSpec, simulate
 
 
-def hearing(recording, path=None):
-    (heard,) = align(path or recording.path, [recording.take]).hearings
+def found_take(recording, path=None):
+    (heard,) = align(path or recording.path, [recording.take]).takes
     return heard
 
 
@@ -24,7 +24,7 @@ def test_offset_drift_polarity_level_and_snr(studio, take, drift_ppm, polarity, 
         "noise": "white",
     }
     recording = studio.record(take, **channel, latency_s=1.2345, sample_rate=8000)
-    heard = hearing(recording)
+    heard = found_take(recording)
     assert heard.offset_s == pytest.approx(recording.truth.offset_s, abs=2e-5)
     assert heard.drift_ppm == pytest.approx(drift_ppm, abs=1)
     assert heard.polarity == polarity
@@ -37,20 +37,20 @@ def test_offset_drift_polarity_level_and_snr(studio, take, drift_ppm, polarity, 
 @pytest.mark.parametrize("reflection_s", [0.002, 0.007, 0.03])
 def test_the_direct_sound_is_the_first_arrival_not_the_strongest(studio, take, air, reflection_s):
     recording = studio.record(take, **air | {"snr_db": 5}, reflection_db=9, reflection_s=reflection_s)
-    assert hearing(recording).offset_s == pytest.approx(recording.truth.offset_s, abs=2e-4)
+    assert found_take(recording).offset_s == pytest.approx(recording.truth.offset_s, abs=2e-4)
 
 
 def test_the_ghost_that_noise_suppression_puts_before_the_direct_sound_is_no_arrival(studio, take):
     echo = {"reflection_db": -5, "reflection_s": 0.004}
     recording = studio.record(take, **echo, snr_db=0, noise_suppression_db=25, latency_s=1)
-    assert hearing(recording).offset_s == pytest.approx(recording.truth.offset_s, abs=2e-4)
+    assert found_take(recording).offset_s == pytest.approx(recording.truth.offset_s, abs=2e-4)
 
 
 def test_clipping_is_measured_at_any_ceiling(studio, recording):
     ceiling = np.quantile(np.abs(recording.samples), 0.95)
-    clipped = hearing(recording, studio.save(np.clip(recording.samples, -ceiling, ceiling)))
+    clipped = found_take(recording, studio.save(np.clip(recording.samples, -ceiling, ceiling)))
     assert 0.02 < clipped.clipped_share <= 0.05
-    assert hearing(recording).clipped_share < 1e-4
+    assert found_take(recording).clipped_share < 1e-4
 
 
 @pytest.mark.parametrize(
@@ -64,16 +64,17 @@ def test_clipping_is_measured_at_any_ceiling(studio, recording):
 )
 def test_bandwidth(studio, channel, low_hz, high_hz):
     (take,) = studio.takes(8, sample_rate=48000)
-    assert low_hz <= hearing(studio.record(take, snr_db=35, **channel)).bandwidth_hz <= high_hz
+    assert low_hz <= found_take(studio.record(take, snr_db=35, **channel)).bandwidth_hz <= high_hz
 
 
 def test_noise_and_a_short_retake_are_no_change_of_setup(studio, take, air):
     (retake,) = studio.takes(1, salt="retake")
     channel = air | {"room": studio.room(rt60_s=0.8, direct_db=-8)}
-    first = hearing(studio.record(take, **channel))
+    first = found_take(studio.record(take, **channel))
     for seed, (played, snr_db) in enumerate([(take, 0), (retake, 20), (retake, 0), (retake, 3)]):
         assert (
-            setup_change(first, hearing(studio.record(played, seed, **channel | {"snr_db": snr_db}))) is None
+            setup_change(first, found_take(studio.record(played, seed, **channel | {"snr_db": snr_db})))
+            is None
         )
 
 
@@ -82,11 +83,13 @@ def test_a_retake_of_a_faint_clip_is_no_change_of_setup_under_gain_control(studi
     (retake,) = studio.takes([Audio(studio.babble(0).samples / 5, 16000)], tmp_path, marker_db=take.marker_db)
     both = [read_wav(played.playback).samples for played in (take, retake)]
     simulate(studio.save(np.concatenate(both)), SimulateSpec(**air, agc_db=18), 0, tmp_path / "heard.wav")
-    assert setup_change(*align(tmp_path / "heard.wav", [take, retake]).hearings) is None
+    assert setup_change(*align(tmp_path / "heard.wav", [take, retake]).takes) is None
 
 
 def test_a_changed_volume_or_a_covered_microphone_is_put_in_words(studio, take, air, recording):
-    before = hearing(recording)
-    assert setup_change(before, hearing(studio.record(take, **air, gain_db=-5))) == "the level fell by 5.0 dB"
-    muffled = setup_change(before, hearing(studio.record(take, **air, band_hz=(50, 1800))))
+    before = found_take(recording)
+    assert (
+        setup_change(before, found_take(studio.record(take, **air, gain_db=-5))) == "the level fell by 5.0 dB"
+    )
+    muffled = setup_change(before, found_take(studio.record(take, **air, band_hz=(50, 1800))))
     assert "the response from 2200 to 3200 Hz changed by -" in muffled

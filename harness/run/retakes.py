@@ -1,0 +1,56 @@
+"""The retake loop: play the clips that the recorders lack, see what arrived, and play the rest again."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from harness.rig.recorders import Recorder
+from harness.run.recordings import RecordingStore
+from harness.run.selection import select
+from harness.run.workers import Workers
+from harness.takes import Take
+
+Wanted = dict[str, set[str]]
+"""The clips to play, by recorder. A recorder that needs none is left out."""
+
+
+class Player(ABC):
+    """Turns takes into recordings for some of a session's recorders, in a room or in the simulator."""
+
+    def __init__(self, store: RecordingStore, workers: Workers, recorders: list[Recorder]) -> None:
+        self.store, self.takes, self.session = store, store.takes, store.session
+        self.workers, self.recorders = workers, recorders
+
+    def play_until_captured(self, conditions: Collection[str]) -> None:
+        for attempt in range(1 + self.session.playback.max_retakes):
+            if not (due := self.due(conditions, attempt)):
+                return
+            self.play(due, attempt)
+
+    def due(self, conditions: Iterable[str], attempt: int) -> dict[str, Wanted]:
+        """By condition, the clips that are lost and that have not used up their retakes."""
+        due: dict[str, Wanted] = {}
+        for condition in conditions:
+            for recorder in self.recorders:
+                clips = select(self.store, recorder.name, condition).lost
+                if clips and not self.insists(recorder, condition, attempt):
+                    plays = Counter(
+                        clip for take in self.played(recorder, condition) for clip in take.clip_ids
+                    )
+                    retakes = 0 if recorder.by_hand else self.session.playback.max_retakes
+                    clips = {clip_id for clip_id in clips if plays[clip_id] <= retakes}
+                if clips:
+                    due.setdefault(condition, {})[recorder.name] = clips
+        return due
+
+    def insists(self, recorder: Recorder, condition: str, attempt: int) -> bool:
+        """Whether to play a recorder's lost clips however often they have been played before."""
+        return False
+
+    @abstractmethod
+    def played(self, recorder: Recorder, condition: str) -> Iterable[Take]:
+        """The takes that have been played to a recorder, once for each time."""
+
+    @abstractmethod
+    def play(self, due: dict[str, Wanted], attempt: int) -> None:
+        """Play the clips that are due, and align the new recordings."""
