@@ -1,4 +1,4 @@
-"""Secrets come from the environment, and go nowhere but to the model."""
+"""Reads secrets from the environment, and keeps them out of what is shown."""
 
 import os
 import re

@@ -222,7 +222,7 @@ class ModelSpec(Spec):
         return {key: expand(value) if isinstance(value, str) else value for key, value in self.args.items()}
 
     def settings(self) -> dict[str, Any]:
-        """What may be stored and shown: no header's value, no URL's password or query, no folder."""
+        """The settings that may be stored and shown, without secrets or the folders of files."""
         shown = self.model_dump(mode="json", exclude_defaults=True)
         shown[next(source for source in SOURCES if source in shown)] = self.name
         if self.headers:

@@ -14,7 +14,7 @@ from harness.errors import InputError
 from harness.models.outputs import numbers_agree
 from harness.models.spec import ModelSpec
 
-BLEND_STEPS = 128
+BLEND_STEPS = 512
 REPEATS = 16
 COSTLY_REPEATS = 4
 """For a URL, where a query may cost money, and for speech to text, where it is slow."""
@@ -72,8 +72,13 @@ def _hard_inputs(
         return spec.labels_differ(ask(sound).label, label)
 
     length = clip.shape[1]
-    sounds = [torch.nn.functional.pad(other, (0, length - other.shape[1])) for other in others]
-    sounds += [noise(length, 0.001), clip.flip(1), -clip, noise(length, 0.2)]
+    # The more a sound resembles the clip, the more gently the scores change along the blend, and the closer
+    # its steps come to the boundary. Near-silence is the worst, so it comes last.
+    sounds = [
+        clip.flip(1),
+        *(torch.nn.functional.pad(other, (0, length - other.shape[1])) for other in others),
+    ]
+    sounds += [noise(length, 0.2), -clip, noise(length, 0.001)]
     if (far := next(filter(has_other_label, sounds), None)) is None:
         return [clip, sounds[-1]]
 

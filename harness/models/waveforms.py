@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Waveforms(Sequence["torch.Tensor"]):
-    """Read when asked for, at the model's rate, so that memory does not grow with their number."""
+    """Each file is read only when it is asked for, so that memory does not grow with their number."""
 
     files: Sequence[Path]
     read: Callable[[Path], Audio]

@@ -27,4 +27,6 @@ def test_the_python_example_loads_its_weights(tmp_path, write_spec, clips):
     save_file(
         {"weight": torch.zeros(2, 1600), "bias": torch.tensor([0.0, 1.0])}, tmp_path / "weights.safetensors"
     )
-    assert open_model(write_spec(MODELS[0])).predict(clips) == ["stop"] * len(clips)
+    assert open_model(write_spec(next(keys for keys in MODELS if "my_model" in keys))).predict(clips) == [
+        "stop"
+    ] * len(clips)

@@ -234,7 +234,7 @@ def test_noise_that_one_clip_hides_is_found_with_few_queries(server, connect, cl
     audio, random = [Audio(clips[0].numpy(), 16_000)], Random(0)
     server.model = lambda samples: "loud" if samples.std() > 0.02 + random.gauss(0, 1e-7) else "soft"
     assert connect().try_out(audio).answer == "loud"
-    assert len(server.requests) <= 35
+    assert len(server.requests) <= 40
     server.model = lambda samples: "loud" if samples.std() > 0.02 + random.gauss(0, 0.005) else "soft"
     with pytest.raises(InputError, match="repeatable"):
         connect().try_out(audio)
