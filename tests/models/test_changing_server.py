@@ -5,6 +5,7 @@ import torch
 
 from harness.errors import Incomplete, InputError
 from harness.io.audio import Audio
+from harness.models import open_model
 from harness.models.remote.journal import SAMPLE_SIZE, Journal
 
 LABELS = "labels: [yes, no]"
@@ -68,6 +69,13 @@ def test_stored_answers_are_checked_even_if_nobody_asks_for_it(server, connect, 
     connect()(probes)
     server.model = lambda samples: "no" if samples[:800].sum() > 0 else "yes"
     assert connect()(probes) == [server.model(probe.numpy()) for probe in probes]
+
+
+def test_a_change_is_noticed_without_a_journal_file(server, connect, witnesses):
+    model = open_model(connect().spec)
+    assert model.confirm(witnesses)
+    server.model = lambda samples: "no" if samples[:800].sum() > 0 else "yes"
+    assert not model.confirm(witnesses)
 
 
 def test_rounding_in_a_servers_scores_is_no_change(server, connect, witnesses):

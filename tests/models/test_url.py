@@ -4,6 +4,7 @@ import gzip
 import io
 import logging
 import shutil
+import socket
 import threading
 import time
 import traceback
@@ -150,6 +151,14 @@ def test_max_queries_counts_retries_and_every_opening(server, connect, clips):
         with pytest.raises(Incomplete, match="max_queries"):
             opened(clips)
     assert len(server.requests) == 5
+
+
+def test_a_refused_connection_is_a_stop(write_spec, clips):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        model = open_model(write_spec(f"{{url: 'http://127.0.0.1:{unused.getsockname()[1]}', retries: 0}}"))
+        with pytest.raises(Incomplete, match="ConnectError"):
+            model(clips[:1])
 
 
 def test_a_silent_server_times_out(server, connect, clips):

@@ -50,7 +50,8 @@ class _Remote:
 
     def confirm(self, clips: Sequence[torch.Tensor]) -> bool:
         """Ask about `clips` and the audio that the journal kept. Drop the journal if any answer differs."""
-        self.journal.read()
+        if self.journal.path:
+            self.journal.read()  # Another `Model` may have added answers, which need checking too.
         stored, witnesses = self.journal.answers, [self._encode(clip) for clip in clips]
         live = self._ask([*witnesses, *self.journal.repeatable], _discard)
         same = all(same_answer(self.spec, stored.get(query_key(wav), live[wav]), live[wav]) for wav in live)
