@@ -1,18 +1,34 @@
 """The real page in headless Chromium, listening to the virtual loudspeaker."""
 
+import base64
 import json
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+from scipy.signal import correlate
 
 from harness.errors import Incomplete
 from harness.io.audio import read_audio
 from tests.rig.afternoon import descendants
-from tests.rig.listening import likeness
+from tests.rig.listening import share_found
 
 NAME = "Ann's <b>phone"
+KEEP_WHAT_IS_HEARD = """async () => {
+  const { prototype } = (await import("./microphone.js")).Microphone;
+  const { deliver } = prototype;
+  window.heard = [];
+  prototype.deliver = function (block, sampleRate) {
+    heard.push(block);
+    deliver.call(this, block, sampleRate);
+  };
+}"""
+READ_WHAT_WAS_HEARD = """() => new Promise((resolve) => {
+  const reader = new FileReader();
+  reader.onload = () => resolve(reader.result.split(",")[1]);
+  reader.readAsDataURL(new Blob(heard));
+})"""
 
 
 @pytest.fixture
@@ -54,19 +70,30 @@ def stall_the_page(seconds):
 
 
 @pytest.mark.parametrize("capture", ["track", "worklet"])
-def test_a_gap_in_the_wifi_past_the_end_of_a_take_loses_nothing(page, rig, make_sound, background, capture):
+def test_a_gap_in_the_wifi_past_the_end_of_a_take_loses_nothing(
+    page, rig, make_sound, background, capture, capsys
+):
+    page.evaluate(KEEP_WHAT_IS_HEARD)
     sound = make_sound(3)
     playing = background(rig.play, sound, "take")
     page.wait_for_selector("#level:has-text('dBFS')")
     page.context.set_offline(True)
     if capture == "track":
-        stall_the_page(0.6)
-    page.get_by_text(re.compile(r"Still recording: ([6-9]|\d\d) s")).wait_for()
-    assert not playing.done()
+        stall_the_page(1.5)
+    page.get_by_text("No connection. Still recording").wait_for()
+    while "to send the rest" not in capsys.readouterr().out:
+        assert not playing.done(), playing.exception()
+        page.wait_for_timeout(50)
     page.context.set_offline(False)
     (path,) = playing.result()[NAME]
-    assert read_audio(path).duration_s > 6
-    assert likeness(path, sound) == pytest.approx((1, 1), abs=0.03)
+
+    # A busy machine may drop audio before the page gets it, so the file is compared with what the page got.
+    stored = read_audio(path)
+    heard = np.frombuffer(base64.b64decode(page.evaluate(READ_WHAT_WAS_HEARD)), np.float32)
+    start = correlate(heard, stored.samples, "valid").argmax()
+    np.testing.assert_allclose(stored.samples, heard[start : start + len(stored.samples)], atol=1e-6)
+    assert stored.duration_s > 3
+    assert share_found(path, sound) > 0.6  # half would be missing if the stall had lost its audio
     settings = json.loads((path.parent / ".take.json").read_text())["settings"]
     assert settings["capture"] == capture
     assert {settings[key] for key in ("echoCancellation", "noiseSuppression", "autoGainControl")} == {False}
