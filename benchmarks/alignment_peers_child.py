@@ -22,7 +22,7 @@ def correlation(playback: str, recording: str) -> float:
 
 
 def recognize(playback: str, recording: str) -> float:
-    """One comparison, where `align_files` makes one each way: audalign at its fastest."""
+    """This is audalign's fastest call. It compares the files once, and `align_files` does so twice."""
     recognizer = audalign.CorrelationRecognizer()
     recognizer.config.multiprocessing = False
     found = audalign.recognize(playback, recording, recognizer=recognizer)

@@ -75,7 +75,7 @@ def speech_takes(folder: Path, count: int, seed: int, corpus: str = "speech-comm
 
 
 def true_starts_s(truth: Truth, slot: Slot) -> list[float]:
-    """Where whole copies of the clip start. Audio that was repeated may hold one in either playing."""
+    """The start of each whole copy of the clip. Where audio was repeated, there may be two."""
     end_s = slot.start_s + slot.duration_s
     hits = [fault for fault in truth.faults if fault.start_s < end_s and fault.end_s > slot.start_s]
     if any(fault.kind != "repeated" for fault in hits) or truth.recording_time(slot.start_s) < 0:

@@ -32,7 +32,7 @@ def run_with_copies(path: Path, folder: Path, recorders: tuple[str, ...], target
     session = Session.model_validate(
         dict(session) | {"recorders": copies, "targets": targets, "expect": None}
     )
-    return job.run(path, folder / "run", job.CalibrateOptions(), session)
+    return job.run(path, folder / "run", job.Options(), session)
 
 
 def compare(results: Results) -> dict[str, list[bool]]:

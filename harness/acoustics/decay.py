@@ -1,8 +1,8 @@
-"""The decay of an impulse response that sinks into noise: its end, its reverberation time, its direct share.
+"""The decay of a noisy impulse response: where it ends, its reverberation time and its direct sound.
 
-A plain backward integral (Schroeder) counts the noise as reverberation and reads too long. This one
-subtracts the noise's mean energy (Chu), stops where the decay meets the noise, and adds the energy that
-the decay would have had after that point (Lundeby, in one pass with a fixed window).
+Schroeder's backward integral counts the noise as reverberation, and so overestimates the time. This one
+subtracts the noise's mean energy (Chu), stops where the decay meets the noise, and adds the energy that the
+decay would have had after that point (Lundeby, in one pass with a fixed window).
 """
 
 from dataclasses import dataclass
@@ -29,13 +29,14 @@ class Decay:
 
     @property
     def rt60_s(self) -> float | None:
-        """From T30, or T20 where the noise leaves no more. None if neither fits, or there is no room."""
+        """From T30, or from T20 in more noise. None if neither fits, or if nothing reverberates."""
         direct = to_samples(DIRECT_S, self.sample_rate)
         for range_db in (30, 20):
             start = int(np.argmax(self.curve_db <= FIT_FROM_DB))
             stop = int(np.argmax(self.curve_db <= FIT_FROM_DB - range_db))
             clear = self.peak_to_noise_db >= range_db - FIT_FROM_DB + CLEARANCE_DB
-            # Where the direct sound spans half the range, the slope is that of the equipment's ringing.
+            # If the direct sound alone covers half the range, the slope is the equipment's and not the
+            # room's.
             if clear and stop > start + direct and self.curve_db[start + direct] > FIT_FROM_DB - range_db / 2:
                 slope_db = np.polyfit(np.arange(start, stop), self.curve_db[start:stop], 1)[0]
                 return float(-60 / slope_db / self.sample_rate)
@@ -47,11 +48,11 @@ class Decay:
 
 
 def measure_decay(samples: NDArray[np.floating], sample_rate: int) -> Decay:
-    """The response starts at or just before its direct sound, and its last tenth is taken for noise."""
+    """`samples` must start at or just before the direct sound. Their last tenth is assumed to be noise."""
     energy = np.square(samples, dtype=np.float64)
     window = to_samples(WINDOW_S, sample_rate)
     envelope = energy[: len(energy) // window * window].reshape(-1, window).mean(axis=1)
-    # Digital silence is no floor for a decay to meet, and 90 dB down is as good as gone.
+    # A response that ends in digital silence is given a noise floor 90 dB below its peak.
     noise = max(envelope[-max(len(envelope) // 10, 1) :].mean(), envelope.max() * 1e-9)
     above_db = 10 * np.log10(np.maximum(envelope / noise, 1e-3))
     peak = int(above_db.argmax())

@@ -15,7 +15,7 @@ BEFORE_S = 0.1
 """How far the direct sound may precede the strongest arrival."""
 MIN_STRETCH_S = 0.3
 MAX_JUMP_S = 0.0003
-"""Two gaps that disagree on the drift by more than this hold a dropout."""
+"""If the two gaps between the sweeps disagree on the drift by more than this, one has a dropout."""
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,13 @@ def recover_impulse(excerpt: Excerpt, sweeps: Sweeps) -> Impulse:
 
 
 def _deconvolved(recorded: Samples, sweeps: Sweeps) -> Samples:
-    """With rumble below the audible range taken out, which would otherwise pass for reverberation."""
+    """Rumble below the audible range is removed first, since it would be mistaken for reverberation."""
     high_pass = signal.butter(2, LOW_HZ, "highpass", fs=sweeps.sweep.sample_rate, output="sos")
     return deconvolve(signal.sosfilt(high_pass, recorded).astype(np.float32), sweeps.sweep)
 
 
 def _drift_ppm(excerpt: Excerpt, sweeps: Sweeps) -> float:
-    """Drift smears each sweep's response alike, so the lags between the responses give it exactly."""
+    """Drift blurs all the sweeps' responses in the same way, so the lags between them give it exactly."""
     rate = sweeps.sweep.sample_rate
     before = to_samples(BEFORE_S, rate)
     responses = np.pad(_deconvolved(excerpt.audio.resampled(rate).samples, sweeps), before)
@@ -86,7 +86,7 @@ def _drift_ppm(excerpt: Excerpt, sweeps: Sweeps) -> float:
 
 
 def _lag(later: Samples, earlier: Samples) -> float:
-    """In samples, to a sixteenth of one."""
+    """How far `later` lags behind `earlier`, to a sixteenth of a sample."""
     correlation = signal.correlate(later, earlier)
     peak = int(correlation.argmax())
     around = signal.resample_poly(np.pad(correlation, 32)[peak : peak + 65], 16, 1)

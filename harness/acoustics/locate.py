@@ -26,7 +26,7 @@ class UnusableRecording(InputError):
 
 
 class NoSweeps(UnusableRecording):
-    """A recording of something else."""
+    """A recording that does not hold the sweeps at all."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def find_sweeps(path: Path, sweeps: Sweeps, channel: int | None = None) -> Excer
 
 
 def _matched_envelope(path: Path, sweep: Audio, channel: int | None) -> NDArray[np.float32]:
-    """How much a sweep seems to start in each frame of the recording, judged in the telephone band."""
+    """For each frame of the recording, how well a sweep that starts there matches, in the telephone band."""
     blocks = decode(path)
     if (first := next(blocks, None)) is None:
         raise NoSweeps("it is empty")
@@ -79,7 +79,7 @@ def _matched_envelope(path: Path, sweep: Audio, channel: int | None) -> NDArray[
     low_rate = stream.resampled(stream.in_blocks_of(mono, stream.BLOCK), first[1], SEARCH_RATE)
 
     band = band_response(300, 3400, SEARCH_RATE)
-    # The difference tilts a pink sweep against itself to about flat, which sharpens the peak.
+    # A sweep has a pink spectrum. Differentiating the template flattens the match, and sharpens its peak.
     template = np.diff(signal.fftconvolve(sweep.resampled(SEARCH_RATE).samples, band.samples))
     lag = len(template) - 1 - to_samples(band.direct_s, SEARCH_RATE)
     matched = stream.delayed(stream.convolved(low_rate, template[::-1]), -lag)

@@ -40,7 +40,7 @@ class Measurement:
     """It lacks `impulse_response` until `response` has been stored."""
     measured: Measured
     response: Response
-    """With unity gain, upright, and faded out where it meets the noise."""
+    """The response at unity gain and positive polarity, faded out where it meets the noise."""
     impulse: Impulse
     decay: Decay
 
@@ -69,7 +69,7 @@ def measure(
     pink = impulse.heard_during(sweeps.pink_s) if sweeps.pink_s else None
     noise_dbfs = None if quiet is None else to_db(rms(quiet - quiet.mean()))
     swing_db = gain_swing_db(impulse, sweeps, pauses)
-    # Gain control is replayed as swinging evenly about the middle: down for the sweeps, up in the pauses.
+    # A twin's gain control gets half the swing each way: down for the sweeps, and up in the pauses.
     agc_db = min(round(swing_db / 2, 1), 60)
     floor_db = None if quiet is None else third_octaves_db(quiet, rate, centres_hz) - agc_db
     sweep_dbfs = to_db(rms(sweeps.sweep.samples) * response.speech_gain)
@@ -102,7 +102,7 @@ def measure(
 
 
 def _faded_out(response: Response, length: int) -> Response:
-    """Replaying the noise after `length` would add a reverberation that the room never had."""
+    """Cut the response at `length`, since the noise after it would be replayed as reverberation."""
     fade = np.minimum(np.linspace(10, 0, length, dtype=np.float32), 1)
     return replace(response, samples=response.samples[:length] * fade)
 

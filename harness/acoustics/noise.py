@@ -1,4 +1,4 @@
-"""Noise in a recording of sweeps: its level and spectrum, and what it gives away of gain control."""
+"""The noise in a recording of sweeps: its level, its spectrum, and the signs of gain control in it."""
 
 from typing import Any
 
@@ -12,24 +12,24 @@ from harness.acoustics.sweep import DECAY_S, Sweeps
 from harness.io.audio import Samples, to_db
 
 SETTLED_S = 1.0
-"""A pause counts from this long after the decay has sunk into the noise, when gain control has let go."""
+"""A pause starts this long after the decay has reached the noise, so that gain control has settled."""
 MIN_SWING_DB = 3
 
 
 def find_pauses(impulse: Impulse, sweeps: Sweeps, decay_s: float) -> list[Samples]:
-    """The quiet opening and the ends of the gaps: together, a fairer sample of noise that comes and goes."""
+    """The opening silence and the ends of the gaps. Together they also sample noise that comes and goes."""
     ends_s = [start_s + sweeps.sweep.duration_s for start_s in sweeps.starts_s]
     spans_s = [sweeps.quiet_s, *((end_s + decay_s + SETTLED_S, end_s + DECAY_S - 0.1) for end_s in ends_s)]
     return [pause for span_s in spans_s if (pause := impulse.heard_during(span_s)) is not None]
 
 
 def gain_swing_db(impulse: Impulse, sweeps: Sweeps, pauses: list[Samples]) -> float:
-    """How much more gain the recorder has in every pause than during a sweep. 0 unless that is clear.
+    """How much more gain the recorder has in the pauses than during a sweep, or 0 if that is not clear.
 
-    The difference of two sweeps leaves the noise as it was under them. Medians over time and frequency
-    ignore passing sounds, and what is left of the sweeps.
+    Subtracting one recorded sweep from another leaves the noise that was under them. Medians over time and
+    frequency ignore passing sounds and any remains of the sweeps.
     """
-    # A sweep starts too low for most loudspeakers, and the gain is still up then.
+    # Skip each sweep's start, which is too low for most loudspeakers, so that the gain is still high.
     heard = [impulse.heard_during((at_s + 1.5, at_s + sweeps.sweep.duration_s)) for at_s in sweeps.starts_s]
     whole = [sweep for sweep in heard if sweep is not None]
     if len(whole) < 2 or not pauses:

@@ -126,7 +126,7 @@ class Measured(Spec):
     offset_s: float | None = None
     """Where the start of the playback was heard in the recording."""
     handed_over_s: float | None = None
-    """Where it was sent to the loudspeaker. The difference is the latency."""
+    """When the playback was sent to the loudspeaker. `offset_s` less this is the latency."""
     bandwidth_hz: tuple[float, float] | None = None
     rt60_s: float | None = None
     rt60_by_octave_s: dict[float, float] = Field(default_factory=dict)
@@ -134,7 +134,7 @@ class Measured(Spec):
     frequency_response_db: dict[float, float] = Field(default_factory=dict)
     noise_dbfs: float | None = None
     snr_db: float | None = None
-    """Of the sweep."""
+    """The sweep's level over that of the noise."""
     full_scale_db_spl: float | None = None
     """Add this to a recorded level in dBFS to get dB SPL."""
     noise_db_spl: float | None = None
@@ -154,19 +154,19 @@ class Profile(RecorderSettings):
     impulse_response: ExistingPath | None = None
     """An audio file. Its first channel is used, and its level and leading silence are ignored."""
     response_db: Curve | None = None
-    """A frequency response, joined by straight lines over log frequency and level beyond its ends."""
+    """A frequency response. It is interpolated over log frequency, and is flat beyond its ends."""
     measured: Measured | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_newer_format(cls, given: Any) -> Any:
-        # Before the keys are read, since a newer format may have keys that this one lacks.
+        # This runs before the keys are checked, since a newer format may have keys that this one lacks.
         if isinstance(given, dict) and str(given.get("format")).isdecimal():
             check_format(Path("This profile"), int(given["format"]), FORMAT)
         return given
 
     def key(self) -> str:
-        """Covers what can be heard of the profile, wherever its files lie."""
+        """A hash of all that affects the sound. It does not depend on where the files are."""
         settings = self.model_dump(exclude={"description", "measured", "impulse_response"}, exclude_none=True)
         return key_of(settings, self.impulse_response and file_digest(self.impulse_response))
 

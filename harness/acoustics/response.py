@@ -35,14 +35,14 @@ class Response:
     samples: Samples
     sample_rate: int
     direct_s: float = 0.0
-    """When the first arrival peaks, which a later reflection may outdo."""
+    """The time of the first arrival's peak. A later reflection may be stronger."""
 
     @classmethod
     def identity(cls, sample_rate: int) -> "Response":
         return cls(np.ones(1, np.float32), sample_rate)
 
     def apply(self, audio: Audio, tail_s: float = 0.0) -> Audio:
-        """A clip as heard through this response, from its direct sound, as long as the clip plus the tail."""
+        """`audio` as heard through this response. It starts at the direct sound, and is `tail_s` longer."""
         response = self.resampled(audio.sample_rate)
         start = to_samples(response.direct_s, audio.sample_rate)
         length = len(audio.samples) + to_samples(tail_s, audio.sample_rate)
@@ -95,9 +95,9 @@ class Response:
 
 
 def first_arrival(samples: NDArray[np.floating], sample_rate: int) -> int:
-    """The sample at which the direct sound peaks: the first high peak within half a millisecond of the onset.
+    """The sample at which the direct sound peaks: the first high peak within 0.5 ms of the onset.
 
-    What is 10 dB weaker than something within the next 2 ms is a narrow filter ringing ahead of it.
+    A peak that is 10 dB weaker than another within the next 2 ms is skipped, as the pre-ringing of a filter.
     """
     magnitude = np.abs(samples)
     ahead = to_samples(0.002, sample_rate)
@@ -156,7 +156,7 @@ def _unscaled(shoebox: Shoebox, distance_m: float) -> Response:
 
 
 def shoebox_response(shoebox: Shoebox, distance_m: float | None = None) -> Response:
-    """Unity gain at the room's own distance. Further away it is quieter, by as much as the room makes it."""
+    """The room's response, scaled to unity gain at its own distance. At a greater distance it is quieter."""
     own = _unscaled(shoebox, shoebox.distance_m)
     return _unscaled(shoebox, distance_m or shoebox.distance_m).scaled(1 / own.speech_gain)
 
@@ -173,5 +173,8 @@ def profile_response(profile: Profile, sample_rate: int, distance_m: float | Non
 
 
 def load_response(path: Path, sample_rate: int, distance_m: float | None = None) -> Response:
-    """The response of a profile or an audio file. `distance_m` moves a shoebox room's microphone."""
+    """Load the profile or audio file at `path` as a response at `sample_rate`.
+
+    `distance_m` moves the microphone of a shoebox room.
+    """
     return profile_response(load_profile(path), sample_rate, distance_m)

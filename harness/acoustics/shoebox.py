@@ -13,7 +13,7 @@ SHOEBOX_RATE = 48_000
 
 def shoebox_impulse(shoebox: Shoebox, distance_m: float) -> tuple[Samples, float]:
     """The response at `SHOEBOX_RATE`, at its physical level, and the time of its direct sound."""
-    import pyroomacoustics  # It takes over a second, which measured rooms need not pay.
+    import pyroomacoustics  # It is slow to import, and measured rooms do not need it.
 
     length, width, height = shoebox.size_m
     mean_free_path_m = 2 * length * width * height / (length * width + length * height + width * height)
@@ -36,8 +36,8 @@ def shoebox_impulse(shoebox: Shoebox, distance_m: float) -> tuple[Samples, float
 def _with_decay(samples: np.ndarray, direct_s: float, rt60_s: float) -> Samples:
     """Steepen the decay until it measures as `rt60_s`.
 
-    Bare walls scatter nothing, so sound that skims them lingers, and a shoebox rings up to twice as long
-    as the formulas for a diffuse field predict.
+    Bare walls scatter no sound, so a shoebox room reverberates up to twice as long as the formulas for a
+    diffuse field predict.
     """
     since_direct_s = np.maximum(np.arange(len(samples)) / SHOEBOX_RATE - direct_s, 0)
     reverberation_starts = to_samples(direct_s + DIRECT_S, SHOEBOX_RATE)

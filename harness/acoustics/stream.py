@@ -86,7 +86,7 @@ def convolved(blocks: Blocks, taps: Samples) -> Blocks:
 
 
 def filtered(blocks: Blocks, response: Response) -> Blocks:
-    """Through a filter, with its delay taken out."""
+    """Apply a filter, and remove its delay."""
     return delayed(convolved(blocks, response.samples), -to_samples(response.direct_s, response.sample_rate))
 
 

@@ -19,10 +19,10 @@ SAMPLE_RATE = 48_000
 LOW_HZ, HIGH_HZ = 20, 23_000
 QUIET_S, PINK_S, SWEEP_S = 3.0, 6.0, 5.0
 DECAY_S = 3.0
-"""The least silence after a sweep, and so the longest impulse response."""
+"""The shortest silence after a sweep, and so the longest impulse response that can be measured."""
 CODE_STEP_S, CODE_STEPS = 0.1, 16
 METER_DB = {20.0: -30.0, 100.0: 0.0, 3200.0: -15.0, 6400.0: -50.0}
-"""Pink from 100 Hz to 3.2 kHz: the meter must hear nothing that a narrow-band recorder misses."""
+"""Pink from 100 Hz to 3.2 kHz, so that the meter and a narrow-band recorder hear the same sound."""
 MAX_SWEEP_S = 60
 
 Span = tuple[float, float]
@@ -71,9 +71,9 @@ def read_sweep(path: Path) -> Sweeps:
 
 
 def deconvolve(recorded: Samples, sweep: Audio) -> Samples:
-    """The response that turns `sweep` into `recorded`, sample for sample.
+    """The impulse response that turns `sweep` into `recorded`, aligned with `recorded`.
 
-    Spectral division, with the divisor held at a water level where the sweep has nothing to divide by.
+    This is spectral division. The divisor has a lower limit, for the frequencies that the sweep lacks.
     """
     size = fft.next_fast_len(len(recorded) + len(sweep.samples), real=True)
     played = fft.rfft(sweep.samples, size)

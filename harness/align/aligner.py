@@ -18,13 +18,14 @@ from harness.takes import GAP_S, Take
 from harness.takes.markers import MARKER_S
 
 NEAR_TIE_DB = 3.0
-CLIPPING_PENALTY_DB = 100.0  # times the root of the share: 1% of samples clipped costs 10 dB
+CLIPPING_PENALTY_DB = 100.0  # multiplied by the square root of the clipped share, so 1% costs 10 dB
 
 
 def align(recording: Path, takes: Sequence[Take], *, channel: int | None = None) -> Alignment:
-    """Find whatever any audio or video file holds of `takes`, by its sound alone.
+    """Find the `takes` and their clips in `recording`, which may be any audio or video file.
 
-    `channel` counts from 1. Without it, the channel with the clearest markers is used.
+    Only the sound is used, never the file's name or date. `channel` counts from 1. Without it, the channel
+    with the clearest markers is used.
     """
     reference = functools.lru_cache(2)(Reference)
     with scan(recording, channel) as tracks:
@@ -48,9 +49,9 @@ def align(recording: Path, takes: Sequence[Take], *, channel: int | None = None)
 
 
 def _ranked(tracks: dict[int, Track], syncs: dict[int, Syncs]) -> list[int]:
-    """Channels that show markers, by the markers' level over the noise, less a penalty for clipping.
+    """The channels from best to worst, by the markers' level over the noise, less a penalty for clipping.
 
-    The first wins a near tie, so that a stereo recorder keeps to one microphone from file to file.
+    In a near tie the lower channel wins, so that all files of a stereo recorder use the same microphone.
     """
     clarity = {number: float(np.log(syncs[number].score / MIN_SYNC_SCORE).sum()) for number in tracks}
     clear = [number for number in tracks if clarity[number] > 0.3 * max(clarity.values())]

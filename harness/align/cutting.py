@@ -18,9 +18,10 @@ NEGLIGIBLE_SAMPLES = 0.05  # a smaller shift is within the error of the alignmen
 
 
 def cut(recording: Path, alignment: Alignment, takes: Sequence[Take]) -> Iterator[tuple[Placement, Audio]]:
-    """Each `ok` clip from its direct sound, as long as its source plus the take's tail.
+    """Yield each `ok` clip that `alignment` found in `recording`, given the `takes` that it refers to.
 
-    The audio keeps the recording's rate and level. Drift and polarity are undone.
+    A capture starts at the direct sound, and is as long as its source plus the take's tail. It keeps the
+    recording's rate and level. Drift and polarity are undone.
     """
     rate = alignment.sample_rate
     heard = {placement.take for placement in alignment.placements}
@@ -62,7 +63,7 @@ class _Window:
 
 
 def _excerpt(window: _Window, start: float, length: int, drift: float) -> Samples:
-    """`length` samples from the position `start`, each `1 + drift` samples after the last."""
+    """Read `length` samples from the fractional position `start`, in steps of `1 + drift` samples."""
     if abs(drift) * length < 2 * NEGLIGIBLE_SAMPLES:
         start, drift = start + drift * length / 2, 0.0
     first = start - MARGIN * (1 + drift)

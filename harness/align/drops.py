@@ -1,7 +1,7 @@
-"""Places where a recording is quieter than its playback explains.
+"""Finding places where a recording is quieter than its playback predicts.
 
-That leaves alone the silence within a clip, gain control, noise suppression and the fade of a gate.
-Levels here are relative to the markers'.
+Silence within a clip, gain control, noise suppression and a gate's slow fade do not count as drops. All
+levels here are relative to that of the markers.
 """
 
 from collections.abc import Iterator
@@ -15,14 +15,15 @@ from harness.align import dsp, response
 from harness.align.levels import FRAME, Levels
 from harness.io.audio import Samples
 
-WINDOW = 3  # frames: 6 ms lie wholly inside any hole of 8 ms
-SIDE = 7  # frames that give the level beside an edge
-SHARP, SMEARED = 3, 9  # frames that an edge takes, without and with a speech codec
+WINDOW = 3  # frames; a window of 6 ms always fits inside a hole of 8 ms
+SIDE = 7  # frames over which the level beside an edge is measured
+SHARP, SMEARED = 3, 9  # frames that an edge lasts, without and with a speech codec
 RESPONSE = response.LENGTH // FRAME
-LEAKAGE = 1e-3  # a prediction is no better than this share of the loudest sound within a response's length
-LIVE = 1e-4  # a floor above this is a room's noise, which never gives digital silence
-NOTCHES = ((7, 8.5), (30, 14.0))  # frames between a fall and a rise, and the decibels that both must reach
-CONTEXT = 100  # frames on each side of a notch that show how low the recording usually gets
+LEAKAGE = 1e-3  # a prediction's error, as a share of the loudest sound within one impulse response
+ROOM_NOISE = 1e-4  # a noise floor above this comes from a real room, which never gives digital silence
+# Each pair is the most frames between a fall and a rise, and the depth in dB that both must reach.
+NOTCHES = ((7, 8.5), (30, 14.0))
+CONTEXT = 100  # frames on each side of a notch that show how low the level usually gets
 OUTLIER_DB = 3.0
 SHORTFALL_DB = 6.0
 CLIFF_DB = 22.0
@@ -32,11 +33,11 @@ ABSENCE_DB = 30.0
 @dataclass(frozen=True)
 class Scale:
     marker: float
-    """The markers' recorded power, which the others are shares of."""
+    """The markers' recorded power. The other two are shares of it."""
     floor: float
     """The noise in the pauses."""
-    dead: float
-    """Below this, all silence is alike."""
+    silence: float
+    """Any level below this counts as silence."""
 
 
 @dataclass(frozen=True)
@@ -50,25 +51,25 @@ class Drop:
 
 
 class Contour:
-    """A stretch's level as heard, beside the least that it should be."""
+    """A stretch's recorded level, frame by frame, and the lowest level that the playback can explain."""
 
     def __init__(self, levels: Levels, scale: Scale) -> None:
         self.levels, self.scale = levels, scale
-        beneath = scale.floor + scale.dead
+        beneath = scale.floor + scale.silence
         predicted = mean_over(levels.predicted, WINDOW) / scale.marker
         loudest = ndimage.maximum_filter1d(predicted, RESPONSE, origin=RESPONSE // 2 - response.LEAD // FRAME)
         # The minima allow for a frame of misalignment at a sharp onset.
         lowest = ndimage.minimum_filter1d(predicted, 3)
         self.certain = np.maximum(lowest - LEAKAGE * loudest, 0)
-        # Fainter reverberation is not known exactly, but it falls no faster than the playback does.
-        dry = mean_over(levels.dry, WINDOW) / scale.marker + scale.dead
+        # Faint reverberation cannot be predicted exactly, but it never falls faster than the playback does.
+        dry = mean_over(levels.dry, WINDOW) / scale.marker + scale.silence
         kept = ndimage.minimum_filter1d(dry, 3) / ndimage.maximum_filter1d(dry, 2 * (SMEARED + SIDE) + 1)
         self.least = np.maximum(self.certain, lowest * kept)
         self.least_db = _db(self.least + beneath)
-        self.heard_db = _db(mean_over(levels.emphasised, WINDOW) / scale.marker + scale.dead)
+        self.heard_db = _db(mean_over(levels.emphasised, WINDOW) / scale.marker + scale.silence)
         self.side_db = np.minimum(mean_over(self.heard_db, SIDE), mean_over(self.heard_db, 2 * SIDE + 1) + 3)
-        if scale.floor <= 10 * LIVE:
-            # With no noise to hide it, a clip's own rumble may stop abruptly too.
+        if scale.floor <= 10 * ROOM_NOISE:
+            # The prediction leaves out a clip's own rumble, whose abrupt end shows when there is no noise.
             predicted = np.maximum(predicted, dry)
         self.side_gain_db = self.side_db - np.maximum(
             mean_over(_db(predicted + beneath), SIDE), self.least_db
@@ -85,22 +86,22 @@ class Contour:
                         yield Drop(first - 1, stop + 1, float(self.side_db[first - SIDE]))
 
     def cliffs(self) -> Iterator[Drop]:
-        """A deep fall alone, up to where the sound comes back."""
+        """A deep fall with no rise soon after. The drop lasts until the sound comes back."""
         for first, stop in dsp.runs(self._step_db(-SMEARED) >= CLIFF_DB).tolist():
             from_db = float(self.side_db[first - SMEARED - SIDE // 2])
             back_db = min(float(self.heard_db[first:stop].min()) + 20, from_db - CLIFF_DB)
             yield Drop(first - 1, _first_above(self.heard_db, stop, back_db) + 1, from_db)
 
     def absences(self) -> Iterator[Drop]:
-        """Sound that is due and does not come. A dropout that starts in silence has no fall."""
-        due_db = _db(self.certain + self.scale.floor + self.scale.dead)
+        """Predicted sound that is missing. This finds dropouts that start in silence, and so have no fall."""
+        due_db = _db(self.certain + self.scale.floor + self.scale.silence)
         for first, stop in dsp.runs(due_db - self.heard_db >= ABSENCE_DB).tolist():
             if stop - first > SMEARED:
                 sustained = np.partition(self.certain[first:stop], -SMEARED - 1)[-SMEARED - 1]
-                yield Drop(first, stop, float(_db(sustained + self.scale.dead)))
+                yield Drop(first, stop, float(_db(sustained + self.scale.silence)))
 
     def zeros(self) -> Iterator[Drop]:
-        """Digital silence that cuts in. A fade into zeros is a codec that gave up on a faint sound."""
+        """Digital silence that starts abruptly. A fade into zeros is a codec dropping a faint sound."""
         power, floor = self.levels.emphasised, self.scale.floor * self.scale.marker
         for first, stop in dsp.runs(self.levels.zero).tolist():
             earlier = power[max(first - 6 * WINDOW, 0) : max(first - 5 * WINDOW, 1)].mean()
@@ -108,7 +109,7 @@ class Contour:
                 yield Drop(first, stop, float(self.least_db[first]))
 
     def _step_db(self, frames: int) -> Samples:
-        """How far each frame lies below the level that many frames away, less what the playback explains."""
+        """How far each frame is below the level `frames` away, less the step that the playback explains."""
         away = frames + np.sign(frames) * (SIDE // 2)
         beside_db, gain_db = (dsp.excerpt(row, away, len(row)) for row in (self.side_db, self.side_gain_db))
         step = np.minimum(beside_db, self.least_db + gain_db) - self.heard_db
@@ -116,17 +117,17 @@ class Contour:
         return step
 
     def _is_lacking(self, first: int, stop: int) -> bool:
-        """The lull between two clinks of crockery is a notch too, but nothing is missing from it."""
+        """Whether predicted sound is missing from a notch. A lull between two noises is not a dropout."""
         inside, around = slice(first, stop), slice(max(first - CONTEXT, 0), stop + CONTEXT)
         usual_db = np.percentile(self.heard_db[around] - self.least_db[around], 10)
-        # Unsteady noise dips well under its mean.
-        due_db = _db(self.least[inside] + self.scale.floor / 4 + self.scale.dead)
+        # Noise that is not steady can dip well below its mean, so only a quarter of it is expected.
+        due_db = _db(self.least[inside] + self.scale.floor / 4 + self.scale.silence)
         needed_db = np.maximum(self.least_db[inside] + usual_db - OUTLIER_DB, due_db - SHORTFALL_DB)
         return bool((self.heard_db[inside] < needed_db).any())
 
 
 def mean_over(values: Samples, frames: int) -> Samples:
-    """A direct sum: a running one would leave rounding errors in digital silence."""
+    """A moving average. It is summed directly, since a running sum leaves rounding errors in silence."""
     return ndimage.convolve1d(values, np.full(frames, 1 / frames, np.float32))
 
 

@@ -45,7 +45,7 @@ def band(size: int) -> Samples:
 
 
 def advance(size: int, by_samples: ArrayLike) -> Spectra:
-    """The factors that move real FFTs of this size earlier, each by a fraction of a sample or more."""
+    """Factors that shift real FFTs of this size earlier by `by_samples`, which may be fractions."""
     turns = np.multiply.outer(np.asarray(by_samples, np.float32), frequencies_hz(size) / RATE)
     factors = np.empty(turns.shape, np.complex64)
     factors.real, factors.imag = np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)
@@ -53,7 +53,7 @@ def advance(size: int, by_samples: ArrayLike) -> Spectra:
 
 
 def whitener(spectrum_power: Samples, size: int) -> Samples:
-    """Weights that discount each 125 Hz by the power in it, so hum and loud formants do not mislead."""
+    """Weights that flatten a spectrum in bands of 125 Hz, so that hum and loud formants do not dominate."""
     width = size // 64
     levels = spectrum_power[: 32 * width].reshape(32, width).mean(axis=1)
     levels += 1e-3 * levels[2:28].mean() + TINY
@@ -70,7 +70,7 @@ def peak_of(values: NDArray[np.floating], index: int) -> float:
 
 
 def correlation(cross: Spectra, size: int, reach: int, oversampling: int = 2) -> Samples:
-    """The inverse of cross-spectra at lags from `-reach` to `reach` samples, in the last axis."""
+    """The cross-correlations for these cross-spectra, at lags from `-reach` to `reach` samples."""
     values = fft.irfft(cross, size * oversampling, norm="forward")
     steps = reach * oversampling
     return np.concatenate([values[..., -steps:], values[..., : steps + 1]], axis=-1)
@@ -88,13 +88,13 @@ def runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
 
 
 def emphasised(signal: Samples) -> Samples:
-    """A filter that flattens speech and drops rumble, yet is too short to smear a dropout's edges."""
+    """Pre-emphasis, which flattens speech and removes rumble. It is too short to blur a dropout's edges."""
     out = np.zeros_like(signal)
     np.subtract(signal[2:], signal[:-2], out=out[1:-1])
     return out
 
 
 def shifted(signal: Samples, earlier_samples: float) -> Samples:
-    """A band-limited shift. What leaves at one end comes back at the other."""
+    """A circular shift by any fraction of a sample."""
     size = fft.next_fast_len(len(signal), real=True)
     return fft.irfft(fft.rfft(signal, size) * advance(size, earlier_samples), size)[: len(signal)]

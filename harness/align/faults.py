@@ -1,4 +1,4 @@
-"""Transport faults, with the stretch of the playback that each one spoils and the words for it."""
+"""Transport faults: which part of the playback each one spoils, and how it is described to the user."""
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
@@ -9,14 +9,14 @@ from harness.align.holes import Hole
 from harness.align.scan import Track
 from harness.align.stretch import Stretch
 
-REPLAY_S = 5.0  # a longer step back is a person who played the take again
+REPLAY_S = 5.0  # a longer jump backwards means that someone played the take again
 EDGE_S = 0.008
-MAX_UNPROVEN_S = 2.0  # less at either end of a recording is only a clip that lacks its marker
+MAX_UNPROVEN_S = 2.0  # a shorter gap at either end of a recording is just a clip whose marker was cut off
 
 
 @dataclass(frozen=True)
 class TransportFault:
-    """The times are the playback's. Those in the text are the recording's, where a user would look."""
+    """The fields are playback times. The text gives recording times, since users look in the recording."""
 
     start_s: float
     end_s: float
@@ -24,10 +24,10 @@ class TransportFault:
 
 
 def within(track: Track, stretch: Stretch, holes: Sequence[Hole]) -> list[TransportFault]:
-    """What went wrong in a stretch without moving it."""
+    """The faults inside a stretch, which are those that did not shift its timing."""
     found = list(_unheard(track, stretch))
     for hole in holes:
-        # Silence at the very edge is the insertion that ends the stretch.
+        # Silence at the very edge belongs to the jump that ends the stretch, and is reported there.
         if hole.end_s > stretch.start_s + EDGE_S and hole.start_s < stretch.end_s - EDGE_S:
             length, at_s = _length(hole.end_s - hole.start_s), stretch.clock.to_recording(hole.start_s)
             found.append(TransportFault(hole.start_s, hole.end_s, f"{length} of silence at {at_s:.2f} s"))
@@ -50,7 +50,7 @@ def between(track: Track, before: Stretch, after: Stretch) -> TransportFault | N
 
 
 def at_start(track: Track, first: Stretch) -> TransportFault | None:
-    """Clips that were due while the recorder ran, before anything was heard."""
+    """A fault for the clips that were played while the recorder ran, but before anything was found."""
     start_s = max(first.clock.to_playback(0.0), first.piece.take.slots[0].start_s)
     return (
         _not_heard(track, first, start_s, first.start_s) if first.start_s > start_s + MAX_UNPROVEN_S else None
@@ -64,7 +64,7 @@ def at_end(track: Track, last: Stretch) -> TransportFault | None:
 
 
 def _unheard(track: Track, stretch: Stretch) -> Iterator[TransportFault]:
-    """Where markers and speech both vanish, nothing was played. Either alone is noise or suppression."""
+    """Gaps in which neither markers nor speech were found. Noise or suppression may hide either alone."""
     cells = [anchor.cell for anchor in stretch.piece.anchors]
     starts_s = [cell.start_s for cell in cells]
     kinds: dict[int, set[bool]] = {}

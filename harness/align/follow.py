@@ -1,8 +1,8 @@
-"""Following a take through a recording, cell by cell, outwards from a marker that was read.
+"""Following a take through a recording, cell by cell, in both directions from a decoded marker.
 
-A *piece* is a stretch of a take that lies in the recording without a jump. Each cell that is found where
-the piece predicts it is an *anchor*. Speech anchors as well as markers do, so a piece carries on where
-markers are drowned or suppressed.
+A *piece* is a part of a take that lies in the recording without a jump in time. A cell that is found where
+the piece predicts it becomes an *anchor*. Speech can be an anchor too, so a piece continues where the markers
+are lost to noise or to noise suppression.
 """
 
 import functools
@@ -25,10 +25,10 @@ WIDE_S = 2.5
 TOLERANCE_S = 0.0003
 MAIN_LOBE_S = 0.0015
 MAX_DRIFT = 1000e-6
-# A match's z is its height over that of random phases. Speech and reverberation give chance peaks up to 5.
+# A match's z is its correlation peak in standard deviations. Speech and reverberation reach 5 by chance.
 TRACE_Z, ANCHOR_Z, CERTAIN_Z = 3.5, 5.5, 10.0
 MAX_MISSES = 10
-# A foreign marker agrees this well with one given marker once in 10^12 times, or once in 10^5.
+# Another take's marker reaches the first agreement by chance once in 10^12 tries, and the second in 10^5.
 SURE_AGREEMENT, MIN_AGREEMENT = 0.7, 0.45
 ANCHORS_WHEN_UNSURE = 4
 SEARCH_WINDOW_S = 60
@@ -51,7 +51,7 @@ class Piece:
     template: Template
     anchors: list[Anchor]
     unheard: list[Cell] = field(default_factory=list)
-    """Loud cells of which there was no trace where the piece predicted them."""
+    """Loud cells that were not found at all where the piece predicted them."""
 
     def covers(self, at_s: float, margin_s: float = 0.0) -> bool:
         return self.anchors[0].at_s - margin_s <= at_s <= self.anchors[-1].at_s + margin_s
@@ -62,7 +62,7 @@ class Match:
     at_s: float
     z: float
     distinct: bool
-    """No other lag fits nearly as well, as one would for a tone or a steady vowel."""
+    """Whether no other lag fits nearly as well. For a tone or a steady vowel, several do."""
     z_expected: float
 
 
@@ -84,7 +84,7 @@ def find_pieces(
     follower = _Follower(track, reference)
     reader = MarkerReader(track, syncs, takes)
     doubtful: deque[DecodedMarker] = deque(maxlen=100)
-    # Clear markers first, but a window at a time, so that each take's playback is read once.
+    # Try the clearest markers first, but one window at a time, so that each take's playback is read once.
     for sync in np.lexsort((-syncs.score, syncs.at // dsp.samples(SEARCH_WINDOW_S))).tolist():
         if follower.covered(syncs.at[sync] / RATE, markers.MARKER_S):
             continue
@@ -95,7 +95,7 @@ def find_pieces(
         if not sure and not follower.is_heard(take) and not any(map(decoded.fits, doubtful)):
             doubtful.append(decoded)
             continue
-        # Pieces with one template share a time reference, and pool their markers to find the direct sound.
+        # Pieces with the same template share a time reference, so their markers can be averaged together.
         known = dict.fromkeys(piece.template for piece in follower.pieces if piece.take is take)
         template = next((other for other in known if other.resembles(template)), template)
         cell = reference(take).marker_cells[decoded.index]
@@ -104,7 +104,7 @@ def find_pieces(
 
 
 class _Line:
-    """The least-squares line through a piece's anchors, which forgets old ones so that a clock may wander."""
+    """A least-squares line through a piece's anchors. Old ones weigh less, since drift can change."""
 
     MEMORY = 0.98
 
@@ -118,7 +118,7 @@ class _Line:
         self.sums = self.MEMORY * self.sums + (1, x, y, x * x, x * y)
 
     def predict(self, playback_s: float) -> tuple[float, float]:
-        """The time in the recording, and how far off that may be."""
+        """The predicted time in the recording, and the tolerance around it."""
         count, x, y, xx, xy = self.sums.tolist()
         spread = xx - x * x / count + (TOLERANCE_S / 2 / MAX_DRIFT) ** 2
         distance_s = playback_s - self.origin_s - x / count
@@ -139,7 +139,7 @@ class _Follower:
         return any(piece.take is take for piece in self.pieces)
 
     def grow(self, first: Seed) -> None:
-        """Add the piece around a seed, and those beyond each jump that ends it."""
+        """Add the piece that contains a seed, and the pieces that continue after the jumps at its ends."""
         seeds = [first]
         while seeds:
             seed = seeds.pop()
@@ -161,7 +161,7 @@ class _Follower:
                 seeds += beyond
 
     def _walk(self, piece: Piece, line: _Line, numbers: range) -> Iterator[Seed]:
-        """Anchor cells until the piece ends. Yield a seed where a cell turned up somewhere else."""
+        """Add anchors until the piece ends. If a cell is found at another time, yield it as a new seed."""
         reference = self.reference(piece.take)
         last_s = line.predict(reference.cells[numbers.start - numbers.step].middle_s)[0]
         ends_s = [other.anchors[0 if numbers.step > 0 else -1].at_s for other in self.pieces]
@@ -193,7 +193,7 @@ class _Follower:
     def _match(
         self, reference: Reference, template: Template, cell: Cell, expected_s: float, reach_s: float
     ) -> Match:
-        """Correlate the recording with the cell as the template says it sounds."""
+        """Correlate the cell, filtered by the template, with the recording around `expected_s`."""
         first, reach = dsp.samples(cell.start_s), dsp.samples(reach_s)
         played = reference.audio[first : dsp.samples(cell.end_s)]
         length = len(played) + TEMPLATE_LENGTH + 2 * reach

@@ -1,7 +1,7 @@
-"""Dropouts that shift nothing: samples replaced by silence, perhaps smeared by a codec afterwards.
+"""Finding dropouts that leave the timing unchanged: samples that were replaced by silence.
 
-Quiet is not a fault. Gates and codecs make drops too, but do so all through a take and only below some
-level. So each habit of the recorder is measured on the take, and a hole is a drop that none explains.
+Noise gates and codecs also cause drops in level, but they do so throughout a take and only below some level.
+So that level is estimated from the take, and only a drop from above it counts as a *hole*.
 """
 
 from collections.abc import Sequence
@@ -10,26 +10,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.align import dsp
-from harness.align.drops import LIVE, SIDE, Contour, Drop, Scale, mean_over
+from harness.align.drops import ROOM_NOISE, SIDE, Contour, Drop, Scale, mean_over
 from harness.align.dsp import TINY
 from harness.align.levels import FRAME_S, Levels
 from harness.takes import GUARD_S
 
-DEAD = 1e-7  # the ringing of filters reaches this far into digital silence
-UNDER_FLOOR = 1e-4  # where there is a floor, however faint, depth counts this far below it
-HABIT_SHARE = 0.25  # what happens this often for each marker is the recorder's habit
-LOUD_DB = 3.0  # no gate stays shut at this level
-QUIET_DB = -9.0  # any gate may
-UNGATED_DB = -20.0  # so may one that the take shows no other sign of
-SLAM_MARGIN_DB = 6.0
+SILENCE = 1e-7  # the level that the ringing of filters leaves in digital silence
+UNDER_FLOOR = 1e-4  # with a noise floor, however faint, levels are told apart down to this share of it
+FREQUENT_SHARE = 0.25  # a drop that occurs this often per marker is caused by the recorder's processing
+LOUD_DB = 3.0  # no gate stays closed for a sound this loud
+QUIET_DB = -9.0  # a gate that the take shows signs of may stay closed for a sound this quiet
+UNGATED_DB = -20.0  # a gate may stay closed for a sound this quiet even if the take shows no sign of one
+CLOSING_MARGIN_DB = 6.0
 RUN_DB, RUN_FALLS = 3.0, 3
-SHUT_MARGIN_DB = 12.0
+CLOSED_MARGIN_DB = 12.0
 FAINT_DB = -35.0  # relative to the recording's loud parts
 
 
 @dataclass(frozen=True)
 class Hole:
-    """On the playback's clock."""
+    """A span of silence, in the playback's time."""
 
     start_s: float
     end_s: float
@@ -41,12 +41,12 @@ def find_holes(stretches: Sequence[Levels], rounding_step: float) -> list[list[H
     contours = [Contour(levels, scale) for levels in stretches]
     falls = [[*contour.notches(), *contour.cliffs()] for contour in contours]
     absences = [list(contour.absences()) for contour in contours]
-    fall_db = max(_slam_db(stretches, falls), _starved_db(stretches, falls, scale))
-    absence_db = _shut_db(absences)
+    fall_db = max(_gate_closing_db(stretches, falls), _codec_gaps_db(stretches, falls, scale))
+    absence_db = _gate_closed_db(absences)
     # A loopback, a gate, a codec or rounding may put digital silence in every pause.
     zeros_are_faults = any(len(levels.pauses) for levels in stretches) and (
-        scale.floor > max(LIVE, 4 * scale.dead)
-        or not _is_habit(sum(len(dsp.runs(levels.zero)) for levels in stretches), stretches)
+        scale.floor > max(ROOM_NOISE, 4 * scale.silence)
+        or not _is_frequent(sum(len(dsp.runs(levels.zero)) for levels in stretches), stretches)
     )
 
     found = []
@@ -68,43 +68,45 @@ def _scale(stretches: Sequence[Levels], rounding_step: float) -> Scale:
     marker = float(np.median(words)) + TINY
     pauses = np.concatenate([levels.emphasised[levels.pauses].mean(axis=1) for levels in stretches])
     floor = float(np.percentile(pauses, 20)) / marker if len(pauses) else 0.0
-    dead = min(DEAD, floor * UNDER_FLOOR) if floor > DEAD else DEAD
-    return Scale(marker, floor, dead + rounding_step**2 / marker)
+    silence = min(SILENCE, floor * UNDER_FLOOR) if floor > SILENCE else SILENCE
+    return Scale(marker, floor, silence + rounding_step**2 / marker)
 
 
-def _is_habit(count: int, stretches: Sequence[Levels]) -> bool:
-    return count >= max(2, HABIT_SHARE * sum(len(levels.words) for levels in stretches))
+def _is_frequent(count: int, stretches: Sequence[Levels]) -> bool:
+    return count >= max(2, FREQUENT_SHARE * sum(len(levels.words) for levels in stretches))
 
 
-def _slam_db(stretches: Sequence[Levels], falls: Sequence[Sequence[Drop]]) -> float:
-    """The highest level from which a gate slams shut. One that does so does it after most markers."""
+def _gate_closing_db(stretches: Sequence[Levels], falls: Sequence[Sequence[Drop]]) -> float:
+    """The highest level from which a gate closes abruptly. Such a gate shows itself after most markers."""
     after_markers = []
     for levels, some in zip(stretches, falls, strict=True):
         firsts = np.array([drop.first for drop in some], int)
         for word in levels.words.tolist():
             following = np.flatnonzero((firsts > word) & (firsts < word + GUARD_S / FRAME_S))
             after_markers += [some[index].level_db for index in following[:1]]
-    if not _is_habit(len(after_markers), stretches):
+    if not _is_frequent(len(after_markers), stretches):
         return -np.inf
-    # After speech it may shut from higher. Its levels then run on without a break, where holes stand apart.
+    # The gate may close from a higher level after speech than after a marker. Those falls come at closely
+    # spaced levels, while a real hole is an outlier, so the limit is raised while there are falls just above
+    # it.
     highest_db = float(np.percentile(after_markers, 90))
     levels_db = np.array([drop.level_db for some in falls for drop in some])
     while np.sum((levels_db > highest_db) & (levels_db <= highest_db + RUN_DB)) >= RUN_FALLS:
         highest_db += RUN_DB
-    return min(highest_db + SLAM_MARGIN_DB, LOUD_DB)
+    return min(highest_db + CLOSING_MARGIN_DB, LOUD_DB)
 
 
-def _starved_db(stretches: Sequence[Levels], falls: Sequence[Sequence[Drop]], scale: Scale) -> float:
-    """The highest level that a codec keeps dropping for want of bits, as after a gate's fade."""
+def _codec_gaps_db(stretches: Sequence[Levels], falls: Sequence[Sequence[Drop]], scale: Scale) -> float:
+    """The level below which a codec drops sound for lack of bits, if it does so often in this take."""
     loud = max(float(np.percentile(levels.emphasised[::4], 95)) for levels in stretches)
     faint_db = 10 * np.log10(loud / scale.marker + TINY) + FAINT_DB
     faint = sum(drop.level_db <= faint_db for some in falls for drop in some)
-    return faint_db if _is_habit(faint, stretches) else -np.inf
+    return faint_db if _is_frequent(faint, stretches) else -np.inf
 
 
-def _shut_db(absences: Sequence[Sequence[Drop]]) -> float:
-    """The highest level at which a gate may stay shut, going by the sounds that it often stays shut for."""
+def _gate_closed_db(absences: Sequence[Sequence[Drop]]) -> float:
+    """The highest level at which a gate may stay closed, estimated from the sounds that are often missing."""
     levels_db = sorted((drop.level_db for some in absences for drop in some), reverse=True)
     if len(levels_db) < 3:
         return UNGATED_DB
-    return min(max(levels_db[max(2, len(levels_db) // 4)] + SHUT_MARGIN_DB, QUIET_DB), LOUD_DB)
+    return min(max(levels_db[max(2, len(levels_db) // 4)] + CLOSED_MARGIN_DB, QUIET_DB), LOUD_DB)

@@ -1,4 +1,4 @@
-"""From one take's stretches to a verdict on each of its clips, and a summary of how it was heard."""
+"""Deciding the status of each clip of one take, and summarising how the take was recorded."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from harness.align.stretch import Stretch, measure_stretches
 from harness.takes import Slot
 
 MAX_LISTED_FAULTS = 50
-EDGE_S = 0.0005  # a recording that starts with a clip has not cut it
+EDGE_S = 0.0005  # tolerance, so that a recording that starts exactly with a clip holds all of it
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class _Part:
     after: TransportFault | None
     first_s: float
     last_s: float
-    """Between these times of the playback, a clip may be in the recording at least in part."""
+    """A clip between these two playback times may be in the recording, at least in part."""
 
 
 def judge(track: Track, reference: Reference, pieces: Sequence[Piece]) -> tuple[FoundTake, list[Placement]]:

@@ -31,9 +31,9 @@ class Levels:
     playback_s: NDArray[np.float64]
     plain: Samples
     emphasised: Samples
-    """By `_emphasised_power`, which weighs speech evenly and rumble little."""
+    """The level after pre-emphasis, which weighs all of the speech band evenly and rumble little."""
     predicted: Samples
-    """The emphasised level with no noise and no fault."""
+    """The emphasised level that the playback would give with no noise and no fault."""
     dry: Samples
     """The level of the playback itself, with the rumble that the prediction leaves out."""
     zero: NDArray[np.bool_]
@@ -88,7 +88,7 @@ def measure_levels(track: Track, reference: Reference, stretch: Stretch) -> Leve
 
 
 def _emphasised_power(signal: Samples, plain: Samples) -> Samples:
-    """Emphasis alone would take the flat top of a clipped wave for silence."""
+    """A little of the plain power is added, since the flat top of a clipped wave is zero after emphasis."""
     return _frame_power(dsp.emphasised(signal)) + 0.02 * plain
 
 
@@ -118,7 +118,7 @@ def snr_db(stretches: Sequence[Levels]) -> float:
 
 
 def bandwidth_hz(track: Track, stretch: Stretch) -> float:
-    """The top of the band over which the markers rise out of the noise and stay near their usual level."""
+    """The highest frequency at which the markers are above the noise and near their expected level."""
     take, step_s = stretch.piece.take, SNAPSHOT_TICKS * track.tick_s
     words = [anchor for anchor in stretch.piece.anchors if anchor.cell.marker is not None]
     during, before = [], []
@@ -140,6 +140,6 @@ def bandwidth_hz(track: Track, stretch: Stretch) -> float:
         usual * 10 ** (BANDWIDTH_DB / 10), noise * (0.2 + 3 / np.sqrt(len(words)))
     )
     heard &= tops_hz <= take.sample_rate / 2 + 1
-    # Two bands in a row, so that neither a lone chance band nor a notch decides.
+    # Require two neighbouring bands, so that a single band that passes by chance does not count.
     pairs = np.flatnonzero(buzz[1:] & heard[1:] & heard[:-1])
     return float(round(tops_hz[pairs[-1] + 1], -2)) if len(pairs) else markers.HIGH_HZ

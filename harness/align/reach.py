@@ -1,8 +1,8 @@
-"""Placing a jump by the sound around it.
+"""Locating a jump in time more exactly, from the sound around it.
 
-Anchors only bracket a jump. Between them, each frame of the recording fits what the stretch before the
-jump predicts, or what the one after it predicts, or says nothing. A stretch reaches as far as the frames
-prove it to, so a clip is spared only if the jump provably lies outside it.
+The anchors only show that a jump lies somewhere between two of them. Each frame in between is compared with
+what the stretches before and after the jump predict. Each stretch is extended as far as the frames clearly
+match it, so a clip counts as whole only if the jump clearly lies outside it.
 """
 
 from collections.abc import Sequence
@@ -21,9 +21,9 @@ FRAME = dsp.samples(0.016)
 CHUNK = 32 * FRAME
 MAX_CHUNKS = 8
 FRAME_FREEDOM = 40  # independent samples in a frame of speech or coloured noise
-CHANCE = 4.0  # a frame's log likelihood that means nothing
+CHANCE = 4.0  # the log likelihood that a frame reaches by chance
 PROOF = 12.0
-CONTINUOUS_S = 0.0008  # a smaller step is a moved recorder: USB loses 1 ms at the least
+CONTINUOUS_S = 0.0008  # a smaller step means that the recorder was moved, since USB loses at least 1 ms
 
 
 def jump_s(before: Stretch, after: Stretch) -> float:
@@ -34,7 +34,7 @@ def jump_s(before: Stretch, after: Stretch) -> float:
 
 
 def extend(track: Track, reference: Reference, stretches: Sequence[Stretch]) -> None:
-    """Widen one take's stretches, given in the order of the recording, as far as the sound proves them."""
+    """Extend one take's stretches, given in the order of the recording, as far as the sound matches them."""
     for before, after in pairwise(stretches):
         if abs(jump_s(before, after)) < CONTINUOUS_S and _markers_between(reference, before, after) <= 1:
             before.end_s = max(before.end_s, after.piece.anchors[0].cell.end_s)
@@ -43,7 +43,7 @@ def extend(track: Track, reference: Reference, stretches: Sequence[Stretch]) -> 
             dsp.samples(before.clock.to_recording(before.end_s)),
             dsp.samples(after.clock.to_recording(after.start_s)),
         )
-        # Each side may have anchored a cell that the jump divides, so look a little beyond the other's.
+        # The jump may lie inside an anchored cell, so look a little beyond the other stretch's edge.
         length = min(max(last - first, 0) // CHUNK + 2, MAX_CHUNKS) * CHUNK
         forward = _proven(_advantage(track, reference, before, after, first, length))
         backward = _proven(_advantage(track, reference, after, before, last - length, length)[::-1])
@@ -53,7 +53,7 @@ def extend(track: Track, reference: Reference, stretches: Sequence[Stretch]) -> 
 
 
 def _close_in_on_zeros(track: Track, before: Stretch, after: Stretch) -> None:
-    """Digital silence that is as long as the jump is what was inserted."""
+    """If a run of digital silence is as long as the jump, it is the insertion: end the stretches there."""
     first = int(before.clock.to_recording(before.end_s) / track.tick_s)
     ticks = int(after.clock.to_recording(after.start_s) / track.tick_s) - first
     runs_s = (first + dsp.runs(track.zero.read(first, max(ticks, 0)))) * track.tick_s
@@ -85,6 +85,6 @@ def _advantage(
 
 
 def _proven(advantage: NDArray[np.floating]) -> int:
-    """The number of leading frames that the jump cannot lie in."""
+    """The number of leading frames that clearly come before the jump."""
     likelihood = np.concatenate([[0], np.cumsum(advantage)])
     return max(int(np.argmax(likelihood >= likelihood.max() - PROOF)) - 1, 0)

@@ -1,4 +1,4 @@
-"""A take as the aligner listens for it: its playback at the working rate, divided into cells."""
+"""A take as the aligner searches for it: its playback at the working rate, divided into cells."""
 
 import math
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Cell:
     end_s: float
     marker: int | None
     loud: bool
-    """As audible as a marker, so its absence means something."""
+    """Whether it is as loud as a marker. If so, not finding it is evidence of a fault."""
 
     @property
     def middle_s(self) -> float:

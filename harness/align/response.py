@@ -1,7 +1,7 @@
-"""The path from loudspeaker to recorder, measured from all the markers that went through it.
+"""The impulse response from loudspeaker to recorder, estimated by averaging over the markers.
 
-Averaging lifts a weak direct sound out of the noise. It is the *first* arrival that counts: in a hall, or
-behind a laptop's lid, a reflection is often the stronger.
+Averaging brings a weak direct sound out of the noise. Clips are timed by the first arrival and not by the
+strongest, because in a hall or behind a laptop's lid a reflection is often stronger.
 """
 
 from collections.abc import Sequence
@@ -29,8 +29,8 @@ LENGTH = LEAD + dsp.samples(0.256)
 OVERSAMPLING = 8
 MAX_EARLY_S = 0.05
 FIRST_ARRIVAL_DB = -18.0  # above the side lobes of the band, which the taper holds under -24 dB
-ARRIVAL_OVER_NOISE = 16.0  # in power: noise reaches this in the search range once in 50,000 times
-MAX_RISE_S = 0.00034  # from half height to the peak, which takes a lone arrival 0.27 ms
+ARRIVAL_OVER_NOISE = 16.0  # a power ratio, which noise reaches within the search range once in 50,000 times
+MAX_RISE_S = 0.00034  # from half height to the peak; a single arrival takes 0.27 ms
 NOTCH_HZ = 12.0  # a noise suppressor's frames resolve no finer detail
 UNKNOWN_DB = 20.0
 
@@ -62,10 +62,10 @@ class Timing(NamedTuple):
 def measure(
     track: Track, reference: Reference, anchors: Sequence[Anchor]
 ) -> tuple[ChannelEstimate, dict[Anchor, Timing]]:
-    """The response at these markers, and their times again, now far more exact."""
+    """Estimate the channel from these markers, and use it to time each of them more exactly."""
     played, heard = _windows(track, reference, anchors)
     sent = fft.rfft(played, SIZE)
-    # Weighting by the inverse of the power keeps a slammed door out of the average.
+    # Loud windows get less weight, which keeps a slammed door out of the average.
     energies = _dot(dsp.power(heard), dsp.band(SIZE))
     weights = 1 / (np.maximum(energies, np.median(energies)) + TINY)
     cross, auto = heard * sent.conj() * weights[:, None], dsp.power(sent) * weights[:, None]
@@ -80,7 +80,7 @@ def measure(
     response = ChannelEstimate(
         dsp.denoised(impulse, noise_power), direct_s, polarity, bands_db, uncertainty_db
     )
-    # The offset is that of whatever the window holds, which in the lead-in is two markers.
+    # The offset applies at the centre of the window's energy. In the lead-in, a window holds two markers.
     energy = np.square(played)
     middles_s = _dot(energy, np.arange(WINDOW, dtype=np.float32)) / energy.sum(axis=1) / RATE
     return response, {
@@ -99,7 +99,7 @@ def _first_sample(anchor: Anchor) -> int:
 
 
 def _windows(track: Track, reference: Reference, anchors: Sequence[Anchor]) -> tuple[Samples, dsp.Spectra]:
-    """Each marker's samples as played and spectrum as heard. One window for both keeps a loopback exact."""
+    """Each marker's samples as played and spectrum as recorded, both through the same window."""
     firsts = np.array([_first_sample(anchor) for anchor in anchors])
     offsets = np.array([anchor.offset_s for anchor in anchors]) * RATE
     whole = np.rint(offsets).astype(int)
@@ -129,9 +129,9 @@ def _lags(cross: dsp.Spectra, transfer: dsp.Spectra, weights: Samples) -> NDArra
 def _first_arrival(transfer: dsp.Spectra) -> tuple[float, int]:
     """The time and sign of the first peak in the response's envelope.
 
-    Noise suppression deepens the notches of a room's comb filter, which mirrors each reflection to before
-    the direct sound. Filling the notches again cancels such a ghost and spares a real arrival, so an
-    arrival counts only if it stands both ways.
+    Noise suppression deepens the notches in a room's frequency response, which creates a false copy of each
+    reflection before the direct sound. Flattening the response removes such a copy and keeps a real arrival.
+    A peak therefore counts only if it is there both with and without flattening.
     """
     smooth = ndimage.gaussian_filter1d(dsp.power(transfer * dsp.band(SIZE)), NOTCH_HZ * SIZE / RATE)
     flattened = transfer / (smooth + 0.02 * smooth.mean() + TINY) ** 0.25
@@ -144,7 +144,7 @@ def _first_arrival(transfer: dsp.Spectra) -> tuple[float, int]:
     threshold = min(max(10 ** (FIRST_ARRIVAL_DB / 10), ARRIVAL_OVER_NOISE * noise), standing[first:].max())
     rising = first + int(np.argmax(standing[first:] >= threshold))
     peak = rising + int(np.argmax(np.diff(envelope[rising:], append=0) <= 0))
-    # A reflection close behind merges with the peak and drags it, but leaves its leading edge alone.
+    # A reflection just after the direct sound merges with its peak and delays it, but not its rising edge.
     edge = peak - int(np.argmax(envelope[peak::-1] < envelope[peak] / 4))
     direct = min(dsp.peak_of(envelope, peak), edge + MAX_RISE_S * RATE * OVERSAMPLING)
     return (direct / OVERSAMPLING - 2 * LEAD) / RATE, 1 if analytic[0, peak].real >= 0 else -1
@@ -160,7 +160,11 @@ def _analytic(transfers: dsp.Spectra) -> dsp.Spectra:
 
 
 def _bands(cross: dsp.Spectra, auto: Samples) -> tuple[NDArray[np.float64], float]:
-    """Band levels from the product of two independent halves, which noise does not inflate."""
+    """The gain in each band, and its uncertainty.
+
+    It is the product of the estimates from the even and the odd markers. Their noise is independent, and so
+    does not raise the product.
+    """
     halves = [slice(0, None, 2), slice(min(len(cross) - 1, 1), None, 2)]
     a, b = (fft.rfft(_impulse(_ratio(cross[half], auto[half]))) for half in halves)
     edges = np.searchsorted(dsp.frequencies_hz(LENGTH), RESPONSE_EDGES_HZ)

@@ -30,7 +30,7 @@ class Placement(_Record):
 
 
 class FoundTake(_Record):
-    """How one take sounded in the recording."""
+    """How one take sounds in the recording."""
 
     take: str
     offset_s: float
@@ -68,7 +68,7 @@ class Alignment(_Record):
 
 
 def setup_change(a: FoundTake, b: FoundTake) -> str | None:
-    """Say how the level or response changed from `a` to `b`, if by more than noise explains."""
+    """Describe how the level or response changed from `a` to `b`. None if noise can explain the change."""
     noise_db = 3 * math.hypot(a.uncertainty_db, b.uncertainty_db)
     changes = []
     level_db = b.level_db - a.level_db

@@ -1,4 +1,4 @@
-"""The one pass over a recording. What the aligner needs goes to temporary files, so memory stays flat."""
+"""Reading a recording once. What the aligner needs goes to temporary files, so memory does not grow."""
 
 import tempfile
 from collections.abc import Iterator
@@ -47,8 +47,9 @@ class DiskArray:
 class Track:
     """One channel of a recording.
 
-    `audio` is at the working rate. The rest is what resampling would hide: `zero` says whether each tick
-    is digital silence, and `snapshots` holds a coarse power spectrum for every `SNAPSHOT_TICKS`.
+    `audio` is at the working rate. The other arrays keep what resampling would hide: `zero` says whether each
+    millisecond (a *tick*) is digital silence, and `snapshots` holds a coarse power spectrum for every
+    `SNAPSHOT_TICKS` ticks.
     """
 
     def __init__(self, files: ExitStack, sample_rate: int) -> None:

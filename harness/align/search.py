@@ -1,6 +1,6 @@
-"""Finding markers with no idea where they are, and reading which take and place they name.
+"""Searching a whole recording for markers, and decoding the take and the position that each names.
 
-The cost is one matched filter over the recording, however many takes there are.
+The search is one matched filter over the recording, however many takes there are.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from harness.takes import Take, markers
 BLOCK = 65536
 MARGIN = 2048
 FRAME = 128
-MIN_SYNC_SCORE = 12.0  # peak power over that around it; noise reaches this about once a minute
+MIN_SYNC_SCORE = 12.0  # a peak's power relative to its surroundings; noise reaches this about once a minute
 NEIGHBOURS = 16
 SEGMENT = 4096
 TEMPLATE_LEAD = dsp.samples(0.032)
@@ -28,7 +28,7 @@ TEMPLATE_LENGTH = dsp.samples(0.128)
 
 @dataclass(frozen=True)
 class Syncs:
-    """Likely syncs in the order of the recording: their strongest path, and how far it stands out."""
+    """Candidate syncs in the order of the recording: each one's strongest arrival, and its score."""
 
     at: NDArray[np.intp]
     score: Samples
@@ -48,7 +48,7 @@ class Template:
 
 @dataclass(frozen=True)
 class DecodedMarker:
-    """A marker that was read."""
+    """The take and the position that a marker names, and where it was found."""
 
     take: Take
     index: int
@@ -71,7 +71,7 @@ def find_syncs(track: Track) -> Syncs:
     for start in range(-MARGIN, track.audio.length - MARGIN, step):
         spectrum = fft.rfft(track.audio.read(start, BLOCK))
         matched = spectrum * dsp.whitener(dsp.power(spectrum), BLOCK) * sync
-        # The inverse of the positive frequencies alone is the envelope, at half the rate.
+        # The inverse FFT of the positive frequencies alone gives the envelope, at half the rate.
         frames = dsp.power(fft.ifft(matched[: BLOCK // 2])).reshape(-1, FRAME // 2)
         means = frames.mean(axis=1)
         score = frames.max(axis=1) / (ndimage.uniform_filter1d(means, 7) + 1e-4 * means.mean() + TINY)
@@ -83,7 +83,7 @@ def find_syncs(track: Track) -> Syncs:
 
 
 class MarkerReader:
-    """Reads markers against the codes of a run's takes."""
+    """Decodes markers by comparing them with the codes of a run's takes."""
 
     def __init__(self, track: Track, syncs: Syncs, takes: Sequence[Take]) -> None:
         self.track, self.syncs, self.takes = track, syncs, takes
@@ -93,7 +93,7 @@ class MarkerReader:
         self.exists = np.arange(counts.max()) < counts[:, None]
 
     def read(self, sync: int) -> tuple[Template, DecodedMarker]:
-        """The response around one of the syncs, and the likeliest marker there."""
+        """The impulse response near sync number `sync`, and the marker that best fits the sound there."""
         at = self.syncs.at
         near = np.argsort(np.abs(at - at[sync]))[:NEIGHBOURS]
         segments = [self.track.audio.read(start - TEMPLATE_LEAD, SEGMENT) for start in at[near].tolist()]
@@ -101,7 +101,7 @@ class MarkerReader:
         spectra /= np.sqrt(dsp.power(spectra).mean(axis=1, keepdims=True)) + TINY
         response, lag = _average_response(spectra)
 
-        # Equalising halfway keeps a room's comb filter from smearing the chips, and adds little noise.
+        # Equalising only halfway stops the room from blurring the chips, and amplifies the noise little.
         channel = fft.rfft(response, SEGMENT)
         weights = dsp.whitener(dsp.power(spectra[0]), SEGMENT)
         strength = dsp.power(channel) * weights
@@ -118,7 +118,7 @@ class MarkerReader:
 
 
 def _average_response(spectra: dsp.Spectra) -> tuple[Samples, float]:
-    """Average the responses to the syncs that resemble the first. Also return the first's lag behind that."""
+    """The average response to those syncs that resemble the first, and the first one's lag behind it."""
     sync = fft.rfft(markers.sync(RATE), SEGMENT).conj() * dsp.band(SEGMENT)
     responses = fft.irfft(spectra * sync)[:, : 2 * TEMPLATE_LENGTH]
     size = responses.shape[1]

@@ -1,4 +1,7 @@
-"""A piece with its clock and response: it says where any moment of the playback lies, and how it sounds."""
+"""A *stretch* is a piece together with its clock and its impulse response.
+
+It predicts where any moment of the playback lies in the recording, and how it sounds there.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,8 +18,9 @@ from harness.align.scan import Track
 from harness.io.audio import Samples
 from harness.takes import Slot
 
-FIT_ANCHORS = 40  # each side of a clip: enough to average noise away, few enough to follow a clock's wander
-SPEECH_WEIGHT = 1e-3  # a marker's time is that much more exact, so speech counts only where markers are lost
+# on each side of a clip: enough to average out noise, and few enough to follow changing drift
+FIT_ANCHORS = 40
+SPEECH_WEIGHT = 1e-3  # markers are timed far more exactly, so speech matters only where they are lost
 
 
 class Clock:
@@ -42,7 +46,7 @@ class Clock:
         return float(self.all_to_playback(np.array(at_s)))
 
     def all_to_playback(self, at_s: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The inverse, to a fraction of a millisecond."""
+        """The inverse of `to_recording`, accurate to a fraction of a millisecond."""
         residuals_s = self.offsets_s - self.offset_s - self.drift * self.playback_s
         wander_s = np.interp(at_s, self.playback_s + self.offsets_s, residuals_s)
         return (at_s - self.offset_s - wander_s) / (1 + self.drift)
@@ -89,7 +93,7 @@ def measure_stretches(track: Track, reference: Reference, pieces: Sequence[Piece
     stretches = []
     for piece in pieces:
         path, exact = measured[piece.template]
-        # An anchor vouches only for some part of its cell.
+        # An anchor may match on just a part of its cell, so the first and last cells are left out.
         first, last = piece.anchors[0].cell, piece.anchors[-1].cell
         clock = Clock(piece.anchors, exact, path.direct_s)
         stretches.append(Stretch(piece, clock, path, first.end_s, last.start_s))

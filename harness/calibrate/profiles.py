@@ -23,7 +23,7 @@ class ProfileFolder:
         return self.path / f"{recorder}.yaml"
 
     def earlier(self, recorder: str) -> Measured | None:
-        """What the profile that is about to be replaced holds. Only its own kind may replace it."""
+        """The measurements in the profile to be replaced, which must be a calibration of this condition."""
         path = self.profile_path(recorder)
         if not path.exists():
             return None
@@ -41,8 +41,9 @@ class ProfileFolder:
     ) -> Profile:
         """Measure a recording and store the result.
 
-        `handed_over_s` is when, in the recording, the playback was sent out. Like a meter reading it cannot
-        be found again, so both stay with a recording that is measured a second time.
+        `handed_over_s` is the time in the recording at which the playback was sent out. Neither it nor a
+        meter reading can be recovered from the sound, so both are kept when the same recording is measured
+        again.
         """
         excerpt = find_sweeps(recording, self.sweeps, channel)
         meter, earlier = self.meters.get(recorder), self.earlier(recorder)

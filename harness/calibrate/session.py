@@ -40,7 +40,7 @@ class CalibrateOptions:
     unattended: bool = False
 
     def meters(self, recorders: Sequence[str]) -> dict[str, MeterReading]:
-        """A reading with no name holds for every recorder that has none of its own."""
+        """The meter reading for each recorder. One that names no recorder applies to all that have none."""
         readings = dict(self.readings)
         if readings and self.sweep:
             raise InputError(
@@ -60,7 +60,7 @@ class CalibrationResult:
 
 
 def calibrate_recording(recording: Path, options: CalibrateOptions) -> CalibrationResult:
-    """One file, of a sweep that another program played."""
+    """Measure one recording of a sweep that another program played."""
     if not options.sweep:
         raise InputError(
             f"{recording} is not a session. To measure a recording, name what was played in --sweep."

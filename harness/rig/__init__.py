@@ -1,1 +1,1 @@
-"""Rigs turn a take into one continuous recording per recorder, and know nothing of clips."""
+"""Recorders, and the equipment that turns a take into one continuous recording for each of them."""

@@ -3,6 +3,6 @@
 from typing import Literal
 
 DIGITAL = "digital"
-"""The recorder that stands for the source clips, with no air. Its captures are the sources."""
+"""The name of the built-in recorder whose captures are the source clips themselves."""
 
 RecorderKind = Literal["digital", "simulate", "device", "files", "browser"]

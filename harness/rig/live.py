@@ -32,7 +32,7 @@ NONE_LEFT = f"No recorder is left, so playback stopped. What was recorded is kep
 
 @dataclass(frozen=True)
 class _Job:
-    """Who records one playback, and where. A take carries on without a recorder, and a check does not."""
+    """Who records one playback, and where. If a recorder fails, a take goes on but a sound check stops."""
 
     recorders: list[str]
     folder: Path
@@ -75,7 +75,7 @@ class LiveRig:
 
     def __enter__(self) -> Self:
         self._output, self._inputs = check_devices(self.loudspeaker, self.microphones)
-        # A part of a name may fit another device than it did yesterday.
+        # Say which devices were chosen, since a partial name may match another device than it did before.
         for route in self._inputs:
             for name, channel in route.channels.items():
                 say(f"`{name}` is channel {channel} of `{route.device.name}`, at {route.sample_rate} Hz.")
@@ -90,7 +90,7 @@ class LiveRig:
         load_noise(noise, self._output, self.loudspeaker.ceiling_db)
 
     def check_band(self, playback: Path) -> None:
-        """Refuse to erase a sound, such as an ultrasonic trigger, unless the session asks for that rate."""
+        """Refuse sounds above the loudspeaker's band, unless the session states the loudspeaker's rate."""
         rate = self._output.sample_rate
         if share_out_of_band(playback, rate) <= OUT_OF_BAND_SHARE:
             return
@@ -103,7 +103,7 @@ class LiveRig:
         warn(loss)
 
     def sound_check(self, playback: Path | None = None, only: Collection[str] | None = None) -> None:
-        """Play a test sound that peaks as high as `playback`, and stop for what would waste the session."""
+        """Play a test sound with the same peak as `playback`, and stop the run if the set-up is faulty."""
         if not (self.loudspeaker.sound_check and (recorders := self._recorders(only))):
             return
         ceiling_db = self.loudspeaker.ceiling_db
@@ -136,9 +136,10 @@ class LiveRig:
         only: Collection[str] | None = None,
         then_s: float = 0.0,
     ) -> dict[str, list[Path]]:
-        """Play a mono WAV file while the recorders, or `only` some, record. Returns each one's new files.
+        """Play a mono WAV file while the recorders record, and return each one's new files.
 
-        `then_s` is the playback that will follow, for the time left.
+        The files are named after `stem`. `only` limits the recorders, and `noise` is played on the noise
+        channel. `title` and `then_s`, the seconds of playback that will follow, are for the progress display.
         """
         prepared = Playback(playback, self._output, self.loudspeaker.ceiling_db, noise)
         self._check_disk(prepared.duration_s)
@@ -166,7 +167,7 @@ class LiveRig:
             output.wait_until_running()
             inputs = []
             routes = [route.only(job.recorders) for route in self._inputs]
-            # One at a time: listing ALSA's devices opens each of them, which hides it from another process.
+            # Open one at a time: listing ALSA's devices opens each, which hides it from other processes.
             for route in (route for route in routes if route.channels):
                 inputs.append(streams.enter_context(closing(Input(route, job.folder, job.stem))))
                 inputs[-1].process.wait_for("opened", meanwhile=output.check)
@@ -194,7 +195,7 @@ class LiveRig:
         """Play to the end, watching every device."""
         total_s, started = output.playback.duration_s, False
         problems: dict[str, str | None] = {}
-        # The sound check has more to say about silence than that it is silent.
+        # A sound check diagnoses silence itself, in more detail, so it is not reported here.
         had_sound = never if job.is_check else output.had_sound
         with Display() as display:
             while output.position_s < total_s:

@@ -24,7 +24,7 @@ HISS_DB, HISS_DROP_DB = -70, -40  # a mute button or a pulled cable can leave hi
 MUTED = "it records only silence, so it is muted or the loudspeaker is"
 
 HadSound = Callable[[float], bool]
-"""Whether a recorder that has been silent for this many seconds must be deaf."""
+"""Whether a working recorder must have heard something in the last so many seconds."""
 
 
 def never(silent_s: float) -> bool:
@@ -33,7 +33,7 @@ def never(silent_s: float) -> bool:
 
 @dataclass(frozen=True)
 class Reading:
-    """One recorder, now. It has a `problem` while it gives nothing, and is `lost` if it cannot catch up."""
+    """A recorder's current state. It has a `problem` while no sound arrives, and is `lost` if that is final."""
 
     recorder: str
     level_db: float
@@ -57,7 +57,7 @@ class PeakMeter:
 
     @property
     def silent_s(self) -> float:
-        """For how long it has had nothing but zeros, or hiss far below what it heard before."""
+        """For how long it has had only zeros, or only hiss that is far below its earlier level."""
         return time.monotonic() - self._sounded_at
 
     @property

@@ -35,7 +35,7 @@ PERMISSION = (
 
 @dataclass(frozen=True)
 class CheckResult:
-    """What one recorder made of the sound. `snr_db` is None if it did not hear it."""
+    """What one recorder heard of the test sound. `snr_db` is None if it did not hear it."""
 
     peak_db: float
     silent: bool
@@ -63,7 +63,7 @@ def examine(recording: Audio) -> CheckResult:
 
 
 def faults(results: Mapping[str, CheckResult], loudspeaker: str) -> list[str]:
-    """What would waste the session, each with its cure."""
+    """The faults that would spoil the recordings, each with its cure."""
     found = []
     nobody_heard = bool(results) and all(result.snr_db is None for result in results.values())
     for name, result in results.items():
@@ -95,11 +95,11 @@ def _snr_db(samples: Samples) -> float | None:
     if len(samples) < 2 * len(burst):
         return None
     spectrum = np.fft.rfft(samples.astype(np.float64)) * _in_band(len(samples))
-    # Phase alone, so that hum and the loudspeaker's colour carry no more weight than any other frequency.
+    # Correlate by phase alone, so that hum and the loudspeaker's response do not favour any frequency.
     cross = spectrum * np.conj(np.fft.rfft(burst, len(samples)))
     match = np.abs(np.fft.irfft(cross / np.maximum(np.abs(cross), 1e-30), len(samples)))
     start = int(match.argmax())
-    # Judged against its surroundings, because a door slam raises every lag that overlaps it.
+    # Compare the peak with nearby lags only, because a slammed door raises every lag that overlaps it.
     around = match[max(start - len(burst) // 2, 0) : start + len(burst) // 2]
     if match[start] <= HEARD_SCORE * rms(around):
         return None

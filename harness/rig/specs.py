@@ -17,7 +17,7 @@ class DeviceSpec(Spec):
     host_api: str | None = None
     """Picks one where a name repeats, as it does on Windows: `WASAPI`, `MME`, `ALSA`."""
     sample_rate: int | None = Field(default=None, ge=8000, le=384_000)
-    """The rate to open the device at. Absent means the rate that the device calls its own."""
+    """The rate to open the device at. Absent means the device's own rate."""
 
 
 class LoudspeakerSpec(DeviceSpec):
@@ -28,7 +28,7 @@ class LoudspeakerSpec(DeviceSpec):
     noise_channel: int | None = Field(default=None, ge=1)
     """The channel of the same device that plays a condition's `noise:`."""
     sound_check: bool = True
-    """`false` plays the takes untested, for a recorder that is meant to clip or to hear almost nothing."""
+    """`false` skips the sound check, for a recorder that is meant to clip or to hear almost nothing."""
 
     @model_validator(mode="after")
     def _separate_channels(self) -> Self:

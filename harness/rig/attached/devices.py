@@ -1,4 +1,4 @@
-"""From the names in a session to this machine's devices. The default device never stands in for one."""
+"""Finding the devices that a session names. The system's default device is never used instead."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from harness.rig.attached.process import WorkerProcess
 from harness.rig.specs import DeviceSpec, LoudspeakerSpec
 
 MME_NAME_LENGTH = 31
-ALSA_PLUGIN_CHANNELS = 32  # what `default`, `pulse` and `pipewire` claim at least, whatever is behind them
+ALSA_PLUGIN_CHANNELS = 32  # ALSA's `default`, `pulse` and `pipewire` claim at least this many channels
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Device:
     sample_rate: int
 
     def fits(self, name: str, host_api: str | None) -> bool:
-        """Whether both are parts of its own."""
+        """Whether its name contains `name`, and its host API contains `host_api`."""
         api = (host_api or "").casefold()
         return name.casefold() in self.name.casefold() and api in self.host_api.casefold()
 
@@ -32,7 +32,7 @@ class Device:
         return known.casefold().strip() == self.name.casefold().strip()
 
     def channels_to_open(self, highest: int) -> int:
-        """All of them: asked for fewer, a system mixes inputs down and copies outputs to both sides."""
+        """Open every channel. With fewer, the system mixes inputs down and copies an output to both sides."""
         if self.host_api == "ALSA" and self.channels >= ALSA_PLUGIN_CHANNELS:
             return max(2, highest)
         return self.channels
@@ -46,7 +46,7 @@ class Route:
     sample_rate: int
     channels: Mapping[str, int]
     spare: int = 0
-    """A channel that is opened though nobody uses it now, so that the device always opens alike."""
+    """The highest channel to open even if it is unused, so that the device is opened alike for every take."""
 
     @property
     def width(self) -> int:
@@ -80,7 +80,7 @@ def route_loudspeaker(spec: LoudspeakerSpec, devices: Sequence[Device]) -> Route
 
 
 def route_microphones(specs: Mapping[str, DeviceSpec], devices: Sequence[Device]) -> list[Route]:
-    """One route a device: most devices cannot be opened twice."""
+    """One route for each device, since most devices cannot be opened twice."""
     users: dict[Device, dict[str, DeviceSpec]] = {}
     for name, spec in specs.items():
         device = find_device(f"recorder `{name}`", spec, "input", devices)
@@ -123,7 +123,7 @@ def matching(name: str, host_api: str | None, kind: str, devices: Sequence[Devic
 
 
 def session_line(device: Device, channel: int, devices: Sequence[Device]) -> str:
-    """The shortest YAML that picks `device`, without ALSA's card number if possible: a replug changes it."""
+    """The shortest YAML that selects `device`. It avoids ALSA's card number, which changes on a replug."""
     lasting = re.sub(r" \(hw:\d+,\d+\)$", "", device.name)
     forms = [(lasting, None), (device.name, None), (device.name, device.host_api)]
     name, host_api = next((f for f in forms if matching(*f, device.kind, devices) == [device]), forms[-1])

@@ -13,7 +13,7 @@ from harness.rig.attached.devices import Route
 from harness.rig.specs import NoiseSpec
 
 BLOCK_S = 0.25
-TAIL_S = 1.25  # the output's buffer, up to 0.5 s of Bluetooth, and the input's buffer
+TAIL_S = 1.25  # allows for the output's buffer, up to 0.5 s of Bluetooth delay, and the input's buffer
 NOISE_FADE_S = 0.5
 AUDIBLE_DB, FAINT_DB = -30, -50  # relative to the take's peak
 TOLERANCE_DB = 0.01
@@ -28,7 +28,7 @@ def block_peaks(playback: Path) -> Samples:
 
 
 def share_out_of_band(playback: Path, sample_rate: int) -> float:
-    """The largest share of a block's energy, near silence aside, that `sample_rate` cannot carry."""
+    """The largest share of any block's energy that `sample_rate` cannot carry. Faint blocks are ignored."""
     own_rate = soundfile.info(playback).samplerate
     if sample_rate >= own_rate:
         return 0.0

@@ -1,4 +1,4 @@
-"""The parent's end of one PortAudio worker: its messages, its health and its death."""
+"""The parent's side of one PortAudio worker: reading its messages, watching it and stopping it."""
 
 import json
 import math
@@ -26,7 +26,7 @@ class WorkerProcess:
         self._receive = receive
         self._failure: Exception | None = None
         self._deadline = time.monotonic() + START_S
-        # By path, so that the child imports nothing of this package and starts in a few megabytes.
+        # Run it by path, so that the child imports nothing of this package and stays small.
         self._process = subprocess.Popen(
             [sys.executable, "-P", worker.__file__, json.dumps(job)],
             stdin=subprocess.PIPE,
@@ -43,7 +43,7 @@ class WorkerProcess:
         self.close()
 
     def fault(self) -> str | None:
-        """Why the device cannot go on, if so. A failure on this side, such as a full disk, is raised."""
+        """Why the device has failed, or None. A failure in this process, such as a full disk, is raised."""
         if self._failure:
             raise self._failure
         if "error" in self.status:

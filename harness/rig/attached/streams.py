@@ -41,7 +41,7 @@ class Output:
         return self.process.status["played"] / self.playback.route.sample_rate
 
     def had_sound(self, last_s: float) -> bool:
-        """Whether a microphone that was silent for the last `last_s` must be deaf."""
+        """Whether a working microphone must have heard something in the last `last_s` seconds."""
         audible_s = self.playback.audible_s(self.position_s - last_s, self.position_s - IN_FLIGHT_S)
         return last_s > MUTED_AFTER_S and audible_s >= MUTED_AUDIBLE_S
 

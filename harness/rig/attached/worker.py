@@ -60,7 +60,7 @@ class Worker:
                 device["sample_rate"] = _own_rate(sounddevice, device)
             self.status.update(devices=devices, listed=True)
             return
-        # Indices shift whenever a device is plugged in or busy, so only a name crosses between processes.
+        # Indices change whenever a device is plugged in or busy, so processes refer to devices by name.
         index = next((d["index"] for d in devices if self.job["device"].items() <= d.items()), None)
         if index is None:
             self.status["error"] = "it is unplugged, or another program holds it"
@@ -110,7 +110,7 @@ class Worker:
 
 
 def _describe(sounddevice: Any) -> list[dict[str, Any]]:
-    """Every input and output. Twins are numbered, so that neither stands in for the other."""
+    """Every input and output. Devices with the same name are numbered, so that they can be told apart."""
     devices = [
         {
             "index": device["index"],
@@ -134,7 +134,7 @@ def _describe(sounddevice: Any) -> list[dict[str, Any]]:
 
 
 def _own_rate(sounddevice: Any, device: dict[str, Any]) -> int:
-    """Under ALSA, PortAudio names 44.1 kHz for any device that accepts it, which would erase ultrasound."""
+    """Under ALSA, PortAudio reports 44.1 kHz for any device that accepts it. 48 kHz keeps more ultrasound."""
     if (device["host_api"], device["sample_rate"]) == ("ALSA", 44_100):
         with suppress(sounddevice.PortAudioError):
             check = getattr(sounddevice, f"check_{device['kind']}_settings")

@@ -8,7 +8,7 @@ import psutil
 
 from harness.errors import InputError
 
-# In the order in which Wi-Fi networks use them. Containers favour the last.
+# In order of how often Wi-Fi networks use them. The last is common for containers.
 PRIVATE = [ip_network(network) for network in ("192.168.0.0/16", "10.0.0.0/8", "172.16.0.0/12")]
 VIRTUAL = (
     "br-",

@@ -1,4 +1,4 @@
-"""HTTPS, without which a browser gives no page its microphone."""
+"""Certificates for HTTPS. Browsers give a page the microphone only over HTTPS."""
 
 import ssl
 import tempfile

@@ -78,7 +78,7 @@ class Phone:
 
     @property
     def offline_s(self) -> float:
-        """Since its last report. Infinite if its page is not open."""
+        """The time since its last report. It is infinite if its page is not open."""
         return float("inf") if self._heard_at is None else time.monotonic() - self._heard_at
 
     @property
@@ -113,7 +113,7 @@ class Phone:
         """Store what is new in `body`, and tell the page what to do next."""
         with self._lock:
             if not self.ready:
-                self._meter = PeakMeter()  # time out of touch is not time in silence
+                self._meter = PeakMeter()  # the time offline must not count as silence
             self._heard_at, self._live = time.monotonic(), report.live
             self._meter.add(report.peak)
             cue = self.cue

@@ -47,7 +47,10 @@ class Phones:
             self.abandon()
 
     def start(self, folder: Path, stem: str, title: str, names: Collection[str], alone: bool) -> None:
-        """Cue the phones and wait for their first samples: briefly, unless nothing else would record."""
+        """Tell the phones to record, and wait for their first samples.
+
+        The wait is short, unless the phones are `alone`, which means that nothing else would record the take.
+        """
         cued = {}
         for phone in self._phones:
             if phone.name in names:

@@ -60,8 +60,8 @@ def record(
     true_rate = sample_rate * (1 + (spec.drift_ppm or 0) * 1e-6)
     air = air_response(spec, source.samplerate).scaled(to_gain(spec.gain_db or 0) * (spec.polarity or 1))
 
-    # The noise and the recorder's thresholds are set for the speech as it would be at the room's own
-    # distance and full level. Moving away or turning down leaves them where they are.
+    # The noise and the recorder's thresholds are set for the speech at the room's own distance and at full
+    # level. They stay the same when the microphone moves away or a condition turns the playback down.
     spectrum = spectrum or measure_spectrum(_read(playback), source.samplerate)
     at_own_distance = air_response(spec.model_copy(update={"distance_m": None}), source.samplerate)
     speech = spectrum.active_rms(sample_rate / 2, at_own_distance) * to_gain((spec.gain_db or 0) - level_db)

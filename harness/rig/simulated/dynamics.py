@@ -38,7 +38,7 @@ def gain_controlled(
         envelope += (attack if level > envelope else release) * (level - envelope)
         return most if envelope * most <= target else max(target / envelope, 1 / most)
 
-    return _ridden(blocks, sample_rate, gain)
+    return _with_gain(blocks, sample_rate, gain)
 
 
 def gated(blocks: Blocks, sample_rate: int, threshold: float) -> Blocks:
@@ -50,10 +50,10 @@ def gated(blocks: Blocks, sample_rate: int, threshold: float) -> Blocks:
         quiet_s = 0.0 if level >= threshold else quiet_s + FRAME_S
         return max(math.exp(-max(quiet_s - GATE_HOLD_S, 0) / GATE_RELEASE_S), closed)
 
-    return _ridden(blocks, sample_rate, gain)
+    return _with_gain(blocks, sample_rate, gain)
 
 
-def _ridden(blocks: Blocks, sample_rate: int, gain: Callable[[float], float]) -> Blocks:
+def _with_gain(blocks: Blocks, sample_rate: int, gain: Callable[[float], float]) -> Blocks:
     """Apply the gain that each frame's level calls for, ramping to it over that frame."""
     size = to_samples(FRAME_S, sample_rate)
     ramp = np.arange(1, size + 1, dtype=np.float32) / size
@@ -88,7 +88,7 @@ def suppressed(blocks: Blocks, sample_rate: int, depth_db: float) -> Blocks:
                 level = level + smoothing * (power - level)
                 noise = np.minimum(noise * rise, level)
                 shares[index] = noise / level
-            # A minimum lies under the mean, and suppressors subtract more than they estimate besides.
+            # The minimum underestimates the mean noise, and real suppressors also subtract more than that.
             frames = fft.irfft(spectra * np.maximum(1 - 4 * shares, to_gain(-depth_db))) * window
             yield (frames[:, :hop] + np.vstack([held_out, frames[:-1, hop:]])).ravel()[: len(block)]
             held_in, held_out = hops[-1:], frames[-1:, hop:]

@@ -12,7 +12,7 @@ from harness.errors import InputError
 from harness.io.audio import Audio, Samples, read_audio, rms
 
 PINK_DB = {10.0: -20.0, 50.0: 0.0, 500_000.0: -40.0}
-"""3 dB less in each octave from 50 Hz. Without the fall below that, inaudible rumble would count as noise."""
+"""It falls by 3 dB an octave from 50 Hz. It also falls below that, so that rumble does not count as noise."""
 THIRD_OCTAVE_WIDTH = 2 ** (1 / 6) - 2 ** (-1 / 6)
 OVERLAP = 4096
 
@@ -45,7 +45,7 @@ def played_noise(path: Path, level: float, sample_rate: int, rng: np.random.Gene
 
 
 def _read_noise(path: Path, sample_rate: int) -> Samples:
-    """Less any silence at its ends, which would sound like a dropout each time that it looped."""
+    """Read a noise file, and trim any silence at its ends, which would sound like a dropout in each loop."""
     audio = read_audio(path)
     sounding = np.flatnonzero(np.abs(audio.samples) > rms(audio.samples) / 20)
     if not len(sounding) or sounding[-1] - sounding[0] < audio.sample_rate / 10:
@@ -62,9 +62,10 @@ def _looped(samples: Samples, rng: np.random.Generator) -> Blocks:
 
 
 def _shaped(colour: Response, rng: np.random.Generator) -> Blocks:
-    """Blocks drawn as spectra and cross-faded at equal power, in a third of the time that filtering takes.
+    """Noise with the spectrum of `colour`, from random spectra that are cross-faded at equal power.
 
-    Each sample sums thousands of bins, so it is Gaussian although the bins are uniform.
+    This takes a third of the time of filtering. Each sample sums thousands of uniform bins, so it is
+    Gaussian.
     """
     size = fft.next_fast_len(max(BLOCK, len(colour.samples)), real=True)
     gains = np.abs(fft.rfft(colour.samples, size)) * np.float32(np.sqrt(6 * size))

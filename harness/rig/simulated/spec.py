@@ -11,7 +11,7 @@ from harness.io.yaml import ExistingPath
 from harness.rig.simulated.truth import Fault, FaultKind
 
 SOUND = 2
-"""Raised whenever the same settings come to sound different, so that old recordings are not reused."""
+"""Raise this whenever the same settings give a different sound, so that old recordings are not reused."""
 PROFILES = ("loudspeaker", "room", "microphone", "profile")
 COLOURS = ("white", "pink")
 
@@ -44,7 +44,7 @@ class SimulateSpec(RecorderSettings):
     dropouts: int = Field(0, ge=0, le=1000)
     """How many faults to put at random in each take."""
     dropout_s: tuple[DropoutSeconds, DropoutSeconds] = (0.01, 2.0)
-    """The shortest and the longest of them. Lengths are spread evenly on a log scale."""
+    """The shortest and the longest random fault. Lengths are spread evenly on a log scale."""
     dropout_kinds: tuple[FaultKind, ...] = Field(("lost", "zeroed"), min_length=1)
     faults: tuple[Fault, ...] = ()
     """Faults at stated times of each take."""
@@ -89,7 +89,7 @@ class SimulateSpec(RecorderSettings):
         return self.model_copy(update={name: getattr(profile, name) for name in unset})
 
     def key(self) -> str:
-        """Covers the settings and the content of the files that they name, wherever those lie."""
+        """A hash of the settings and of the content of the files that they name."""
         settings = self.model_dump(exclude_defaults=True)
         settings |= {name: load_profile(settings[name]).key() for name in PROFILES if name in settings}
         if isinstance(self.noise, Path):

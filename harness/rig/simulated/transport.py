@@ -60,7 +60,7 @@ def with_faults(blocks: Blocks, faults: Iterable[Fault], first_sample: int, rate
 
 
 def coded(blocks: Blocks, sample_rate: int, codec: str, bitrate_kbps: int | None) -> Blocks:
-    """Through a real encoded file and back. Decoding takes the encoder's delay out again."""
+    """Encode to a real file and decode it again. Decoding removes the encoder's delay."""
     encoder, suffix, usual_kbps, options = CODECS[codec]
     rates = av.Codec(encoder, "w").audio_rates or [sample_rate]
     coded_rate = min((rate for rate in rates if rate >= sample_rate), default=max(rates))

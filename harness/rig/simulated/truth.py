@@ -35,10 +35,10 @@ class Truth:
     """Where the direct sound of the playback's first sample lies in the recording."""
     drift_ppm: float
     polarity: int
-    """As set. A measured impulse response may invert as well."""
+    """The polarity that was set. A measured impulse response may invert the signal as well."""
     sample_rate: int
     snr_db: float | None
-    """The SNR that `snr_db` came to, after distance and the condition's level."""
+    """The actual SNR, after the distance and the condition's level."""
     faults: tuple[Fault, ...]
 
     def recording_time(self, playback_s: float) -> float:
