@@ -33,7 +33,7 @@ def never(silent_s: float) -> bool:
 
 @dataclass(frozen=True)
 class Reading:
-    """A recorder's current state. It has a `problem` while no sound arrives, and is `lost` if that is final."""
+    """A recorder's state. It has a `problem` while no sound arrives, and is `lost` if that is final."""
 
     recorder: str
     level_db: float
