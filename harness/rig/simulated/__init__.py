@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from harness.acoustics.levels import Spectrum
 from harness.rig.simulated.spec import SimulateSpec
 from harness.rig.simulated.truth import Fault, Truth
 from harness.rig.specs import NoiseSpec
+
+if TYPE_CHECKING:
+    from harness.acoustics.levels import Spectrum
 
 __all__ = ["Fault", "SimulateSpec", "Truth", "simulate"]
 
@@ -19,7 +22,7 @@ def simulate(
     *,
     level_db: float = 0.0,
     noise: NoiseSpec | None = None,
-    speech: Spectrum | None = None,
+    speech: "Spectrum | None" = None,
     restarts_s: Sequence[float] = (),
 ) -> Truth:
     """Record the mono file `playback` through `spec` into the WAV file `out`, in bounded memory.
