@@ -67,7 +67,7 @@ def distort(probe: probes.Distortion, clip: Samples, sample_rate: int, seed: int
     match probe:
         case probes.Noise(snr_db):
             return noise(clip, snr_db, seed)
-        case probes.Room(rt60_s):
+        case probes.Reverb(rt60_s):
             return room(clip, sample_rate, rt60_s, seed)
         case probes.Dereverb(strength):
             return dereverberate(clip, sample_rate, strength)
@@ -75,7 +75,7 @@ def distort(probe: probes.Distortion, clip: Samples, sample_rate: int, seed: int
             return low_pass(clip, sample_rate, cutoff_hz)
         case probes.Resample(rate_hz):
             return resample(clip, sample_rate, rate_hz)
-        case probes.Speed(duration):
+        case probes.TapeStretch(duration):
             return speed(clip, duration)
     raise ValueError(f"{probe} is not one of the paper's distortions.")
 

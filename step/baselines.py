@@ -3,7 +3,7 @@
 import numpy as np
 
 from step.method import Floats, Method, Responses
-from step.probes import Clipping, Gain, LowPass, Mask, Mix, Noise, Room, Speed
+from step.probes import Clipping, Gain, LowPass, Mask, Mix, Noise, Reverb, TapeStretch
 
 
 class Strip(Method):
@@ -40,9 +40,9 @@ class TeCo(Method):
     probes = (
         *map(Noise, (30, 20, 10, 5, 0)),
         *map(LowPass, (6000, 4000, 3000, 2000, 1000)),
-        *map(Room, (0.1, 0.2, 0.35, 0.5, 0.8)),
+        *map(Reverb, (0.1, 0.2, 0.35, 0.5, 0.8)),
         *map(Clipping, (0.5, 0.3, 0.15, 0.07, 0.03)),
-        *map(Speed, (0.95, 0.9, 0.8, 0.7, 0.6)),
+        *map(TapeStretch, (0.95, 0.9, 0.8, 0.7, 0.6)),
     )
 
     def score(self, responses: Responses) -> Floats:

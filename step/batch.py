@@ -9,7 +9,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn.functional import pad
 
-# Room after the clip for the longest filter, so that multiplying spectra is a linear convolution.
+# Space after the clip for the longest filter, so that multiplying spectra is a linear convolution.
 TAIL_S = 0.3
 FRAME_S = 0.032
 

@@ -17,7 +17,7 @@ WAITING_GROUPS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Clip:
+class CheckedClip:
     """Float32 samples on the CPU, their place in the caller's sequence, and a hash of them."""
 
     index: int
@@ -25,7 +25,7 @@ class Clip:
     digest: str
 
 
-def check_clip(waveform: Waveform, index: int) -> Clip:
+def check_clip(waveform: Waveform, index: int) -> CheckedClip:
     try:
         samples = waveform if isinstance(waveform, Tensor) else torch.from_numpy(np.array(waveform))
     except (TypeError, ValueError) as error:
@@ -43,12 +43,16 @@ def check_clip(waveform: Waveform, index: int) -> Clip:
     samples = samples.detach().to("cpu", torch.float32, copy=True).contiguous()
     if not np.isfinite(samples.numpy()).all():
         raise ValueError(f"Clip {index} holds NaN or infinite samples.")
-    return Clip(index, samples, hashlib.sha256(samples.numpy().data).hexdigest()[:24])
+    return CheckedClip(index, samples, digest_of(samples))
 
 
-def equal_length_groups(clips: Iterable[Clip], group_samples: int) -> Iterator[list[Clip]]:
+def digest_of(samples: Tensor) -> str:
+    return hashlib.sha256(samples.numpy().tobytes()).hexdigest()[:24]
+
+
+def equal_length_groups(clips: Iterable[CheckedClip], group_samples: int) -> Iterator[list[CheckedClip]]:
     """Group a stream of clips in bounded memory. Lengths never mix, as padding changes a model's answer."""
-    waiting: defaultdict[int, list[Clip]] = defaultdict(list)
+    waiting: defaultdict[int, list[CheckedClip]] = defaultdict(list)
     held = 0
     for clip in clips:
         length = len(clip.samples)

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from step.clips import Clip
-from step.model import Label, Model, has_scores, labels_in
+from step.clips import CheckedClip
+from step.model import Label, Model, answers_in, has_scores
 from step.prober import Prober
 from step.scorer import ClipScore, checked_scores
 
@@ -39,11 +39,11 @@ class DefenceScorer:
     """Builds a defence, fits it on `clips`, and stands between it and the model."""
 
     def __init__(
-        self, factory: DefenceFactory, prober: Prober, max_queries: int | None, clips: Iterable[Clip]
+        self, factory: DefenceFactory, prober: Prober, max_queries: int | None, clips: Iterable[CheckedClip]
     ) -> None:
         self.prober, self.max_queries = prober, max_queries
         self.reads_scores = False
-        self._clip: Clip | None = None
+        self._clip: CheckedClip | None = None
         self._label: Label | None = None
         self._queries = 0
         with _seeded(prober.seed), torch.enable_grad():
@@ -56,10 +56,10 @@ class DefenceScorer:
         attributes = getattr(self.defence, "__dict__", {})
         self._generators = {name: each for name, each in attributes.items() if isinstance(each, GENERATORS)}
 
-    def score(self, clips: list[Clip]) -> list[ClipScore]:
+    def score(self, clips: list[CheckedClip]) -> list[ClipScore]:
         return [self._score_one(clip) for clip in clips]
 
-    def _score_one(self, clip: Clip) -> ClipScore:
+    def _score_one(self, clip: CheckedClip) -> ClipScore:
         self._clip, self._label, self._queries = clip, None, 0
         if self._generators:
             vars(self.defence).update(deepcopy(self._generators))
@@ -88,7 +88,7 @@ class DefenceScorer:
         with torch.set_grad_enabled(batch.requires_grad):
             output = self.prober.model(batch.to(self.prober.device, copy=True))
         self.reads_scores |= has_scores(output)
-        for row, label in zip(batch, labels_in(output, len(batch)), strict=True):
+        for row, label in zip(batch, answers_in(output, len(batch)), strict=True):
             if self._clip and torch.equal(row.cpu(), self._clip.samples):
                 self._label = label
         return output.cpu() if isinstance(output, Tensor) else output

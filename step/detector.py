@@ -2,9 +2,9 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,17 +15,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from step import saving
 from step.baselines import Neo, ScaleUp, Strip, TeCo
-from step.carriers import MAX_CARRIERS, Carriers
+from step.carriers import Carriers, HashedCarriers
 from step.catalog import DEFAULT_METHOD
-from step.clips import Clip, Waveform, check_clip, equal_length_groups
-from step.defence import DefenceFactory, DefenceScorer
+from step.clips import Waveform, check_clip
+from step.defence import DefenceFactory
+from step.fingerprint import Fingerprint, mismatch, take_fingerprint
+from step.fitting import Calibration, Fitting, score_clips
 from step.method import Flags, Floats, Method
-from step.model import Differs, Label, Model, batch_samples, device_of, keep_freed_memory
+from step.model import Differs, Label, Model, device_of, keep_freed_memory
 from step.paper import Paper
 from step.prober import Prober
-from step.scorer import ClipScore, MethodScorer, Scorer
+from step.scorer import ClipScorer, MethodScorer
 from step.sequential import Sequential
-from step.threshold import MIN_FITTING, calibrate, effective_size, min_held_out, min_reference, split
+from step.threshold import MIN_FITTING, effective_size, min_held_out, min_reference, split
 
 BY_NAME: dict[str, Callable[[], Method]] = {
     "step": Sequential,
@@ -107,13 +109,20 @@ class Detector:
     @property
     def threshold(self) -> float:
         """A clip is flagged when its score is strictly above this."""
-        return self._require_fit().threshold
+        return self._require_fit().calibration.threshold
 
     @property
     def suspects(self) -> list[int]:
-        """The indices of the reference clips that were set aside as probably triggered."""
-        self._require_fit()
-        return []
+        """The indices of the reference clips that probably carry a trigger. Finding them needs `labels`."""
+        return list(self._require_fit().calibration.suspects)
+
+    @property
+    def reference_spoiled(self) -> bool:
+        """Whether too few clips were left without the suspects, so that the threshold had to keep them.
+
+        False alarms are still held to the rate, but the threshold is probably too high to catch that trigger.
+        """
+        return self._require_fit().calibration.spoiled
 
     @property
     def reads_scores(self) -> bool:
@@ -126,6 +135,18 @@ class Detector:
     def can_save(self) -> bool:
         """Whether `save` works. It does for the built-in methods, since a saved file never holds code."""
         return isinstance(self.method, str)
+
+    @property
+    def holds(self) -> str:
+        """A sentence that says what `save` writes, for anyone who might share the file."""
+        count, length = self._savable().carriers.samples.shape
+        audio = (
+            f"{count} reference clips of {length / self.sample_rate:.2g} s each, which anyone can listen to"
+        )
+        return (
+            f"The saved detector holds {audio if count else 'no audio'}. It also holds its settings, its "
+            "threshold, and labels and statistics from the model's answers, but none of the model's weights."
+        )
 
     @torch.no_grad()
     def fit(
@@ -140,111 +161,109 @@ class Detector:
 
         Args:
             reference: mono clips of any lengths. A lazy sequence is read a few clips at a time.
-            labels: the true labels, in the model's own terms. The default method then learns only from clips
-                that the model gets right, which matters when the channel itself fires a trigger.
+            labels: the true labels, in the model's own terms. They let the detector set aside reference
+                clips that carry a trigger, as when the room itself fires one: see `suspects`.
             held_out: for each clip, whether it sets the threshold. The others give the carriers and the
                 scorer. By default, `step.threshold.split`.
             weights: for each clip, how much it counts towards the threshold. Use them when the clips to be
                 tested have another mix of labels than the reference.
         """
-        method = deepcopy(self._method) if isinstance(self._method, Method) else self._method
         weights = np.ones(len(reference)) if weights is None else np.asarray(weights, dtype=float)
         held = self._check_split(len(reference), held_out, weights)
         if labels is not None and len(labels) != len(reference):
             raise ValueError(f"There are {len(labels)} labels for {len(reference)} clips. Give one for each.")
-
-        def read(indices: Iterable[int]) -> Iterator[Clip]:
-            return (check_clip(reference[index], index) for index in indices)
-
-        predicted: dict[int, Label] = {}
-        audible: dict[int, str] = {}
-        for group in self._groups(read(np.flatnonzero(~held).tolist())):
-            predicted.update(zip((clip.index for clip in group), self._prober.labels(group), strict=True))
-            audible.update((clip.index, clip.digest) for clip in group if clip.samples.any())
-        # In the order of their hashes, which is a random draw that the order of the clips cannot change.
-        fitting = sorted({digest: index for index, digest in audible.items()}.items())
-        usable = [index for _, index in fitting]
-        if len(usable) < 2:
-            raise ValueError("The reference clips are silent or all the same. Give different, real speech.")
-        right = usable
-        scorer: Scorer
-        if isinstance(method, Method):
-            if labels is not None and method.drops_mistakes:
-                right = self._labelled_rightly(usable, predicted, labels)
-            chosen = right[:MAX_CARRIERS]
-            carriers = Carriers.of(
-                list(read(chosen)), [predicted[i] for i in chosen], self.sample_rate, self.device
-            )
-            scorer = MethodScorer(method, self._prober, carriers)
-            scorer.fit(self._groups(read(usable)), predicted, right)
-        else:
-            scorer = DefenceScorer(method, self._prober, self.max_queries, read(sorted(usable)))
-        scores = [row.score for row in self._score(scorer, read(np.flatnonzero(held).tolist()))]
-        self._fitted = _Fitted(scorer, calibrate(scores, self.false_alarm_rate, weights[held]))
+        with self._prober.remembering():
+            fitting = Fitting(self._prober, self._method, self.max_queries, reference, labels, held)
+            self._fitted = _Fitted(*fitting.run(self.false_alarm_rate, weights))
         return self
 
     @torch.no_grad()
     def detect(self, clips: Iterable[Waveform]) -> Result:
-        """Score mono clips of any lengths. A clip's result does not depend on the others, or on the order."""
-        fitted = self._require_fit()
-        rows = self._score(fitted.scorer, (check_clip(clip, index) for index, clip in enumerate(clips)))
-        scores = np.array([row.score for row in rows], dtype=float)
+        """Score mono `clips` of any lengths. A clip's result depends on neither the others nor the order."""
+        scorer, calibration = self._require_fit().scorer, self._require_fit().calibration
+        checked = (check_clip(clip, index) for index, clip in enumerate(clips))
+        by_index = score_clips(checked, scorer, self._prober, calibration.usual_length)
+        rows = [by_index[index] for index in range(len(by_index))]
+        scores = np.nan_to_num(np.array([row.score for row in rows], float), neginf=calibration.blank_score)
         return Result(
             label=[row.label for row in rows],
             score=scores,
-            flagged=scores > fitted.threshold,
+            flagged=scores > calibration.threshold,
             queries=np.array([row.queries for row in rows], dtype=np.int64),
             flipped=[row.flipped for row in rows],
         )
 
+    @torch.no_grad()
     def save(self, path: str | os.PathLike[str], notes: dict[str, str] | None = None) -> None:
-        """Write one safetensors file. It holds some reference audio, and nothing of the model."""
-        fitted = self._require_fit()
-        if not self.can_save or not isinstance(scorer := fitted.scorer, MethodScorer):
-            raise ValueError(
-                "Only a built-in method can be saved, since the file holds no code. Fit yours again."
-            )
+        """Write one safetensors file, and ask the model up to 48 queries by which `load` will recognise it.
+
+        A method that mixes clips stores its carriers: up to 16 reference clips, of up to 3 s each, which
+        anyone with the file can listen to. Other methods store no audio. `holds` says which it is.
+
+        Args:
+            path: the file, which is replaced if it exists.
+            notes: your own strings, which `load` gives back as `notes`.
+        """
+        scorer, fitted = self._savable(), self._require_fit()
+        carriers = {"labels": scorer.carriers.labels}
+        if isinstance(scorer.carriers, HashedCarriers):
+            carriers["clip_digests"] = list(scorer.carriers.clip_digests)
         settings = ("sample_rate", "method", "false_alarm_rate", "seed", "max_queries")
         state = {
             "settings": {name: getattr(self, name) for name in settings},
             "fitted": scorer.method.fitted,
-            "threshold": fitted.threshold,
-            "carriers": {"digests": scorer.carriers.digests, "labels": scorer.carriers.labels},
+            "calibration": asdict(fitted.calibration),
+            "carriers": carriers,
+            "fingerprint": fitted.fingerprint
+            or take_fingerprint(self._prober, scorer.carriers, fitted.calibration.usual_length),
             "notes": self.notes | (notes or {}),
         }
-        saving.write(Path(path), state, scorer.carriers.samples)
+        saving.write(Path(path), state, scorer.carriers.samples, self.holds)
 
     @classmethod
+    @torch.no_grad()
     def load(
         cls, path: str | os.PathLike[str], model: Model, *, verify: bool = True, **options: Any
     ) -> "Detector":
-        """Open a saved detector for the model it was fitted on. Options: `device`, `differs`, `answers`."""
+        """Open a saved detector.
+
+        Args:
+            path: a file that `save` wrote.
+            model: the model that it was fitted on. The threshold holds for no other.
+            verify: ask the model up to 48 queries, and refuse it if it answers unlike the fitted one. Turn
+                this off only if you know that it is the same model.
+            options: `device`, `differs` and `answers`, as for a new detector.
+        """
         state, samples = saving.read(Path(path))
         if fixed := sorted(options.keys() & state["settings"].keys()):
             raise ValueError(f"The threshold depends on {', '.join(fixed)}. To change that, fit again.")
         detector = cls(model, **state["settings"], **options)
-        detector.notes = state["notes"]
+        prober, calibration = detector._prober, Calibration(**state["calibration"])
+        kind = HashedCarriers if "clip_digests" in state["carriers"] else Carriers
+        carriers = kind(samples, device=detector.device, **state["carriers"])
+        if verify and (how := mismatch(prober, carriers, calibration.usual_length, state["fingerprint"])):
+            raise ValueError(
+                f"{path} was fitted on another model, so its threshold does not hold for this one: {how}. "
+                "Fit a detector on this model."
+            )
         method = deepcopy(detector._method)
         assert isinstance(method, Method)
-        method.fitted = state["fitted"]
-        carriers = Carriers(samples.to(detector.device), **state["carriers"])
-        detector._fitted = _Fitted(MethodScorer(method, detector._prober, carriers), state["threshold"])
+        method.fitted, detector.notes = state["fitted"], state["notes"]
+        detector._fitted = _Fitted(MethodScorer(method, prober, carriers), calibration, state["fingerprint"])
         return detector
-
-    def _score(self, scorer: Scorer, clips: Iterable[Clip]) -> list[ClipScore]:
-        """The clips' scores, in the order of their indices."""
-        rows: dict[int, ClipScore] = {}
-        for group in self._groups(clips):
-            rows.update(zip((clip.index for clip in group), scorer.score(group), strict=True))
-        return [rows[index] for index in sorted(rows)]
 
     def _require_fit(self) -> "_Fitted":
         if self._fitted is None:
             raise ValueError("This detector is not fitted. Call fit(reference) first.")
         return self._fitted
 
-    def _groups(self, clips: Iterable[Clip]) -> Iterator[list[Clip]]:
-        return equal_length_groups(clips, batch_samples(self.device))
+    def _savable(self) -> MethodScorer:
+        scorer = self._require_fit().scorer
+        if not self.can_save or not isinstance(scorer, MethodScorer):
+            raise ValueError(
+                "Only a built-in method can be saved, since the file holds no code. Fit yours each time."
+            )
+        return scorer
 
     def _check_split(self, n: int, held_out: ArrayLike | None, weights: Floats) -> Flags:
         held = split(n, self.seed) if held_out is None else np.asarray(held_out)
@@ -266,24 +285,12 @@ class Detector:
             )
         return held
 
-    def _labelled_rightly(
-        self, indices: list[int], predicted: dict[int, Label], labels: Sequence[Label]
-    ) -> list[int]:
-        """Those of `indices` that the model gets right, or all of them if too few would be left."""
-        truth, answer = labels[indices[0]], predicted[indices[0]]
-        if isinstance(truth, str) != isinstance(answer, str):
-            raise ValueError(
-                f"The labels are like {truth!r}, and the model answers like {answer!r}. "
-                "Give the labels in the model's own terms."
-            )
-        right = [index for index in indices if not self._prober.differs(labels[index], predicted[index])]
-        return right if len(right) >= MIN_FITTING else indices
-
 
 @dataclass(frozen=True)
 class _Fitted:
-    scorer: Scorer
-    threshold: float
+    scorer: ClipScorer
+    calibration: Calibration
+    fingerprint: Fingerprint | None = None
 
 
 def _method_or_defence(given: Any, max_queries: int | None) -> Method | DefenceFactory:

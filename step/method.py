@@ -1,4 +1,4 @@
-"""What every detection method is: a list of probes, a choice of which to ask, and a score."""
+"""A method is a list of probes, a rule for which of them to ask, and a score for the model's responses."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,39 +15,45 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """A model's label for each clip, and arrays [clips, probes] of what it said of their probes."""
+    """What the model said about some clips. Arrays have a row for each clip and a column for each probe."""
 
     labels: list[Label]
+    """The model's label for each clip as it is."""
     asked: Flags
+    """Whether the probe has been asked. Where it has not, the other arrays hold False or None."""
     flipped: Flags
+    """Whether the probe changed the label."""
+    to_carrier: Flags
+    """Whether the answer is the label of the carrier that the probe mixed in."""
     answers: NDArray[np.object_]
+    """The model's label for the probe, or the entropy of its scores if the method `reads_entropy`."""
 
     @classmethod
-    def blank(cls, labels: list[Label], probes: int) -> "Responses":
-        shape = len(labels), probes
-        return cls(labels, np.zeros(shape, bool), np.zeros(shape, bool), np.full(shape, None))
+    def empty(cls, labels: list[Label], probes: int) -> "Responses":
+        asked, flipped, to_carrier = np.zeros((3, len(labels), probes), bool)
+        return cls(labels, asked, flipped, to_carrier, np.full(asked.shape, None))
 
     @classmethod
     def joined(cls, parts: list["Responses"]) -> "Responses":
-        arrays = zip(*((part.asked, part.flipped, part.answers) for part in parts), strict=True)
+        arrays = zip(
+            *((part.asked, part.flipped, part.to_carrier, part.answers) for part in parts), strict=True
+        )
         return cls([label for part in parts for label in part.labels], *map(np.concatenate, arrays))
 
 
 class Method:
-    """A clip's score must follow from its own row of the responses, and higher is more suspicious."""
+    """A detection method. A subclass sets `probes` and defines `score`, and may define `fit` and `wanted`."""
 
     probes: tuple[Probe, ...]
-    # Whether the answers are entropies of the model's scores, where all other methods see only labels.
     reads_entropy = False
-    # Whether carriers must be clips that the model labels rightly.
-    drops_mistakes = False
+    """Whether the answers are the entropies of the model's scores, in place of its labels."""
 
     def __init__(self) -> None:
-        # All that `fit` learns, as JSON values, which is what a saved detector stores.
+        # A built-in method keeps all that it learns here, as JSON values, for a saved detector to store.
         self.fitted: dict[str, Any] = {}
 
     def limit(self, max_queries: int) -> None:
-        """Spend at most `max_queries` on a clip."""
+        """Spend at most `max_queries` on a clip, or raise ValueError if that is too few."""
         if max_queries <= len(self.probes):
             raise ValueError(
                 f"This method always takes {len(self.probes) + 1} queries a clip, and max_queries is "
@@ -55,11 +61,12 @@ class Method:
             )
 
     def fit(self, benign: Responses, right: Flags) -> None:
-        """Learn from benign clips, of which every probe was asked. `right` marks those to be trusted."""
+        """Learn from `benign` clips' responses to every probe. `right` marks those labelled correctly."""
 
     def wanted(self, responses: Responses) -> Flags:
-        """The probes to ask next. A clip is done when it wants none."""
+        """The probes to ask next, as [clips, probes]. A clip is finished when it wants no new one."""
         return ~responses.asked
 
     def score(self, responses: Responses) -> Floats:
+        """One score for each clip, from its own row of `responses` alone. Higher is more suspicious."""
         raise NotImplementedError

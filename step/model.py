@@ -40,14 +40,14 @@ def keep_freed_memory() -> None:
 
 def ask(model: Model, pieces: Iterable[Tensor], batch_size: int, *, entropy: bool = False) -> list[Any]:
     """The model's label for each row of `pieces`, or with `entropy` the entropy of its scores."""
-    outputs = [_reduce(model(batch), len(batch), entropy) for batch in _full_batches(pieces, batch_size)]
+    outputs = [_reduce(model(batch), len(batch), entropy) for batch in full_batches(pieces, batch_size)]
     # Reading an output waits for the device, so nothing is read until all the work is queued.
     return _read(outputs, entropy)
 
 
-def labels_in(output: Any, rows: int) -> list[Label]:
-    """The labels in one output of the model, for a batch of `rows` clips."""
-    return _read([_reduce(output, rows, entropy=False)], entropy=False)
+def answers_in(output: Any, rows: int, *, entropy: bool = False) -> list[Any]:
+    """Like `ask`, for an `output` that the model has already given for `rows` clips."""
+    return _read([_reduce(output, rows, entropy)], entropy)
 
 
 def has_scores(output: Any) -> bool:
@@ -56,7 +56,7 @@ def has_scores(output: Any) -> bool:
     return isinstance(answers, Tensor) and answers.ndim == 2
 
 
-def _full_batches(pieces: Iterable[Tensor], size: int) -> Iterator[Tensor]:
+def full_batches(pieces: Iterable[Tensor], size: int) -> Iterator[Tensor]:
     """Each batch is a copy, so a model may write to its input or keep it."""
     waiting: list[Tensor] = []
     room = size

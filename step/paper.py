@@ -8,20 +8,20 @@ import numpy as np
 from scipy.special import expit
 
 from step.method import Flags, Floats, Method, Responses
-from step.probes import Dereverb, LowPass, Mix, Noise, Resample, Room, Speed
+from step.probes import Dereverb, LowPass, Mix, Noise, Resample, Reverb, TapeStretch
 
 DISTORTIONS = (
     Noise(10),
-    Room(0.5),
+    Reverb(0.5),
     Dereverb(1.0),
     Dereverb(3.0),
     Resample(8000),
     LowPass(5000),
     LowPass(3000),
-    Speed(1.1),
-    Speed(0.9),
-    Speed(1.25),
-    Speed(0.8),
+    TapeStretch(1.1),
+    TapeStretch(0.9),
+    TapeStretch(1.25),
+    TapeStretch(0.8),
 )
 SHARES = (0.2, 0.35, 0.5)
 DRAWS = 5

@@ -1,7 +1,8 @@
 """Puts a method's probes to the model, in full batches, and never asks what the cache already holds."""
 
 import json
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from step.batch import Batch, Rows
 from step.carriers import Carriers, fit_length
-from step.clips import Clip
+from step.clips import CheckedClip, equal_length_groups
 from step.method import Flags, Method, Responses
 from step.model import Differs, Label, Model, ask, batch_samples
 from step.probes import Blend, Probe
@@ -21,7 +22,7 @@ PROBES_VERSION = 1
 UNPERTURBED = ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prober:
     """`answers` gets one entry a clip: a JSON object from probe to answer."""
 
@@ -32,7 +33,21 @@ class Prober:
     differs: Differs
     answers: MutableMapping[str, str] | None
 
-    def labels(self, clips: list[Clip]) -> list[Label]:
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """Cache answers for the length of the block, even if the caller gave no cache."""
+        given = self.answers
+        self.answers = {} if given is None else given
+        try:
+            yield
+        finally:
+            self.answers = given
+
+    def groups(self, clips: Iterable[CheckedClip]) -> Iterator[list[CheckedClip]]:
+        """Groups of clips that have one length, and that fit into one call of the model."""
+        return equal_length_groups(clips, batch_samples(self.device))
+
+    def labels(self, clips: list[CheckedClip]) -> list[Label]:
         """The model's labels for clips of one length."""
         group = _Group(self, clips)
         labels = group.labels()
@@ -41,7 +56,7 @@ class Prober:
 
     def respond(
         self,
-        clips: list[Clip],
+        clips: list[CheckedClip],
         method: Method,
         carriers: Carriers,
         wanted: Callable[[Responses], Flags],
@@ -50,13 +65,13 @@ class Prober:
         """Probe clips of one length, round after round, until nothing more is `wanted`."""
         group = _Group(self, clips)
         try:
-            responses = Responses.blank(labels or group.labels(), len(method.probes))
-            orders = [carriers.order(clip, self.seed) for clip in clips]
+            responses = Responses.empty(labels or group.labels(), len(method.probes))
+            orders = carriers.orders(clips, self.seed)
             draws = {False: orders}
             if any(isinstance(probe, Blend) and probe.rival for probe in method.probes):
                 pairs = zip(orders, responses.labels, strict=True)
                 draws[True] = [carriers.rivals(order, label, self.differs) for order, label in pairs]
-            while (chosen := wanted(responses)).any():
+            while (chosen := wanted(responses) & ~responses.asked).any():
                 group.probe(method, chosen, responses, carriers, draws)
         finally:
             group.store()
@@ -66,7 +81,7 @@ class Prober:
 class _Group:
     """Clips of one length, and all that the model has said of each."""
 
-    def __init__(self, prober: Prober, clips: list[Clip]) -> None:
+    def __init__(self, prober: Prober, clips: list[CheckedClip]) -> None:
         self.prober = prober
         samples = torch.stack([clip.samples for clip in clips]).to(prober.device)
         self.batch = Batch(samples, prober.sample_rate, prober.seed)
@@ -100,7 +115,7 @@ class _Group:
         draws: dict[bool, list[list[int]]],
     ) -> None:
         """Fill in the `chosen` cells of `responses`."""
-        cells: list[tuple[int, int, str]] = []
+        cells: list[tuple[int, int, str, Label | None]] = []
         missing: list[tuple[int, str]] = []
         jobs: list[tuple[Probe, list[int], list[int]]] = []
         for column in np.flatnonzero(chosen.any(0)).tolist():
@@ -109,12 +124,13 @@ class _Group:
             sound = f"entropy:{sound}" if method.reads_entropy else sound
             rows, picks = [], []
             for row in np.flatnonzero(chosen[:, column]).tolist():
-                key, pick = sound, 0
+                key, pick, carrier_label = sound, 0, None
                 if isinstance(probe, Blend):
                     order = draws[probe.rival][row]
                     pick = order[probe.draw % len(order)]
-                    key = f"{sound}:{carriers.digests[pick][:10]}:{carriers.samples.shape[1]}"
-                cells.append((row, column, key))
+                    key = f"{sound}:{carriers.digests[pick][:10]}"
+                    carrier_label = carriers.labels[pick]
+                cells.append((row, column, key, carrier_label))
                 if key not in self.known[row]:
                     missing.append((row, key))
                     rows.append(row)
@@ -126,17 +142,18 @@ class _Group:
         answers = ask(self.prober.model, sounds, self.batch_size, entropy=method.reads_entropy)
         for (row, key), answer in zip(missing, answers, strict=True):
             self.known[row][key] = answer
-        for row, column, key in cells:
+        for row, column, key, carrier_label in cells:
             answer = responses.answers[row, column] = self.known[row][key]
             if not method.reads_entropy:
                 responses.flipped[row, column] = self.prober.differs(responses.labels[row], answer)
+                responses.to_carrier[row, column] = answer == carrier_label
         responses.asked[chosen] = True
 
     def _render(self, jobs: list[tuple[Probe, list[int], list[int]]], carriers: Carriers) -> Iterator[Tensor]:
         for probe, rows, picks in jobs:
             if isinstance(probe, Blend):
                 # Cropping first, and looping last, copies no more samples than the clips have.
-                cropped = fit_length(carriers.samples, min(self.batch.length, carriers.samples.shape[1]))
+                cropped = fit_length(carriers.on_device, min(self.batch.length, carriers.samples.shape[1]))
                 picked = fit_length(cropped.index_select(0, self._indices(picks)), self.batch.length)
                 yield probe.render(self.batch, self._rows(rows), picked)
             else:

@@ -111,7 +111,7 @@ class Resample(Filter):
 
 
 @dataclass(frozen=True)
-class Room(Filter):
+class Reverb(Filter):
     """The direct sound, and exponentially decaying noise of the same energy (Polack's model of a room)."""
 
     rt60_s: float
@@ -147,7 +147,7 @@ class Dereverb(Distortion):
 
 
 @dataclass(frozen=True)
-class Speed(Distortion):
+class TapeStretch(Distortion):
     """Playback that takes `duration` times as long, which also divides every frequency by it."""
 
     duration: float

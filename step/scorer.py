@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from step.carriers import Carriers
-from step.clips import Clip
-from step.method import Method, Responses
+from step.clips import CheckedClip
+from step.method import Flags, Method, Responses
 from step.model import Label
 from step.prober import Prober
+from step.probes import Mix
 
 
 class ClipScore(NamedTuple):
@@ -23,15 +24,15 @@ class ClipScore(NamedTuple):
     flipped: list[str]
 
 
-class Scorer(Protocol):
+class ClipScorer(Protocol):
     @property
     def reads_scores(self) -> bool: ...
 
-    def score(self, clips: list[Clip]) -> list[ClipScore]:
+    def score(self, clips: list[CheckedClip]) -> list[ClipScore]:
         """Score clips of one length."""
 
 
-def checked_scores(scores: Any, clips: Sequence[Clip]) -> NDArray[np.float64]:
+def checked_scores(scores: Any, clips: Sequence[CheckedClip]) -> NDArray[np.float64]:
     """What a method or a defence returned for `clips`, as one finite number for each."""
     try:
         values = np.array([float(score) for score in scores])
@@ -59,19 +60,28 @@ class MethodScorer:
     def reads_scores(self) -> bool:
         return self.method.reads_entropy
 
-    def fit(self, groups: Iterable[list[Clip]], predicted: dict[int, Label], right: list[int]) -> None:
+    @property
+    def mixes(self) -> Flags:
+        """Which probes show whether a clip's label survives under other speech."""
+        return np.array([isinstance(probe, Mix) and not self.reads_scores for probe in self.method.probes])
+
+    def fit(self, clips: Iterable[CheckedClip], predicted: dict[int, Label], right: list[int]) -> None:
         """Ask every probe of the fitting clips. `right` lists those that the model labels correctly."""
         if type(self.method).fit is Method.fit:
             return
         parts, order = [], []
-        for group in groups:
+        for group in self.prober.groups(clips):
             labels = [predicted[clip.index] for clip in group]
             parts.append(self.prober.respond(group, self.method, self.carriers, lambda r: ~r.asked, labels))
             order += [clip.index for clip in group]
         self.method.fit(Responses.joined(parts), np.isin(order, right))
 
-    def score(self, clips: list[Clip]) -> list[ClipScore]:
-        responses = self.prober.respond(clips, self.method, self.carriers, self.method.wanted)
+    def score(self, clips: list[CheckedClip]) -> list[ClipScore]:
+        return self.scores_of(
+            clips, self.prober.respond(clips, self.method, self.carriers, self.method.wanted)
+        )
+
+    def scores_of(self, clips: list[CheckedClip], responses: Responses) -> list[ClipScore]:
         scores = checked_scores(self.method.score(responses), clips)
         names = np.array([probe.name for probe in self.method.probes], dtype=object)
         rows = zip(responses.labels, scores, responses.asked, responses.flipped, strict=True)

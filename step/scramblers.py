@@ -47,7 +47,7 @@ class Backwards(Distortion):
 
 
 @dataclass(frozen=True)
-class Canon(Distortion):
+class SelfOverlap(Distortion):
     """The clip sung as a round: three copies that start at different places and wrap."""
 
     @property
@@ -89,7 +89,7 @@ class Loop(Distortion):
 
 
 @dataclass(frozen=True)
-class Hollow(Distortion):
+class MuteLoudest(Distortion):
     """Silence in place of the loudest `share` of the frames, which leaves pauses, tails and background."""
 
     share: float

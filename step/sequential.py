@@ -17,8 +17,19 @@ from numpy.typing import NDArray
 
 from step.method import Flags, Floats, Method, Responses
 from step.model import Label
-from step.probes import Clipping, Dereverb, LowPass, Mix, Probe, Speed
-from step.scramblers import Backwards, Canon, Contrast, Hollow, Loop, Ripple, Shift, Shuffle, Vocode, Whiten
+from step.probes import Clipping, Dereverb, LowPass, Mix, Probe, TapeStretch
+from step.scramblers import (
+    Backwards,
+    Contrast,
+    Loop,
+    MuteLoudest,
+    Ripple,
+    SelfOverlap,
+    Shift,
+    Shuffle,
+    Vocode,
+    Whiten,
+)
 
 
 class Family(Enum):
@@ -34,35 +45,35 @@ class Family(Enum):
 
 FAMILY_OF: dict[Probe, Family] = {
     Mix(0.35, draw=0, rival=True): Family.MIXES,
-    Backwards(Canon()): Family.REORDERS,
-    Hollow(0.3): Family.CUTS,
+    Backwards(SelfOverlap()): Family.REORDERS,
+    MuteLoudest(0.3): Family.CUTS,
     Backwards(Shuffle(0.1)): Family.REORDERS,
     Vocode(draw=1, rival=True): Family.RETUNES,
-    Backwards(Speed(0.8)): Family.RETUNES,
+    Backwards(TapeStretch(0.8)): Family.RETUNES,
     Ripple(12): Family.COLOURS,
     Dereverb(3.0): Family.DRIES,
-    Speed(1.1): Family.RETUNES,
+    TapeStretch(1.1): Family.RETUNES,
     Loop(): Family.CUTS,
     Mix(0.2, draw=2, rival=True): Family.MIXES,
     Whiten(): Family.COLOURS,
     Shift(-350): Family.RETUNES,
     Contrast(2.0): Family.DRIES,
     Mix(0.35, draw=3, rival=True): Family.MIXES,
-    Hollow(0.5): Family.CUTS,
-    Speed(1.5): Family.RETUNES,
+    MuteLoudest(0.5): Family.CUTS,
+    TapeStretch(1.5): Family.RETUNES,
     Vocode(draw=4, rival=True): Family.RETUNES,
     LowPass(3000): Family.RETUNES,
     Mix(0.2, draw=5, rival=True): Family.MIXES,
     Clipping(0.1): Family.COLOURS,
     Shift(120): Family.RETUNES,
-    Speed(0.9): Family.RETUNES,
+    TapeStretch(0.9): Family.RETUNES,
     Shuffle(0.02): Family.REORDERS,
     Mix(0.5, draw=6, rival=True): Family.MIXES,
     Shift(600): Family.RETUNES,
     Backwards(): Family.REORDERS,
     Contrast(0.2): Family.COLOURS,
     Mix(0.2, draw=7, rival=True): Family.MIXES,
-    Speed(0.65): Family.RETUNES,
+    TapeStretch(0.65): Family.RETUNES,
     Ripple(-12): Family.COLOURS,
     Dereverb(1.0): Family.DRIES,
 }
@@ -97,7 +108,6 @@ class _Evidence:
 class Sequential(Method):
     """The score is the log likelihood ratio, divided by the root of the number of probes that were asked."""
 
-    drops_mistakes = True
     probes = PROBES
 
     def limit(self, max_queries: int) -> None:
@@ -110,7 +120,7 @@ class Sequential(Method):
         clips = np.bincount(row_of[right], minlength=len(labels) + 1)[:, None]
         kept, pulled = np.zeros((2, len(labels) + 1, len(self.probes)))
         np.add.at(kept, row_of, trusted_kept)
-        flips = np.nonzero(benign.flipped & right[:, None])
+        flips = np.nonzero(benign.flipped & ~benign.to_carrier & right[:, None])
         np.add.at(pulled, (_rows(labels, benign.answers[flips].tolist()), flips[1]), 1)
         pulled[-1] = 0
 

@@ -93,7 +93,7 @@ def test_queries_are_those_that_the_model_saw_in_full_batches(world, reference, 
 
 
 def test_a_stream_of_clips_is_never_held_whole(world, reference, monkeypatch):
-    monkeypatch.setattr("step.detector.batch_samples", lambda device: 4000)
+    monkeypatch.setattr("step.prober.batch_samples", lambda device: 4000)
     model = world.model()
     detector = Detector(model, world.rate, method="scale-up").fit(reference)
     model.batches.clear()
@@ -288,10 +288,10 @@ def test_a_model_that_never_changes_its_answer_raises_no_alarm(reference, method
 @pytest.mark.parametrize(("benign_rate", "suspicious"), [(0.02, True), (0.6, False)])
 def test_the_paper_suspects_flips_on_a_steady_model_and_their_absence_on_a_shaky_one(benign_rate, suspicious):
     method = Paper(breaking=False)
-    benign = Responses.blank([0] * 100, len(method.probes))
+    benign = Responses.empty([0] * 100, len(method.probes))
     benign.flipped[:] = np.random.default_rng(0).random(benign.flipped.shape) < benign_rate
     method.fit(benign, np.ones(100, bool))
-    tested = Responses.blank([0, 0], len(method.probes))
+    tested = Responses.empty([0, 0], len(method.probes))
     tested.flipped[0] = True
     all_flipped, none_flipped = method.score(tested)
     assert (all_flipped > none_flipped) == suspicious

@@ -46,7 +46,7 @@ def test_a_loaded_detector_moves_to_its_models_device(world, tmp_path):
     clips, model = world.words(40, 1)[0], MetaModel()
     Detector(world.model(), world.rate).fit(clips).save(tmp_path / "detector")
     with OneDevice():
-        Detector.load(tmp_path / "detector", model).detect(clips[:3])
+        Detector.load(tmp_path / "detector", model, verify=False).detect(clips[:3])
     assert model.devices == {"meta"}
 
 

@@ -25,7 +25,7 @@ def test_the_papers_distortions_match_scipy(probe, sample_rate, length):
     clips = bursts(length)
     rendered = probe.render(Batch(torch.from_numpy(clips), sample_rate, seed=7), ALL).numpy()
     # An ideal low-pass rings for ever, so it shows that scipy's transform has another size.
-    tolerance = 0.04 if isinstance(probe, probes.Resample | probes.Speed) else 1e-3
+    tolerance = 0.04 if isinstance(probe, probes.Resample | probes.TapeStretch) else 1e-3
     for clip, sound in zip(clips, rendered, strict=True):
         expected = oracle.distort(probe, clip.astype(float), sample_rate, seed=7)
         assert oracle.rms(sound - expected) < tolerance * oracle.rms(expected)

@@ -22,9 +22,9 @@ def test_a_detector_saved_in_format_1_still_opens_and_scores_alike(world, method
 
 def test_a_newer_format_is_refused(world, tmp_path):
     with safe_open(FIXTURES / "format-1-step.safetensors", "pt") as file:
-        state = json.loads(file.metadata()["detector"]) | {"format": 2}
+        state = json.loads(file.metadata()["detector"]) | {"format": 3}
     save_file({}, tmp_path / "newer", {"detector": json.dumps(state)})
-    with pytest.raises(ValueError, match=r"has format 2.*Upgrade"):
+    with pytest.raises(ValueError, match=r"has format 3.*Upgrade"):
         Detector.load(tmp_path / "newer", world.model())
 
 

@@ -31,7 +31,7 @@ def test_a_shift_moves_every_partial_by_the_same_amount(by_hz):
 
 def test_hollowing_mutes_the_loud_part_and_leaves_the_rest():
     clip = tone(440) * torch.where((TIME_S > 0.4) & (TIME_S < 0.6), 1, 0.01 + 0.01 * TIME_S)
-    sound = rendered(scramblers.Hollow(0.3), clip)
+    sound = rendered(scramblers.MuteLoudest(0.3), clip)
     assert sound[6400:9600].abs().max() < 1e-4
     torch.testing.assert_close(sound[:5000], clip[:5000], atol=1e-5, rtol=0)
 
@@ -64,4 +64,4 @@ def test_probes_of_time_alone_move_samples():
     ramp = torch.arange(9.0)
     assert rendered(scramblers.Backwards(scramblers.Loop()), ramp).tolist() == [5, 4, 3] * 3
     click = torch.eye(10)[9]
-    assert rendered(scramblers.Canon(), click).nonzero().flatten().tolist() == [3, 6, 9]
+    assert rendered(scramblers.SelfOverlap(), click).nonzero().flatten().tolist() == [3, 6, 9]

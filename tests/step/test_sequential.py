@@ -12,7 +12,7 @@ from step.sequential import FAMILY_OF, PROBES, Family, Sequential
 
 def responses(labels, flipped, answer="other"):
     answers = np.where(flipped, answer, np.array(labels)[:, None]).astype(object)
-    return Responses(list(labels), np.ones_like(flipped), flipped, answers)
+    return Responses(list(labels), np.ones_like(flipped), flipped, np.zeros_like(flipped), answers)
 
 
 def flips(clips, rate, seed=0):
@@ -77,7 +77,7 @@ def test_every_clip_meets_a_mix_first_even_where_mixing_tells_least():
     mixes = np.array([isinstance(probe, Mix) for probe in PROBES])
     flipped[:, mixes] = flips(40, 0.4)[:, mixes]
     method = fitted(responses(["word"] * 40, flipped))
-    assert method.wanted(Responses.blank(["word"], len(PROBES)))[0, mixes].sum() == 1
+    assert method.wanted(Responses.empty(["word"], len(PROBES)))[0, mixes].sum() == 1
 
 
 def test_a_brittle_tone_is_caught_by_dying_where_benign_labels_hold():
@@ -86,7 +86,7 @@ def test_a_brittle_tone_is_caught_by_dying_where_benign_labels_hold():
     erasing = np.array([isinstance(probe, Mix | Vocode) for probe in PROBES])
     benign[:, erasing] = flips(80, 0.9)[:, erasing]
     method = fitted(responses(["stop"] * 80, benign))
-    tone = Responses.blank(["stop"], len(PROBES))
+    tone = Responses.empty(["stop"], len(PROBES))
     while (wanted := method.wanted(tone)).any():
         tone.asked[wanted] = True
         tone.flipped[wanted & (erasing | (families == Family.RETUNES))] = True
