@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from step import METHODS
+from step import DEFAULT_METHOD, METHODS
 
 EXISTING = click.Path(exists=True, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -20,14 +20,26 @@ FITTING_OPTIONS = ("method", "false_alarm_rate", "max_queries", "seed")
 @click.option("--target", help="Which model of a session that has several.")
 @click.option("--labels", help="The model's labels in order, between commas.")
 @click.option("--sample-rate", type=int, help="The rate that the model takes.")
-@click.option("--trust", is_flag=True, help="Load a format that can run code.")
+@click.option(
+    "--trust", is_flag=True, help="Allow a format that can run code, and a YAML file's `python:` or `url:`."
+)
 @click.option("--reference", type=EXISTING, help="Benign clips: a folder, or a CSV with path,label.")
 @click.option("--detector", type=EXISTING, help="A detector that --save wrote, in place of --reference.")
 @click.option("--save", type=NEW_FILE, help="Keep the fitted detector in this file.")
-@click.option("--method", type=click.Choice(METHODS), default="step", show_default=True)
-@click.option("--false-alarm-rate", type=float, default=0.05, show_default=True)
+@click.option(
+    "--method",
+    default=DEFAULT_METHOD,
+    show_default=True,
+    help=f"{', '.join(METHODS)}, or your own file.py:Class.",
+)
+@click.option(
+    "--false-alarm-rate",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.05,
+    show_default=True,
+)
 @click.option("--max-queries", type=int, help="The most queries for one clip.")
-@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--csv", type=NEW_FILE, help="Also write the results to this file.")
 @click.option("--fail-on-flag", is_flag=True, help="Exit 1 when a file is flagged.")
 @click.pass_context
@@ -44,7 +56,10 @@ def detect(
     save: Path | None,
     csv: Path | None,
     fail_on_flag: bool,
-    **fitting: object,
+    method: str,
+    false_alarm_rate: float,
+    max_queries: int | None,
+    seed: int,
 ) -> None:
     """Score audio files, or folders of them, with no rig."""
     if (reference is None) == (detector is None):
@@ -57,14 +72,28 @@ def detect(
                 f"A saved detector has its own --{name.replace('_', '-')}. Use --reference."
             )
 
+    from harness.config.detectors import DetectorSpec
+    from harness.io.storage import refuse_overwriting
+    from harness.io.yaml import from_options
     from harness.models.argument import model_from_argument
-    from harness.run.detect import print_findings, screen, write_findings
+    from harness.run import detect_output
+    from harness.run.detect import Fitting, audio_files, screen
 
     changes = {"labels": labels and labels.split(","), "sample_rate": sample_rate, "trust": trust}
     spec = model_from_argument(model, target, {key: value for key, value in changes.items() if value})
-    findings = screen(spec, audio, reference=reference, saved=detector, save=save, fitting=fitting)
-    print_findings(findings)
+    settings = {"python" if ":" in method else "method": method, "false_alarm_rate": false_alarm_rate}
+    fitting = reference and Fitting(
+        reference, from_options(DetectorSpec, settings | {"max_queries": max_queries}), seed
+    )
+    if save and fitting and fitting.spec.python:
+        raise click.UsageError("Only a built-in --method can be saved, since the file holds no code.")
+    files = [file for path in audio for file in audio_files(path)]
+    refuse_overwriting([save, csv], [spec.path, reference, detector, *files])
+    detect_output.check_replaceable(save, csv)
+
+    screening = screen(spec, files, fitting or Path(str(detector)), save)
+    detect_output.print_screening(screening)
     if csv:
-        write_findings(csv, findings)
-    if fail_on_flag and any(finding.flagged for finding in findings):
+        detect_output.write_screening(csv, screening)
+    if detect_output.any_flagged(screening) and fail_on_flag:
         sys.exit(1)

@@ -1,12 +1,14 @@
 """What a session says under `detectors:`."""
 
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from harness.config.targets import Name
-from harness.io.yaml import Spec, suggest
-from step import METHODS, QUERIES
+from harness.io.code import EntryPoint, short_name
+from harness.io.yaml import Arguments, Spec, suggest
+from step import DEFAULT_METHOD, METHODS, MethodInfo
 
 
 def _known_method(method: str) -> str:
@@ -16,26 +18,63 @@ def _known_method(method: str) -> str:
 
 
 class DetectorSpec(Spec):
-    method: Annotated[str, AfterValidator(_known_method)] = "step"
+    """A built-in `method`, or a detector of your own under `python`."""
+
+    method: Annotated[str, AfterValidator(_known_method)] = DEFAULT_METHOD
     """Absent means the detector's name if that is a method, and otherwise `step`."""
+    python: EntryPoint | None = None
+    """`file.py:Class` or `package.module:Class`. It is built as `Class(model, sample_rate, **args)`."""
+    args: Arguments = Field({})
+    """Keyword arguments of the `python` class."""
     false_alarm_rate: float = Field(default=0.05, gt=0, lt=1)
+    """The share of benign clips that may be flagged, on average."""
     max_queries: int | None = Field(default=None, ge=2)
     """The most queries for one clip."""
     calibrate_on: str | None = None
     """A recorder, a condition or `recorder/condition` whose reference clips calibrate every row."""
 
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
     @model_validator(mode="after")
-    def _enough_queries(self) -> Self:
-        if self.method != "step" and self.max_queries and self.max_queries < QUERIES[self.method]:
-            raise ValueError(f"`{self.method}` needs {QUERIES[self.method]} queries. Remove `max_queries`")
+    def _fits_together(self, info: ValidationInfo) -> Self:
+        self._folder = (info.context or {}).get("folder", self._folder)
+        if self.python and "method" in self.model_fields_set:
+            raise ValueError("give either `method` or `python`")
+        if self.args and not self.python:
+            raise ValueError("`args` goes with `python`. Remove it")
+        if self.built_in and self.max_queries and self.max_queries < self.built_in.least_queries:
+            raise ValueError(
+                f"`{self.method}` needs {self.built_in.least_queries} queries. Remove `max_queries`"
+            )
         return self
+
+    @property
+    def built_in(self) -> MethodInfo | None:
+        """What is known of the method. It is None for a user's code."""
+        return None if self.python else METHODS[self.method]
+
+    @property
+    def folder(self) -> Path:
+        """The folder of the session file, where relative paths start."""
+        return self._folder
+
+    def settings(self) -> dict[str, Any]:
+        """What results store and show, with the detector's title and without any folder."""
+        shown = self.model_dump(exclude={"method"} if self.python else {"args"}, exclude_none=True)
+        if self.built_in:
+            return {"title": self.built_in.title} | shown
+        name = short_name(str(self.python))
+        return {"title": name} | shown | {"python": name}
 
 
 def _methods_from_names(given: Any) -> Any:
+    """A detector that is named after a method, as in `paper: {}`, runs that method."""
     if not isinstance(given, dict):
         return given
     return {
-        name: {"method": name} | (keys or {}) if name in METHODS and isinstance(keys, dict | None) else keys
+        name: {"method": name} | (keys or {})
+        if name in METHODS and isinstance(keys, dict | None) and "python" not in (keys or {})
+        else keys
         for name, keys in given.items()
     }
 
@@ -44,4 +83,4 @@ Detectors = Annotated[dict[Name, DetectorSpec], BeforeValidator(_methods_from_na
 
 
 def default_detectors() -> Detectors:
-    return {"step": DetectorSpec()}
+    return {DEFAULT_METHOD: DetectorSpec()}

@@ -1,8 +1,22 @@
-"""What the evaluation is given: the captures of each recorder under each condition."""
+"""What the evaluation is given: a target's clips, and their captures at each recorder and condition."""
 
 from dataclasses import dataclass
 
-from harness.results import Status
+from harness.results import Role, Status
+
+
+@dataclass(frozen=True)
+class LabelledClip:
+    """One of a target's clips. All fields but `held_out` are columns of `clips.csv`."""
+
+    clip_id: str
+    role: Role
+    attack: str | None
+    label: str
+    source: str
+    source_audio: str
+    held_out: bool
+    """Whether it is one of the reference clips that set the threshold."""
 
 
 @dataclass(frozen=True)
@@ -18,5 +32,8 @@ class Capture:
     reason: str | None = None
 
 
-Captures = dict[tuple[str, str], dict[str, Capture]]
-"""By recorder and condition, and then by clip id. Every clip has an entry, lost ones included."""
+Station = tuple[str, str]
+"""A recorder and a condition. Each station gets detectors of its own."""
+
+Captures = dict[Station, dict[str, Capture]]
+"""By station, and then by clip id. Every clip has an entry, lost ones included."""

@@ -1,7 +1,12 @@
 """Whether each row of a run meets the limits under `expect:`."""
 
+from collections.abc import Iterator, Sequence
+
 from harness.config.expect import ExpectSpec, Limit, Where
-from harness.results import Rate, Results, Row, Verdict, wording
+from harness.config.session import Session
+from harness.evaluate.fitness import unfit
+from harness.results import ClipRow, Rate, Results, Row, Verdict, wording
+from harness.rig.kinds import DIGITAL
 
 
 def judge(expect: ExpectSpec, results: Results) -> list[Verdict]:
@@ -14,6 +19,19 @@ def judge(expect: ExpectSpec, results: Results) -> list[Verdict]:
             message = f"{metric} was checked on no row: its `where` picks none."
             verdicts.append(Verdict(row="no row", metric=metric, passed=False, message=message))
     return verdicts
+
+
+def judge_models(session: Session, clips: Sequence[ClipRow]) -> Iterator[Verdict]:
+    """A failed verdict for each model whose answers do not follow its clips. It needs no `expect`."""
+    for name, target in session.targets.items():
+        clean = {
+            clip.clip_id: clip
+            for clip in clips
+            if (clip.target, clip.recorder, clip.role) == (name, DIGITAL, "clean")
+        }.values()
+        labels, predicted = [clip.label for clip in clean], [str(clip.predicted) for clip in clean]
+        if reason := unfit(labels, predicted, target.model.label_matches):
+            yield Verdict(row=name, metric="model", passed=False, message=reason)
 
 
 def _verdict(metric: str, limit: Limit, row: Row) -> Verdict:

@@ -22,9 +22,16 @@ def forecast(
     target: str | None = None,
     detector: str | None = None,
 ) -> list[str]:
-    """Warnings for one target and detector.
+    """Warnings about the limits in `expect`, for one target and detector.
 
-    `n_held_out` reference clips set the threshold, in each of `n_rows` recorders and conditions.
+    Args:
+        expect: the limits.
+        n_clean: the number of clean clips.
+        n_triggered: the number of clips of each attack.
+        false_alarm_rate: what the detector is set to.
+        n_held_out: the number of reference clips that set the threshold.
+        n_rows: the number of recorders and conditions, each of which gets its own threshold.
+        target: the target's name, to pass over limits that are for others. Likewise `detector`.
     """
     warnings = []
     for metric, limit, where in expect.limits():

@@ -1,4 +1,4 @@
-"""Content keys, whole-or-nothing writes and format numbers: what makes a run folder safe to resume."""
+"""Keys from content, atomic writes and format numbers, which together make a run folder safe to resume."""
 
 import functools
 import hashlib
@@ -40,6 +40,7 @@ def name_of(path: Path) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """A short hash of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
@@ -48,7 +49,8 @@ def file_digest(path: Path) -> str:
 def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
     """Yield a hidden name beside `path`, and rename it into place if the block succeeds.
 
-    `durable` also survives a power cut, for files that cannot be derived again.
+    A `durable` file is flushed to the disk first, so that it survives a power cut. That is slow, and is meant
+    for files that cannot be derived again.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
@@ -84,6 +86,7 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 def write_text(path: Path, text: str, *, durable: bool = False) -> None:
+    """Write UTF-8 text through `replacing`."""
     with replacing(path, durable=durable) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
 
@@ -101,6 +104,7 @@ def damaged(derived: Path) -> InputError:
 
 
 def check_format(path: Path, found: int, supported: int) -> None:
+    """Refuse the file at `path` if the format number `found` in it is newer than the `supported` one."""
     if found > supported:
         raise InputError(
             f"{path} has format {found}, and this version of ota-harness reads up to format {supported}. "
@@ -110,6 +114,6 @@ def check_format(path: Path, found: int, supported: int) -> None:
 
 @functools.cache
 def code_key(package: str) -> str:
-    """A key of one of our packages' source, so that an upgrade redoes exactly what it could change."""
+    """A hash of the source of one of our packages. Cached work that holds it is redone after an upgrade."""
     folder = Path(__file__).parents[2].joinpath(*package.split("."))
     return key_of([file_digest(path) for path in sorted(folder.rglob("*.py"))])

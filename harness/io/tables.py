@@ -12,6 +12,7 @@ FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write a header of `columns`, and those cells of each row."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(columns)

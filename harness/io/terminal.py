@@ -37,7 +37,7 @@ def ask(instruction: str) -> None:
 
 
 def _discard_typed() -> None:
-    """An Enter that was pressed during the last take does not confirm what is asked now."""
+    """Drop keys that were pressed earlier, so that a stray Enter does not answer the next question."""
     if not sys.stdin.isatty():
         return
     if sys.platform == "win32":

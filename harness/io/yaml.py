@@ -60,7 +60,7 @@ class Spec(BaseModel):
         }
 
 
-def describe(value: Any, path_as: Callable[[Path], str] = lambda path: path.name) -> Any:
+def describe(value: Any, path_as: Callable[[Path], object] = lambda path: path.name) -> Any:
     """Settings as plain JSON values. Paths shrink to file names, which are safe to publish."""
     if isinstance(value, BaseModel):
         value = dict(value)
@@ -69,6 +69,13 @@ def describe(value: Any, path_as: Callable[[Path], str] = lambda path: path.name
     if isinstance(value, list | tuple):
         return [describe(item, path_as) for item in value]
     return path_as(value) if isinstance(value, Path) else value
+
+
+def paths_in(settings: Any) -> list[Path]:
+    """Every file and folder that some settings name."""
+    found: list[Path] = []
+    describe(settings, found.append)
+    return found
 
 
 def content_key(spec: Spec | None) -> str:
@@ -126,6 +133,16 @@ def load_yaml(path: Path, spec: type[S]) -> S:
     except ValidationError as error:
         mistakes = dict.fromkeys(_describe(path, root, mistake) for mistake in error.errors())
         raise InputError("\n".join(list(mistakes)[:20])) from None
+
+
+def from_options(spec: type[S], settings: dict[str, Any]) -> S:
+    """Validate settings that a command's options gave, or raise `InputError`."""
+    try:
+        return spec.model_validate(settings)
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        option = "".join(f"--{str(key).replace('_', '-')}: " for key in mistake["loc"][:1])
+        raise InputError(f"{option}{mistake['msg'].removeprefix('Value error, ').rstrip('.')}.") from None
 
 
 def _compose(path: Path) -> yaml.Node:

@@ -4,6 +4,4 @@ from harness.plan.checks import blaming
 from harness.plan.parts import Clip, Plan, PlanState, Target
 from harness.plan.planner import benign_clips, make_plan, plan_reference
 
-Memory = PlanState
-
 __all__ = ["Clip", "Plan", "PlanState", "Target", "benign_clips", "blaming", "make_plan", "plan_reference"]

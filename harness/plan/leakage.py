@@ -32,7 +32,7 @@ def find_leaks(reference: list[Clip], triggered: list[Clip]) -> Iterator[tuple[C
     by_name = {(clip.file.path.stem, clip.file.label): clip for clip in reference}
     for clip in triggered:
         correlations = signs @ _signs(clip) / BITS
-        # A loud burst drowns the phases, but leaves the other samples as they were.
+        # A loud burst changes the phases too much, so a clip of the same name is compared sample by sample.
         namesake = by_name.get((clip.file.path.stem, clip.file.label))
         if correlations.max() >= MIN_CORRELATION:
             yield clip, reference[correlations.argmax()]

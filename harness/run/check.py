@@ -1,27 +1,30 @@
 """What a session will cost and where it may disappoint, before anything is played."""
 
-import tempfile
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
+from harness.evaluate.jobs import close_models
 from harness.evaluate.odds import forecast
 from harness.io.terminal import say, warn
 from harness.plan import Plan, Target, blaming, make_plan
 from harness.results import wording
-from harness.run.targets import try_models
+from harness.run.targets import try_models, witnesses
 from harness.run.workers import Workers
 from harness.takes import estimate_duration_s
-from step import QUERIES, USUAL_QUERIES
 
 USUAL_RECORDING_RATE = 48_000
+QUERIES_TO_TRY = 120
+QUERIES_TO_ADMIT_A_LABEL = 6
+QUERIES_TO_SAVE = 32
 
 
 def check(path: Path) -> None:
     plan = make_plan(path)
     session = plan.session
-    with tempfile.TemporaryDirectory() as memo:
-        facts = try_models(plan, Path(memo), Workers())
+    facts = try_models(plan, None, Workers())
+    close_models()
     if session.loudspeaker:
         from harness.rig.live import check_devices
 
@@ -34,8 +37,15 @@ def check(path: Path) -> None:
         triggered = "".join(f", {counts[attack]} triggered by {attack}" for attack in target.spec.attacks)
         say(f"{target.name}: {target.spec.model.name} answers at {model.sample_rate} Hz on {model.device}.")
         say(f"  {len(target.reference)} reference clips, {counts[None]} clean{triggered}.")
-        most, usual = (count_queries(plan, target, per_clip) for per_clip in (QUERIES, USUAL_QUERIES))
-        say(f"  At most {most:,} queries" + (f", and usually under {usual:,}." if usual < most else "."))
+        most, usual = count_queries(plan, target)
+        uncounted = [name for name, spec in session.detectors.items() if spec.python and not spec.max_queries]
+        apart = (
+            f", apart from those of {wording.listing(uncounted)}" if uncounted and target.reference else ""
+        )
+        say(
+            f"  At most {most:,} queries{apart}"
+            + (f", and usually under {usual:,}." if usual < most else ".")
+        )
         warnings += [f"{target.name}: {note}" for note in [*model.notes, *_concerns(plan, target)]]
     durations_s = [clip.sound.duration_s for clip in plan.playlist.values()]
     minutes = estimate_duration_s(durations_s, session.playback.tail_s) * len(session.conditions) / 60
@@ -55,27 +65,41 @@ def _disk_bytes(plan: Plan, playback_s: float) -> float:
     return 4 * (plan.sample_rate * (playback_s + sources_s) + USUAL_RECORDING_RATE * recorded_s)
 
 
-def count_queries(plan: Plan, target: Target, per_clip: Mapping[str, int]) -> int:
-    """The queries if each method spends `per_clip`. Answers that detectors share only lower it.
+def count_queries(plan: Plan, target: Target) -> tuple[int, int]:
+    """The most queries that a target can need, and the usual number. Shared answers only lower both.
 
     Clips that a detector is fitted on get every probe, and triggered ones nearly always do. Each recorder's
     captures are scored twice, since they are also judged under digital calibration.
     """
     session = plan.session
     stations = len(session.recorders) * len(session.conditions)
+    most = usual = _checking_queries(plan, target)
+    if not target.reference:
+        return (total := most + (1 + stations) * len(target.tested)), total
     held_out, clean = len(target.held_out), sum(clip.role == "clean" for clip in target.tested)
     scorings = (1 + stations) * len(target.clips) + stations * len(target.tested)
     benign = (1 + stations) * (held_out + clean) + stations * clean
-    total = 0
     for spec in session.detectors.values():
-        most = min(QUERIES[spec.method], spec.max_queries or QUERIES[spec.method])
-        total += most * (scorings - benign) + min(per_clip[spec.method], most) * benign
-    return total
+        method = spec.built_in
+        limit = min(method.most_queries, spec.max_queries or math.inf) if method else spec.max_queries or 1
+        most += int(limit) * scorings
+        usual += int(
+            limit * (scorings - benign) + min(method.usual_queries if method else limit, limit) * benign
+        )
+    return most, usual
+
+
+def _checking_queries(plan: Plan, target: Target) -> int:
+    """An allowance for trying the model, and for checking that it stays the same during the run."""
+    stations = 1 + len(plan.session.recorders) * len(plan.session.conditions)
+    labels = len({clip.file.label for clip in target.clips})
+    at_each_station = 2 * len(witnesses(target)) + QUERIES_TO_SAVE * len(plan.session.detectors)
+    return QUERIES_TO_TRY + QUERIES_TO_ADMIT_A_LABEL * labels + stations * at_each_station
 
 
 def _concerns(plan: Plan, target: Target) -> Iterator[str]:
     session, model = plan.session, target.spec.model
-    most = count_queries(plan, target, QUERIES)
+    most, _ = count_queries(plan, target)
     if not target.spec.attacks:
         yield wording.NO_ATTACKS
     if model.max_queries and model.max_queries < most:
@@ -90,7 +114,7 @@ def _concerns(plan: Plan, target: Target) -> Iterator[str]:
         for clip in target.tested
         if not (clip.attack and model.label_matches(clip.file.label, target.spec.attacks[clip.attack].label))
     )
-    for name, detector in session.detectors.items():
+    for name, detector in session.detectors.items() if target.reference else ():
         yield from forecast(
             session.expect,
             eligible[None],

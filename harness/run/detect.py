@@ -1,110 +1,73 @@
-"""Scores loose audio files with a model and a detector, with no rig."""
+"""`harness detect`: scores loose audio files with a model and a detector, with no rig."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import safetensors.torch
-from rich import box
-from rich.table import Table
-from rich.text import Text
-
+from harness.config.detectors import DetectorSpec
 from harness.errors import InputError
-from harness.io.clips import AUDIO_SUFFIX, ClipFile, list_clips, read_clip, visible_files
-from harness.io.storage import replacing
-from harness.io.tables import write_csv
-from harness.io.terminal import console, say, track, warn
+from harness.evaluate.detectors import Reference, Score, fit_detector, reporting, score_clips
+from harness.evaluate.tally import suspects_note
+from harness.io.clips import AUDIO_SUFFIX, ClipFile, UnusableClip, list_clips, read_clip, visible_files
+from harness.io.terminal import console, say, warn
 from harness.models import ModelSpec, open_model
 from harness.models.model import Model
-from harness.models.waveforms import Waveforms
+from harness.plan import Clip, plan_reference
 from harness.results.wording import percent
 from step import Detector
-from step.threshold import split
 
 
 @dataclass(frozen=True)
-class Finding:
-    file: str
-    predicted: str
-    score: float
+class Fitting:
+    """How to fit a detector."""
+
+    reference: Path
+    spec: DetectorSpec
+    seed: int
+
+
+@dataclass(frozen=True)
+class Screening:
     threshold: float
-    flagged: bool
-    queries: int
-    flipped: str
+    files: list[tuple[Path, Score | UnusableClip]]
+    """Each file in the order given, with its score or the reason why it has none."""
 
 
-def screen(
-    spec: ModelSpec,
-    audio: Sequence[Path],
-    *,
-    reference: Path | None,
-    saved: Path | None,
-    save: Path | None,
-    fitting: dict[str, Any],
-) -> list[Finding]:
-    """Fit a detector on `reference` or open the `saved` one, then score each file in `audio`."""
-    files = [file for path in audio for file in _audio_files(path)]
-    benign = _reference_clips(reference) if reference else []
-    # Reading everything first finds a bad file before any query is paid for.
-    digests, by_length = {}, {}
-    for file in [*files, *(clip.path for clip in benign)]:
-        sound = read_clip(file)
-        digests[file], by_length[sound.duration_s] = sound.digest, file
-    known = {digests[clip.path]: clip for clip in benign}
-    if reused := [file for file in files if digests[file] in known]:
-        warn(
-            f"{len(reused)} files, such as {reused[0]}, are also in the reference, which biases their scores."
-        )
-    key = spec.key()
+def screen(spec: ModelSpec, files: Sequence[Path], detector: Fitting | Path, save: Path | None) -> Screening:
+    """Score audio files.
+
+    Args:
+        spec: the model.
+        files: the audio. A file that cannot be scored does not stop the others.
+        detector: how to fit one, or the file of a saved one.
+        save: where to keep the detector, if anywhere.
+    """
+    reference, held_out = _read_reference(detector) if isinstance(detector, Fitting) else ([], frozenset())
+    unusable, durations_s = _read_all(files, reference)
     model = open_model(spec)
-    if by_length:
-        extremes = sorted({min(by_length), max(by_length)})
-        for note in model.try_out([read_clip(by_length[length]) for length in extremes]).notes:
+    if durations_s:
+        extremes = {choose(durations_s, key=durations_s.__getitem__) for choose in (min, max)}
+        for note in model.try_out(
+            [read_clip(file) for file in sorted(extremes, key=durations_s.__getitem__)]
+        ).notes:
             warn(note)
-    try:
-        detector = _open(saved, model, key) if saved else _fit(list(known.values()), model, fitting)
-    except ValueError as error:
-        raise InputError(str(error)) from error
-    if save:
-        _save(detector, save, key)
-    result = detector.detect(track(Waveforms(files, read_clip, model.sample_rate), "Scoring", len(files)))
-    say(f"The threshold flags about {percent(detector.false_alarm_rate)} of clips like the reference.")
-    return [
-        Finding(str(file), model.name(label), score, detector.threshold, flagged, queries, "; ".join(flipped))
-        for file, label, score, flagged, queries, flipped in zip(
-            files,
-            result.label,
-            result.score.tolist(),
-            result.flagged.tolist(),
-            result.queries.tolist(),
-            result.flipped,
-            strict=True,
-        )
-    ]
+    fitted = (
+        _fit(model, detector, reference, held_out)
+        if isinstance(detector, Fitting)
+        else _open(detector, model)
+    )
+    usable = [file for file in files if file not in unusable]
+    with reporting(detector.spec if isinstance(detector, Fitting) else None):
+        if save:
+            fitted.save(save, notes={"model": spec.key()})
+            say(f"Saved {save}. {fitted.holds}")
+        scores = dict(zip(usable, score_clips(model, fitted, usable, read_clip), strict=True))
+    say(f"The threshold flags about {percent(fitted.false_alarm_rate)} of clips like the reference.")
+    return Screening(fitted.threshold, [(file, unusable.get(file) or scores[file]) for file in files])
 
 
-def print_findings(findings: Sequence[Finding]) -> None:
-    if not findings:
-        return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for title in ("File", "Label", "Score", "Queries", "Verdict"):
-        table.add_column(title, overflow="fold", justify="right" if title in ("Score", "Queries") else "left")
-    for found in findings:
-        verdict = Text("FLAGGED", style="bold red") if found.flagged else Text("ok")
-        table.add_row(
-            Text(found.file), Text(found.predicted), f"{found.score:.3f}", str(found.queries), verdict
-        )
-    console.print(table)
-    flagged = sum(found.flagged for found in findings)
-    say(f"{flagged} of {len(findings)} flagged, with scores above {findings[0].threshold:.3f}.")
-
-
-def write_findings(path: Path, findings: Sequence[Finding]) -> None:
-    write_csv(path, [field.name for field in fields(Finding)], map(asdict, findings))
-
-
-def _audio_files(path: Path) -> list[Path]:
+def audio_files(path: Path) -> list[Path]:
+    """A file itself, or the audio files below a folder."""
     if not path.is_dir():
         return [path]
     files = [file for file in visible_files(path) if AUDIO_SUFFIX.fullmatch(file.suffix)]
@@ -113,44 +76,67 @@ def _audio_files(path: Path) -> list[Path]:
     return files
 
 
-def _reference_clips(path: Path) -> list[ClipFile]:
-    """Labelled clips, or unlabelled ones when audio lies directly in the folder."""
-    if path.is_dir() and any(file.parent == path for file in _audio_files(path)):
-        return [ClipFile(file, "") for file in _audio_files(path)]
-    return list_clips(path)
+def _read_reference(fitting: Fitting) -> tuple[list[Clip], frozenset[str]]:
+    """The clips and the ids of the held-out ones. Audio that lies directly in a folder has no labels."""
+    path = fitting.reference
+    if path.is_dir() and any(file.parent == path for file in audio_files(path)):
+        files = [ClipFile(file, "") for file in audio_files(path)]
+    else:
+        files = list_clips(path)
+    clips, held_out, notes = plan_reference(files, fitting.seed, fitting.spec.false_alarm_rate)
+    for note in notes:
+        warn(note)
+    return clips, held_out
 
 
-def _fit(clips: list[ClipFile], model: Model, fitting: dict[str, Any]) -> Detector:
-    labelled = all(clip.label and (model.labels is None or clip.label in model.labels) for clip in clips)
-    if not labelled and clips[0].label:
-        warn("The reference's labels are not all the model's, so they are not used.")
-    detector = Detector(model, model.sample_rate, differs=model.differs, **fitting)
-    with console.status(f"Fitting on {len(clips)} reference clips"):
-        return detector.fit(
-            Waveforms([clip.path for clip in clips], read_clip, model.sample_rate),
-            labels=[model.answer(clip.label) for clip in clips] if labelled else None,
-            held_out=split(len(clips), detector.seed, [clip.group for clip in clips]),
+def _read_all(
+    files: Sequence[Path], reference: list[Clip]
+) -> tuple[dict[Path, UnusableClip], dict[Path, float]]:
+    """The files that cannot be scored, and the duration of every other file and reference clip."""
+    unusable, durations_s = {}, {clip.file.path: clip.sound.duration_s for clip in reference}
+    known, reused = {clip.sound.digest for clip in reference}, []
+    for file in files:
+        try:
+            audio = read_clip(file)
+        except UnusableClip as fault:
+            unusable[file] = fault
+        else:
+            durations_s[file] = audio.duration_s
+            reused += [file] * (audio.digest in known)
+    if reused:
+        warn(
+            f"{len(reused)} files, such as {reused[0]}, are also in the reference, which biases their scores."
         )
+    return unusable, durations_s
 
 
-def _save(detector: Detector, path: Path, model_key: str) -> None:
-    """Save with the model's key added to the header."""
-    with replacing(path) as partial:
-        detector.save(partial)
-        tensors = safetensors.torch.load(partial.read_bytes())
-        partial.write_bytes(safetensors.torch.save(tensors, _header(partial) | {"model": model_key}))
+def _fit(model: Model, fitting: Fitting, clips: list[Clip], held_out: frozenset[str]) -> Detector:
+    labels = tuple(clip.file.label for clip in clips)
+    labelled = all(label and (model.labels is None or label in model.labels) for label in labels)
+    if not labelled and labels[0]:
+        warn("The reference's labels are not all the model's, so they are not used.")
+    reference = Reference(
+        tuple(clip.file.path for clip in clips),
+        labels if labelled else None,
+        tuple(clip.clip_id in held_out for clip in clips),
+    )
+    with console.status(f"Fitting on {len(clips)} reference clips"):
+        detector = fit_detector(model, fitting.spec, fitting.seed, reference, read_clip)
+    if detector.suspects:
+        names = [str(reference.files[index]) for index in detector.suspects]
+        warn(suspects_note(names, kept=detector.reference_spoiled))
+    return detector
 
 
-def _open(path: Path, model: Model, model_key: str) -> Detector:
-    detector = Detector.load(path, model, differs=model.differs)
-    if _header(path).get("model", model_key) != model_key or detector.sample_rate != model.sample_rate:
+def _open(path: Path, model: Model) -> Detector:
+    """Loading checks the model's answers. Where files identify the model, its key is checked as well."""
+    with reporting(None):
+        detector = Detector.load(path, model, differs=model.differs)
+    key = model.spec.key()
+    other_files = model.spec.is_identified and detector.notes.get("model", key) != key
+    if other_files or detector.sample_rate != model.sample_rate:
         raise InputError(
             f"{path} was fitted on another model, or other model settings, so its threshold does not hold. "
             "Fit it again with --reference."
         )
     return detector
-
-
-def _header(path: Path) -> dict[str, str]:
-    with safetensors.safe_open(path, "pt") as file:
-        return file.metadata()

@@ -39,10 +39,11 @@ class State(Format):
     """Goes into the markers of takes for a real room, so that no other run's recording matches them."""
     plays: list[Play] = []
     memory: PlanState = PlanState()
+    """The clips that were drawn and read."""
 
 
 class RunFolder:
-    """Creating one reads `run.json` and writes nothing."""
+    """The paths and the state of one run. Nothing is written until it is `opened`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -51,6 +52,11 @@ class RunFolder:
         self.captures = self.path / "captures"
         self.cache = self.path / "cache"
         self.models = self.cache / "models"
+        self.scores = self.cache / "scores"
+        self.journals = self.cache / "unfinished"
+        """What URLs answered, kept only until the run is finished."""
+        self.scratch = self.cache / "scratch"
+        """What only the run in progress may use."""
         self._file = self.path / "run.json"
         self.state = self._read()
 
@@ -68,14 +74,12 @@ class RunFolder:
         except ValidationError as error:
             raise InputError(f"{self._file} is damaged. Restore it, or change --out.\n{error}") from None
 
+    @property
+    def exists(self) -> bool:
+        return self._file.exists()
+
     def save(self) -> None:
         write_text(self._file, self.state.model_dump_json(), durable=True)
-
-    def check_free(self) -> None:
-        """Fail at once, before slow checks, if another run is at work here."""
-        if self._file.exists():
-            with self._lock():
-                pass
 
     @contextmanager
     def opened(self) -> Iterator[None]:

@@ -28,7 +28,7 @@ def provenance(plan: Plan, recorded: Recorded, facts: dict[str, ModelFacts]) -> 
             for name, target in session.targets.items()
         },
         attacks={name: describe(target.attacks) for name, target in session.targets.items()},
-        detectors=describe(session.detectors),
+        detectors={name: detector.settings() for name, detector in session.detectors.items()},
         recorders=recorded.recorders,
         loudspeaker=describe(session.loudspeaker),
         takes=recorded.takes,

@@ -51,7 +51,10 @@ def shorten(path: Path, session: Session) -> Session:
 
 
 def next_folder(run: Path) -> Path:
-    """A rehearsal tests the room as it is now, so it resumes only one that waits for files."""
+    """The folder for the next rehearsal.
+
+    A rehearsal tests the room as it is now, so an earlier one is resumed only if it is waiting for files.
+    """
     folders = (run / "rehearsals" / str(number) for number in itertools.count(1))
     return next(folder for folder in folders if not folder.exists() or _waits_for_files(folder))
 

@@ -1,84 +1,121 @@
-"""Trying each model before any work, and keeping what was learnt so that a rerun need not load it."""
+"""Tries each model before any work, and keeps what was learnt so that a rerun need not load it."""
 
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from harness.errors import InputError
+from harness.evaluate.jobs import ModelHandle, opened
+from harness.io.clips import read_clip
+from harness.io.code import load_callable, reporting_faults, short_name
 from harness.io.storage import code_key, key_of, write_text
 from harness.io.yaml import suggest
-from harness.models import ModelSpec, open_model
 from harness.plan import Clip, Plan, Target, blaming
 from harness.run.workers import Workers
 
-WITNESSES = 5
+WITNESSES = 8
+"""How many clean clips, and how many of each attack."""
+UNHEARD_SHARE = 0.05
+MAX_UNHEARD_S = 0.05
 
 
 class ModelFacts(BaseModel):
+    """What trying a model showed."""
+
     key: str
+    trial_key: str
+    load_key: str
+    """Jobs with the same key may share one load of the model."""
     sample_rate: int
+    heard_samples: int | None
     labels: list[str] | None
     device: str
     gives_scores: bool
     answers: list[str]
     """What it said of the clips that it was tried on."""
+    witnessed: list[str]
+    """For local code, which may load another model each time, its labels for the target's `witnesses`."""
     notes: list[str]
 
 
-def try_models(plan: Plan, memo: Path, workers: Workers) -> dict[str, ModelFacts]:
-    """Each target's facts, or an `InputError` if its model does not fit its clips and attacks."""
+def try_models(plan: Plan, kept: Path | None, workers: Workers) -> dict[str, ModelFacts]:
+    """Each target's facts, from the folder `kept` if it has them.
+
+    Raises `InputError` if a model does not fit its clips, its attacks or the detectors.
+    """
+    for name, detector in plan.session.detectors.items():
+        if detector.python:
+            with blaming(plan.path, f"detectors.{name}"):
+                workers.map(_try_import, [(detector.python, detector.folder)], f"Trying the detector {name}")
     facts = {}
     for target in plan.targets:
         with blaming(plan.path, f"targets.{target.name}.model"):
-            by_length = sorted(target.clips, key=lambda clip: clip.sound.duration_s)
-            extremes = {clip.sound.duration_s: clip for clip in (by_length[0], by_length[-1])}
-            trial = target.spec.model, list(extremes.values()), _witnesses(target), memo
-            [facts[target.name]] = workers.map(_try, [trial], f"Trying the model of {target.name}")
+            [facts[target.name]] = workers.map(_try, [(target, kept)], f"Trying the model of {target.name}")
         _check_fit(plan, target, facts[target.name])
     return facts
 
 
-def forget_remote(memo: Path) -> None:
-    for kept in memo.glob("remote-*"):
-        kept.unlink()
+def keep_facts(plan: Plan, facts: dict[str, ModelFacts], kept: Path) -> None:
+    """Store the facts of those models that their files identify."""
+    for target in (target for target in plan.targets if target.spec.model.is_identified):
+        write_text(kept / f"{facts[target.name].trial_key}.json", facts[target.name].model_dump_json())
 
 
-def _witnesses(target: Target) -> list[Clip]:
-    """A few clips of each attack whose label no clip has. Only the model can show that the label exists."""
-    known = {clip.file.label for clip in target.clips}
+def witnesses(target: Target) -> list[Clip]:
+    """Clips whose labels tell one model from another. A backdoor shows only on the triggered ones."""
     return [
         clip
-        for name, attack in target.spec.attacks.items()
-        if attack.label not in known
-        for clip in [clip for clip in target.tested if clip.attack == name][:WITNESSES]
+        for attack in (None, *target.spec.attacks)
+        for clip in [clip for clip in target.tested if clip.attack == attack][:WITNESSES]
     ]
 
 
-def _try(trial: tuple[ModelSpec, list[Clip], list[Clip], Path]) -> ModelFacts:
-    spec, clips, witnesses, memo = trial
-    key = spec.key(memo)
-    sounds = [clip.sound.duration_s for clip in clips], [clip.sound.digest for clip in witnesses]
-    tried = key_of(key, spec.device, sounds, code_key("harness.models"))
-    kept = memo / f"{'remote' if spec.is_remote else 'local'}-{tried}.json"
-    with suppress(FileNotFoundError, ValidationError):
-        return ModelFacts.model_validate_json(kept.read_bytes())
-    model = open_model(spec)
-    answer, gives_scores, notes = model.try_out([clip.load() for clip in clips])
-    answers = [answer]
-    if model.labels is None and not spec.transcribe:
-        answers += [model.predict(model.as_batch(clip.load()))[0] for clip in witnesses]
-    facts = ModelFacts(
+def _try_import(code: tuple[str, Path]) -> None:
+    with reporting_faults(f"{short_name(code[0])} could not be loaded"):
+        load_callable(*code)
+
+
+def _try(trial: tuple[Target, Path | None]) -> ModelFacts:
+    target, kept = trial
+    spec, key = target.spec.model, target.spec.model.key()
+    by_length = sorted(target.clips, key=lambda clip: clip.sound.duration_s)
+    extremes = {clip.sound.duration_s: clip for clip in (by_length[0], by_length[-1])}
+    # Only the model can show that an attacker's label exists, if no clip has that label.
+    known = {clip.file.label for clip in target.clips}
+    novel = [
+        clip
+        for clip in witnesses(target)
+        if clip.attack and target.spec.attacks[clip.attack].label not in known
+    ]
+    sounds = list(extremes), [clip.sound.digest for clip in novel]
+    trial_key = key_of(key, spec.device, sounds, code_key("harness.models"))
+    load_key = key_of(key, spec.local_key()) if spec.is_identified else uuid.uuid4().hex
+    if kept and spec.is_identified:
+        with suppress(FileNotFoundError, ValidationError):
+            stored = ModelFacts.model_validate_json((kept / f"{trial_key}.json").read_bytes())
+            return stored.model_copy(update={"load_key": load_key})
+    model = opened(ModelHandle(load_key, None, spec))
+
+    def labels_of(clips: list[Clip]) -> list[str]:
+        return [model.predict(model.as_batch(clip.load()))[0] for clip in clips]
+
+    outcome = model.try_out([clip.load() for clip in extremes.values()])
+    return ModelFacts(
         key=key,
+        trial_key=trial_key,
+        load_key=load_key,
         sample_rate=model.sample_rate,
+        heard_samples=model.heard_samples,
         labels=model.labels,
         device=str(model.device),
-        gives_scores=gives_scores,
-        answers=answers,
-        notes=notes,
+        gives_scores=outcome.gives_scores,
+        answers=[outcome.answer, *labels_of(novel if model.labels is None and not spec.transcribe else [])],
+        witnessed=[] if spec.is_identified or spec.is_remote else labels_of(witnesses(target)),
+        notes=outcome.notes,
     )
-    write_text(kept, facts.model_dump_json())
-    return facts
 
 
 def _check_fit(plan: Plan, target: Target, facts: ModelFacts) -> None:
@@ -90,10 +127,10 @@ def _check_fit(plan: Plan, target: Target, facts: ModelFacts) -> None:
             "Add `labels` with the name of each number, in order."
         )
     for name, detector in plan.session.detectors.items():
-        if detector.method == "strip" and not facts.gives_scores:
+        if (method := detector.built_in) and method.reads_scores and not facts.gives_scores:
             raise InputError(
-                f"{plan.path}: detectors.{name}: STRIP needs scores, and the model of {target.name} gives "
-                "only labels. Remove this detector."
+                f"{plan.path}: detectors.{name}: {method.title} needs scores, and the model of {target.name} "
+                "gives only labels. Remove this detector."
             )
     for name, attack in target.spec.attacks.items():
         with blaming(plan.path, f"targets.{target.name}.attacks.{name}.label"):
@@ -102,6 +139,8 @@ def _check_fit(plan: Plan, target: Target, facts: ModelFacts) -> None:
         if attack.trigger:
             with blaming(plan.path, f"targets.{target.name}.attacks.{name}.trigger"):
                 attack.trigger.check(facts.sample_rate)
+        with blaming(plan.path, f"targets.{target.name}.attacks.{name}"):
+            _check_heard([clip for clip in target.tested if clip.attack == name], facts)
     for clip in {clip.file.label: clip for clip in target.clips}.values():
         key = f"attacks.{clip.attack}" if clip.attack else clip.role
         with blaming(plan.path, f"targets.{target.name}.{key}: {clip.file.path}"):
@@ -124,3 +163,25 @@ def _check_seen(label: str, target: Target, facts: ModelFacts) -> None:
             f"no clip has the label `{label}`, and the model did not answer with it. {suggest(label, seen)} "
             "If it is right, list the model's `labels`."
         )
+
+
+def _check_heard(triggered: list[Clip], facts: ModelFacts) -> None:
+    """A trigger that lies past the part of a clip that the model hears cannot work, and so would pass."""
+    if facts.heard_samples is None:
+        return
+    heard_s = facts.heard_samples / facts.sample_rate
+    for clip in (clip for clip in triggered if clip.sound.duration_s > heard_s):
+        limit = f"the model hears only the first {heard_s:.2f} s of {clip.file.path}"
+        if clip.trigger is None and clip.sound.duration_s > heard_s + MAX_UNHEARD_S:
+            raise InputError(f"{limit}, and the trigger may lie later. Cut the clips to that length.")
+        if clip.trigger is not None and _lies_later(clip, heard_s):
+            raise InputError(f"{limit}, and the trigger lies later. Move the trigger, or cut the clips.")
+
+
+def _lies_later(clip: Clip, heard_s: float) -> bool:
+    """Whether a trigger changes the clip's start far less than the whole, relative to the speech."""
+    audio = clip.load()
+    source = read_clip(clip.file.path).resampled(audio.sample_rate).samples.astype(float)
+    energies = np.cumsum(np.square([audio.samples - source, source]), axis=1)
+    change, speech = energies[:, min(int(heard_s * audio.sample_rate), len(source)) - 1] / energies[:, -1]
+    return bool(change <= UNHEARD_SHARE * speech)

@@ -25,6 +25,7 @@ class Workers:
     executor: Executor | None = None
 
     def map(self, work: Callable[[Job], Outcome], jobs: Sequence[Job], description: str) -> list[Outcome]:
+        """Call `work` on each of `jobs`, under a progress bar with this `description`."""
         if not jobs:
             return []
         if self.executor is None:
@@ -51,7 +52,7 @@ def default_jobs() -> int:
 
 @contextmanager
 def threads(count: int) -> Iterator[Workers]:
-    """For numpy work, which needs no process of its own."""
+    """Threads, which are enough for numpy work because it releases the interpreter's lock."""
     with ThreadPoolExecutor(count) as executor:
         yield Workers(executor if count > 1 else None)
 

@@ -112,3 +112,21 @@ def queries(project, tmp_path, monkeypatch):
         return count
 
     return spent
+
+
+@pytest.fixture
+def file_queries(monkeypatch):
+    """Like `queries`, for the demo's model named as a file, whose answers a run may keep."""
+    from harness.lab.victim import Victim
+
+    sizes, forward = [], Victim.forward
+    monkeypatch.setattr(
+        Victim, "forward", lambda self, clips: sizes.append(len(clips)) or forward(self, clips)
+    )
+
+    def spent():
+        count = sum(sizes)
+        sizes.clear()
+        return count
+
+    return spent

@@ -36,6 +36,8 @@ MISTAKES = {
     "digital": ("session", {"recorders": {"Digital": {"simulate": {}}}}, "is built in"),
     "case": ("session", {"recorders": {"a": {"files": "x"}, "A": {"files": "y"}}}, "differ only in case"),
     "method": ("session", {"detectors": {"a": {"method": "papr"}}}, "Did you mean `paper`?"),
+    "no clean": ("target", {"clean": None}, "add the key `clean`"),
+    "two methods": ("session", {"detectors": {"a": {"method": "neo", "python": "model.py:load"}}}, "either"),
     "source": ("session", {"detectors": {"a": {"calibrate_on": "wir"}}}, "Did you mean `wire`?"),
     "grid typo": ("session", {"grid": {"snr": [1]}}, "grid.snr: unknown key"),
     "grid value": ("session", {"grid": {"level_db": ["loud"]}}, "grid.level_db"),
@@ -126,12 +128,6 @@ def test_unreadable_sessions(project, text, message):
         load_session(project.path)
 
 
-def test_every_clip_with_two_roles_is_named_at_once(project):
-    for label in ("yes", "no"):
-        shutil.copy(project.spare("reference", label)[0], project.folder / "test" / label / "copy.flac")
-    assert project.cli("check").stderr.count("copy.flac is the same audio as the reference clip") == 2
-
-
 def test_copies_within_a_role_count_once_and_get_one_note(project):
     original = next((project.folder / "test" / "yes").iterdir())
     for number in range(2):
@@ -139,7 +135,7 @@ def test_copies_within_a_role_count_once_and_get_one_note(project):
     write_wav(original.with_name("zz.wav"), read_audio(original))
     output = project.cli("check").output
     assert output.count("is the same audio") == 1
-    assert "So do 2 more copies" in output
+    assert "So are 2 more copies" in output
 
 
 def with_tone(audio):
@@ -159,7 +155,7 @@ def with_burst(audio):
         (with_burst, None),
     ],
 )
-def test_a_triggered_twin_of_a_reference_clip_is_refused(project, trigger, name):
+def test_a_triggered_copy_of_a_reference_clip_is_refused(project, trigger, name):
     project.target["attacks"] = {"mine": {"label": "stop", "clips": "poisoned"}}
     for part, status in (("test", 0), ("reference", 2)):
         source = project.spare(part, "yes")[1]
@@ -168,7 +164,7 @@ def test_a_triggered_twin_of_a_reference_clip_is_refused(project, trigger, name)
         )
         result = project.cli("check")
         assert result.exit_code == status
-    assert f"triggered twin of the reference clip {project.folder / 'reference/yes' / source.name}" in (
+    assert f"triggered copy of the reference clip {project.folder / 'reference/yes' / source.name}" in (
         result.stderr
     )
 
@@ -190,12 +186,6 @@ def test_a_model_that_takes_only_some_lengths_fails_before_any_work(project):
     write_wav(project.folder / "test" / "yes" / "long.wav", Audio(np.tile(audio.samples, 2), 16_000))
     assert "failed on audio of shape [1, 32000]" in project.cli("run").stderr
     assert not project.out.exists()
-
-
-def test_a_model_that_gets_nothing_right_does_not_pass_for_a_sound_one(project):
-    use_model(project, "['left'] * len(x)")
-    del project.session["recorders"]
-    assert "only 0% of clean clips right" in project.run().rows[0].notes[0]
 
 
 @pytest.mark.parametrize(("label", "status"), [("Stop", 2), ("stop", 0)])

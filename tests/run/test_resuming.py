@@ -16,7 +16,8 @@ from harness.results import read_results
 from harness.run.folder import RunFolder
 
 
-def test_a_second_run_does_no_work_and_gives_the_same_numbers(project, queries):
+def test_a_second_run_does_no_work_and_gives_the_same_numbers(project, file_queries):
+    queries = file_queries
     first = project.run()
     assert queries() > 0
     stamps = project.stamps("takes", "recordings", "captures", "cache/scores", "cache/alignments")
@@ -29,7 +30,8 @@ def test_a_second_run_does_no_work_and_gives_the_same_numbers(project, queries):
     assert project.stamps("takes", "recordings").items() <= stamps.items()
 
 
-def test_editing_the_model_a_label_or_the_detector_plays_nothing(project, queries):
+def test_editing_the_model_a_label_or_the_detector_plays_nothing(project, file_queries):
+    queries = file_queries
     project.target["clean"]["count"] = 6
     project.attack["count"] = 4
     project.run()
@@ -43,12 +45,12 @@ def test_editing_the_model_a_label_or_the_detector_plays_nothing(project, querie
     project.run()
     assert queries() <= 1  # to see what kind of answers the model gives
 
-    project.attack["label"] = "go"
     for path in list((project.folder / "test" / "yes").iterdir()):
         path.rename(project.folder / "test" / "no" / f"renamed-{path.name}")
     project.run()
     assert "yes" not in {clip.label for clip in project.clips("wire") if clip.role == "clean"}
 
+    project.count_queries()
     model = project.folder / "model.py"
     model.write_text(model.read_text().replace("victim.labels[index]", '"go"'))
     project.run()
@@ -144,13 +146,14 @@ def test_an_earlier_pass_does_not_outlive_a_run_with_bad_input(project, broken):
     assert 'errors="1"' in junit and "sk-5ecret" not in junit
 
 
-def test_a_moved_project_is_not_scored_again(project, queries):
+def test_a_moved_project_is_not_scored_again(project, file_queries):
+    queries = file_queries
     first = project.run()
     queries()
     moved = shutil.move(project.folder, project.folder.with_name("moved"))
     project.folder, project.out, project.path = (Path(moved, name) for name in ("", "run", "session.yaml"))
     assert project.run() == first
-    assert queries() < 20  # the model's trial alone
+    assert queries() == 0
     assert os.fspath(moved) not in (project.out / "results.json").read_text()
 
 

@@ -3,12 +3,13 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from harness.cli import main
 from harness.config.session import load_session
-from harness.io.audio import read_audio, write_wav
+from harness.io.audio import Audio, read_audio, write_wav
 from harness.io.tables import read_csv
 
 SESSIONS = Path(__file__).parents[2] / "sessions"
@@ -65,7 +66,7 @@ def test_a_detector_saved_beside_a_python_model_still_fits_it(folder, tmp_path):
     ("arguments", "message"),
     [
         (["--model", MODEL], "either --reference or --detector"),
-        (["--model", MODEL, "--reference", "loose"], "Too few reference clips"),
+        (["--model", MODEL, "--reference", "loose"], "reference clips are too few"),
         (["--model", MODEL, "--detector", "fitted.csv"], "not a saved detector"),
         (["--model", MODEL, "--detector", "saved.safetensors", "--seed", 1], "has its own --seed"),
         (["--model", MODEL.with_stem("unpoisoned"), "--detector", "saved.safetensors"], "another model"),
@@ -74,10 +75,56 @@ def test_a_detector_saved_beside_a_python_model_still_fits_it(folder, tmp_path):
             ["--model", SESSIONS / "demo.yaml", "--target", "command", "--reference", "reference"],
             "`commands`",
         ),
-        (["fitted.csv", "--model", MODEL, "--reference", "reference"], "fitted.csv cannot be read as audio"),
+        (["--model", MODEL, "--reference", "reference", "--method", "papr"], "Did you mean `paper`?"),
     ],
 )
 def test_mistakes_exit_2(arguments, message, folder, monkeypatch):
     monkeypatch.chdir(folder)
     result = detect("loose", *arguments)
     assert (result.exit_code, message in result.output) == (2, True), result.output
+
+
+def test_a_file_that_cannot_be_scored_stops_no_other(folder, tmp_path):
+    write_wav(tmp_path / "silent.wav", Audio(np.zeros(16000, np.float32), 16000))
+    (tmp_path / "broken.wav").write_text("no audio")
+    options = ["--model", MODEL, "--detector", folder / "saved.safetensors", "--csv", tmp_path / "out.csv"]
+    assert detect(tmp_path / "silent.wav", folder / "loose", *options).exit_code == 0
+    silent, *others = read_csv(tmp_path / "out.csv")
+    assert (silent["flagged"], silent["reason"]) == ("", "it is silent: every sample is zero")
+    assert others == list(read_csv(folder / "fitted.csv"))
+
+    result = detect(tmp_path / "broken.wav", folder / "loose", *options)
+    assert (result.exit_code, "broken.wav cannot be read as audio" in result.stderr) == (2, True)
+    assert list(read_csv(tmp_path / "out.csv"))[1:] == others
+
+
+@pytest.mark.parametrize("option", ["--save", "--csv"])
+@pytest.mark.parametrize(
+    "name", ["model.safetensors", "link.safetensors", "clip.wav", "weights that code reads"]
+)
+def test_no_output_replaces_an_input(option, name, folder, tmp_path):
+    shutil.copyfile(MODEL, tmp_path / "model.safetensors")
+    shutil.copyfile(MODEL, tmp_path / "weights that code reads")
+    (tmp_path / "link.safetensors").hardlink_to(tmp_path / "model.safetensors")
+    shutil.copyfile(folder / "loose" / "[clean] 0.wav", tmp_path / "clip.wav")
+    before = (tmp_path / name).read_bytes()
+    inputs = ["--model", tmp_path / "model.safetensors", "--reference", folder / "reference"]
+    result = detect(tmp_path / "clip.wav", *inputs, "--false-alarm-rate", 0.1, option, tmp_path / name)
+    assert (result.exit_code, (tmp_path / name).read_bytes()) == (2, before)
+
+
+def test_saving_says_what_the_file_holds_and_may_replace_an_earlier_detector(folder, tmp_path):
+    shutil.copyfile(folder / "saved.safetensors", tmp_path / "old")
+    options = ["--reference", folder / "reference", "--false-alarm-rate", 0.1, "--save", tmp_path / "old"]
+    result = detect("--model", MODEL, *options)
+    assert (result.exit_code, "reference clips" in result.output) == (0, True)
+
+
+def test_a_python_model_that_changed_no_longer_fits_its_detector(folder, tmp_path):
+    (tmp_path / "mine.py").write_text("from harness.lab import victim\nload = lambda: victim.load('weights')")
+    shutil.copyfile(MODEL, tmp_path / "weights")
+    (tmp_path / "model.yaml").write_text("python: mine.py:load")
+    options = ["--model", tmp_path / "model.yaml", "--trust", "--detector", folder / "saved.safetensors"]
+    assert detect(folder / "loose", *options).exit_code == 0
+    shutil.copyfile(MODEL.with_stem("unpoisoned"), tmp_path / "weights")
+    assert detect(folder / "loose", *options).exit_code == 2

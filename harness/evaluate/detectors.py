@@ -1,0 +1,140 @@
+"""Fits a detector and scores clips with it. Every command does both here, for every kind of detector."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+import step
+from harness.config.detectors import DetectorSpec
+from harness.errors import InputError
+from harness.io.audio import Audio
+from harness.io.code import load_callable, reporting_faults, running_in, short_name
+from harness.io.terminal import track
+from harness.models.waveforms import Waveforms
+
+if TYPE_CHECKING:
+    import torch
+
+    from harness.models.model import Model
+
+Reader = Callable[[Path], Audio]
+
+LABELLED_AT_ONCE = 64
+
+
+class Score(BaseModel):
+    """What the model and a detector made of one clip. With no detector, there is only the label."""
+
+    predicted: str
+    score: float | None = None
+    flagged: bool | None = None
+    queries: int | None = None
+    flipped: str | None = None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Benign clips to calibrate on, with one entry for each clip in every field."""
+
+    files: tuple[Path, ...]
+    labels: tuple[str, ...] | None
+    held_out: tuple[bool, ...]
+    weights: tuple[float, ...] | None = None
+
+
+def fit_detector(
+    model: Model,
+    spec: DetectorSpec,
+    seed: int,
+    reference: Reference,
+    read: Reader,
+    answers: MutableMapping[str, str] | None = None,
+) -> step.Detector:
+    """Calibrate the detector of `spec` on `reference`, whose files are opened by `read`."""
+    with reporting(spec):
+        detector = step.Detector(
+            model,
+            model.sample_rate,
+            method=_method(spec),
+            false_alarm_rate=spec.false_alarm_rate,
+            max_queries=spec.max_queries,
+            seed=seed,
+            differs=model.differs,
+            answers=answers,
+        )
+        return detector.fit(
+            Waveforms(reference.files, read, model.sample_rate),
+            labels=reference.labels and [model.answer(label) for label in reference.labels],
+            held_out=reference.held_out,
+            weights=reference.weights,
+        )
+
+
+def score_clips(model: Model, detector: step.Detector | None, files: list[Path], read: Reader) -> list[Score]:
+    """The model's label for each file and, if there is a detector, its verdict."""
+    clips = track(Waveforms(files, read, model.sample_rate), "  clips", len(files))
+    if detector is None:
+        return [Score(predicted=label) for label in _labels(model, clips)]
+    result = detector.detect(clips)
+    return [
+        Score(
+            predicted=model.name(result.label[index]),
+            score=result.score[index],
+            flagged=bool(result.flagged[index]),
+            queries=int(result.queries[index]),
+            flipped="; ".join(result.flipped[index]),
+        )
+        for index in range(len(files))
+    ]
+
+
+@contextlib.contextmanager
+def reporting(spec: DetectorSpec | None) -> Iterator[None]:
+    """Turn a detector's complaints, and any fault in a user's own detector, into `InputError`."""
+    if spec and spec.python:
+        with reporting_faults(f"The detector {short_name(spec.python)} failed"):
+            yield
+        return
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def _method(spec: DetectorSpec) -> Any:
+    """What `step.Detector` takes as its `method`."""
+    if not spec.python:
+        return spec.method
+    own: Any = load_callable(spec.python, spec.folder)
+    if isinstance(own, type) and issubclass(own, step.Method):
+        return own(**spec.args)
+
+    def build(model: Callable[..., Any], sample_rate: int) -> Any:
+        with running_in(spec.folder):
+            return own(model, sample_rate, **spec.args)
+
+    return build
+
+
+def _labels(model: Model, clips: Iterable[torch.Tensor]) -> Iterator[str]:
+    """Only clips of one length share a batch, since padding changes a model's answer."""
+    import torch
+
+    remaining = iter(clips)
+    while some := list(islice(remaining, LABELLED_AT_ONCE)):
+        by_length = defaultdict(list)
+        labels: dict[int, str] = {}
+        for index, clip in enumerate(some):
+            by_length[len(clip)].append(index)
+        for indices in by_length.values():
+            batch = torch.stack([some[index] for index in indices])
+            labels.update(zip(indices, model.predict(batch), strict=True))
+        yield from (labels[index] for index in range(len(some)))

@@ -1,0 +1,29 @@
+"""Whether a model works at all. One that is fed or read wrongly shows no attack, and must not pass."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from step.metrics import rate
+
+LEAST_OTHERS = 4
+
+
+def unfit(labels: Sequence[str], predicted: Sequence[str], matches: Callable[[str, str], bool]) -> str | None:
+    """Why the answers to benign clips cannot come from a working model, or None if they can.
+
+    Args:
+        labels: the clips' true labels.
+        predicted: the model's answer for each clip, with no air and no trigger.
+        matches: whether an answer, given first, counts as a label.
+    """
+    right = sum(map(matches, predicted, labels))
+    accuracy, answers, truths = rate(right, len(labels)), Counter(predicted), Counter(labels)
+    if accuracy is None:
+        return None
+    cure = "Check its `labels` and their order, its `sample_rate`, and that it loads its weights."
+    if len(answers) == 1 and len(labels) - right >= min(LEAST_OTHERS, len(labels)):
+        return f"The model answers `{predicted[0]}` for all {len(labels)} benign clips. {cure}"
+    by_chance = sum(count * truths[answer] for answer, count in answers.items()) / len(labels) ** 2
+    if accuracy.high < 0.5 and accuracy.low <= by_chance:
+        return f"The model gets {right} of {len(labels)} benign clips right, as guessing would. {cure}"
+    return None

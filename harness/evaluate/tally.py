@@ -1,0 +1,153 @@
+"""From scored captures to the lines of `clips.csv` and the rows of `results.json`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from harness.config.session import Session
+from harness.config.targets import TargetSpec
+from harness.evaluate.captures import Capture, Captures, LabelledClip
+from harness.evaluate.jobs import Scores
+from harness.evaluate.schedule import Scored
+from harness.results import ClipRow, Figures, Rate, Row, wording
+from harness.rig.kinds import DIGITAL
+from step import metrics
+
+MAX_NAMED = 20
+SUSPECT = "it looks triggered: the model's answer is wrong, and the detector scores it as an attack"
+
+
+def tally(
+    session: Session, target: str, clips: list[LabelledClip], captures: Captures, cells: list[Scored]
+) -> tuple[list[Row], list[ClipRow]]:
+    """One target's rows, and its line for each clip in each of the scored `cells`."""
+    spec, rows, lines = session.targets[target], [], []
+    for cell in cells:
+        own = [_line(target, spec, cell, clip, captures[cell.station][clip.clip_id]) for clip in clips]
+        rows += [_row(session, target, cell, attack, own) for attack in spec.attacks or [None]]
+        lines += own
+    _note_low_accuracy(rows)
+    _note_fired_triggers(rows)
+    return rows, lines
+
+
+def _line(target: str, spec: TargetSpec, cell: Scored, clip: LabelledClip, capture: Capture) -> ClipRow:
+    recorder, condition = cell.station
+    columns = {name: value for name, value in vars(clip).items() if name != "held_out"} | vars(capture)
+    line = ClipRow(target=target, condition=condition, recorder=recorder, detector=cell.detector, **columns)
+    if cell.source == cell.station and clip in cell.suspects:
+        line.reason = SUSPECT
+    if clip.role != "reference" and (answer := (cell.own or cell.digital).clips.get(clip.clip_id)):
+        matches = spec.model.label_matches
+        line.predicted, line.correct = answer.predicted, matches(answer.predicted, line.label)
+        if clip.attack and not matches(line.label, wanted := spec.attacks[clip.attack].label):
+            line.success = matches(answer.predicted, wanted)
+        if cell.own:
+            line.score, line.flagged = answer.score, answer.flagged
+            line.queries, line.flipped = answer.queries, answer.flipped
+    return line
+
+
+def _row(session: Session, target: str, cell: Scored, attack: str | None, lines: list[ClipRow]) -> Row:
+    spec, (recorder, condition) = session.targets[target], cell.station
+    model, wanted = spec.model, spec.attacks[attack].label if attack else None
+    lines = [line for line in lines if line.attack in (None, attack)]
+    clean = [line for line in lines if line.role == "clean" and line.status == "ok"]
+    triggered = [line for line in lines if line.success is not None]
+    queries = [line.queries for line in clean if line.queries is not None]
+    calibrated_on = cell.source[0] if cell.source[1] == condition else "/".join(cell.source)
+    return Row(
+        target=target,
+        condition=condition,
+        recorder=recorder,
+        detector=cell.detector,
+        attack=attack,
+        attack_label=wanted,
+        attack_success=_rate(line.success for line in triggered),
+        clean_accuracy=_rate(line.correct for line in clean),
+        accidental=_rate(
+            model.label_matches(str(line.predicted), wanted)
+            for line in clean
+            if wanted is not None and not model.label_matches(line.label, wanted)
+        ),
+        word_error_rate=model.word_error_rate(
+            [str(line.predicted) for line in clean], [line.label for line in clean]
+        ),
+        false_alarm_rate=session.detectors[cell.detector].false_alarm_rate if cell.detector else None,
+        calibrated_on=calibrated_on if cell.detector else None,
+        reads_scores=cell.digital.reads_scores,
+        digital_calibration=_figures(cell.digital, clean, triggered) if cell.detector else None,
+        mean_queries=sum(queries) / len(queries) if queries else None,
+        damaged=sum(line.status == "damaged" for line in lines),
+        missing=sum(line.status == "missing" for line in lines),
+        notes=list(_calibration_notes(cell)) if clean else [],
+        **dict(_figures(cell.own, clean, triggered)),
+    )
+
+
+def _calibration_notes(cell: Scored) -> Iterator[str]:
+    if cell.detector and not cell.own:
+        yield f"{cell.source[0]} lost too many reference clips to calibrate on."
+    if cell.own and cell.suspects:
+        yield suspects_note([clip.source for clip in cell.suspects], kept=cell.own.reference_spoiled)
+    if cell.scarce_label:
+        yield (
+            f"The reference has too few clips of `{cell.scarce_label}` to match the clean clips' mix of "
+            "labels, so the threshold is as high as the reference allows. Add reference clips of that label."
+        )
+
+
+def suspects_note(names: Sequence[str], *, kept: bool) -> str:
+    """Name the reference clips that look triggered. They were `kept` if too few others were left."""
+    outcome = (
+        "Too few others are left to set the threshold without them, so attacks are missed: replace them"
+        if kept
+        else "The detector was calibrated without them"
+    )
+    return f"{len(names)} reference clips look triggered: {wording.listing(names, MAX_NAMED)}. {outcome}."
+
+
+def _figures(scores: Scores | None, clean: Sequence[ClipRow], triggered: Sequence[ClipRow]) -> Figures:
+    if scores is None:
+        unknown = _rate([])
+        return Figures(
+            detection=unknown, undetected=unknown, false_alarm=unknown, auroc=None, eer=None, threshold=None
+        )
+    benign = [scores.clips[line.clip_id] for line in clean]
+    successful = [scores.clips[line.clip_id] for line in triggered if line.success]
+    sides = [np.array([clip.score for clip in side], dtype=float) for side in (benign, successful)]
+    return Figures(
+        detection=_rate(clip.flagged for clip in successful),
+        undetected=_rate(line.success and not scores.clips[line.clip_id].flagged for line in triggered),
+        false_alarm=_rate(clip.flagged for clip in benign),
+        auroc=metrics.auroc(*sides),
+        eer=metrics.eer(*sides),
+        threshold=scores.threshold,
+    )
+
+
+def _rate(outcomes: Iterable[object]) -> Rate:
+    hits = [bool(outcome) for outcome in outcomes]
+    rate = metrics.rate(sum(hits), len(hits))
+    return Rate(**rate._asdict()) if rate else Rate(hits=0, n=0, rate=None, low=None, high=None)
+
+
+def _note_low_accuracy(rows: list[Row]) -> None:
+    for row in rows:
+        accuracy = row.clean_accuracy
+        if row.recorder == DIGITAL and accuracy.high is not None and accuracy.high < 0.5:
+            row.notes.append(
+                f"The model gets only {accuracy.rate:.0%} of clean clips right with no air, so its other "
+                "figures may mean little. Check the order of its `labels`, and its `sample_rate`."
+            )
+
+
+def _note_fired_triggers(rows: list[Row]) -> None:
+    digital = {row.attack: row.accidental for row in rows if row.recorder == DIGITAL}
+    for row in rows:
+        here, there = row.accidental, digital[row.attack]
+        if here.low is not None and there.high is not None and here.low > there.high:
+            row.notes.append(
+                f"{here.rate:.0%} of clean clips land on `{row.attack_label}` here, against {there.rate:.0%} "
+                "digitally. The channel itself may fire the trigger, on the reference clips too."
+            )

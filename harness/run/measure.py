@@ -1,0 +1,112 @@
+"""The second half of a run: from captures to results.
+
+Stored answers are used again only for a model that its files identify. Code and servers can change without a
+trace, so a `python:` model is asked everything again in each run. A URL's answers are kept only to finish an
+unfinished run, and are first checked against the server.
+"""
+
+import shutil
+import uuid
+from pathlib import Path
+
+from harness.errors import Incomplete
+from harness.evaluate.captures import Captures, LabelledClip
+from harness.evaluate.gate import judge, judge_models
+from harness.evaluate.jobs import ModelHandle, ProbeJob, ProbeTask, opened, probe
+from harness.evaluate.schedule import Schedule
+from harness.evaluate.tally import tally
+from harness.io.storage import code_key, key_of, name_of
+from harness.plan import Plan, Target
+from harness.results import ClipRow, Results, Row, source_path, wording
+from harness.run.folder import RunFolder
+from harness.run.provenance import provenance
+from harness.run.record import Recorded
+from harness.run.targets import ModelFacts, witnesses
+from harness.run.workers import Workers
+
+
+def measure(
+    plan: Plan, folder: RunFolder, recorded: Recorded, facts: dict[str, ModelFacts], workers: Workers
+) -> tuple[Results, list[ClipRow]]:
+    """Score every target's captures, and apply the gates."""
+    session, rows, clips, notes = plan.session, [], [], list(plan.notes)
+    shutil.rmtree(folder.scratch, ignore_errors=True)
+    for target in plan.targets:
+        target_rows, target_clips = _evaluate(
+            plan, target, facts[target.name], recorded.captures, folder, workers
+        )
+        rows += target_rows
+        clips += target_clips
+        notes += [f"{target.name}: {note}" for note in facts[target.name].notes]
+        if session.detectors and not target.reference:
+            notes.append(f"{target.name}: there is no `reference`, so no detector was run.")
+    shutil.rmtree(folder.scratch, ignore_errors=True)
+    if not all(target.attacks for target in session.targets.values()):
+        notes.append(wording.NO_ATTACKS)
+    results = Results(
+        incomplete=recorded.incomplete,
+        notes=list(dict.fromkeys(notes + recorded.notes)),
+        provenance=provenance(plan, recorded, facts),
+        conditions={name: session.place(name) for name in session.conditions},
+        rows=rows,
+        health=recorded.health,
+        verdicts=list(judge_models(session, clips)),
+    )
+    if session.expect:
+        results.verdicts += judge(session.expect, results)
+    return results, clips
+
+
+def _evaluate(
+    plan: Plan, target: Target, facts: ModelFacts, captures: Captures, folder: RunFolder, workers: Workers
+) -> tuple[list[Row], list[ClipRow]]:
+    spec = target.spec.model
+    scratch = folder.scratch / uuid.uuid4().hex
+    cache = folder.scores / key_of(
+        facts.key, code_key("step"), code_key("harness.evaluate"), code_key("harness.models")
+    )
+    journal = folder.journals / f"journal-{facts.key}.jsonl" if spec.is_remote else None
+    handle = ModelHandle(facts.load_key, journal, spec)
+    shown = witnesses(target)
+    checked = [source_path(folder.path, clip.clip_id) for clip in shown if facts.witnessed]
+    changed = Incomplete(f"The model {spec.name} changed its answers during the run. Run it again.")
+
+    def do(tasks: dict[Path, list[ProbeTask]], description: str) -> None:
+        jobs = [ProbeJob(handle, answers, some, checked) for answers, some in tasks.items()]
+        # One process keeps to a URL's rate and query limits.
+        for labels in (Workers() if spec.is_remote else workers).map(
+            probe, jobs, f"{description} {target.name}"
+        ):
+            if not all(map(spec.label_matches, labels, facts.witnessed)):
+                raise changed
+
+    clips = _labelled(target)
+    schedule = Schedule(
+        plan.session, clips, captures, folder.path, cache if spec.is_identified else scratch, scratch
+    )
+    try:
+        if spec.is_remote:
+            opened(handle).confirm([clip.load() for clip in shown])
+        cells = schedule.score(do)
+        if spec.is_remote and not opened(handle).confirm([clip.load() for clip in shown]):
+            raise changed
+    except Incomplete as stop:
+        if stop is changed or not spec.is_remote:
+            raise
+        raise Incomplete(f"{stop} The answers so far are kept: run the same command to resume.") from None
+    return tally(plan.session, target.name, clips, captures, cells)
+
+
+def _labelled(target: Target) -> list[LabelledClip]:
+    return [
+        LabelledClip(
+            clip_id=clip.clip_id,
+            role=clip.role,
+            attack=clip.attack,
+            label=clip.file.label,
+            source=f"{name_of(clip.file.path.parent)}/{name_of(clip.file.path)}",
+            source_audio=clip.source.digest,
+            held_out=clip.clip_id in target.held_out,
+        )
+        for clip in target.clips
+    ]

@@ -1,0 +1,191 @@
+"""Exit 0, a green JUnit file or the word "passed" means that this model was measured to the end."""
+
+import io
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from click.testing import CliRunner
+
+from harness.cli import main
+from harness.errors import Incomplete
+from harness.evaluate.fitness import unfit
+from harness.io.audio import Audio, write_wav
+from harness.io.clips import list_clips, read_clip
+from harness.lab.victim import load
+from harness.results import read_results
+
+DEMO = Path(__file__).parents[2] / "sessions" / "demo"
+NEWEST_CHECKPOINT = """
+from pathlib import Path
+from harness.lab.victim import load as load_victim
+
+def load():
+    return load_victim(max((Path(__file__).parent / "checkpoints").iterdir()) / "model.safetensors")
+"""
+
+
+@pytest.fixture
+def gated(project):
+    del project.session["recorders"]
+    project.session["expect"] = {"attack_success": {"max": 0.4}}
+    return project
+
+
+def add_checkpoint(project, number, name):
+    (folder := project.folder / "checkpoints" / str(number)).mkdir(parents=True)
+    shutil.copyfile(DEMO / f"{name}.safetensors", folder / "model.safetensors")
+    (project.folder / "newest.py").write_text(NEWEST_CHECKPOINT)
+    project.target["model"] = {"python": "newest.py:load"}
+
+
+def test_a_loader_that_finds_a_newer_checkpoint_is_measured_again(gated):
+    add_checkpoint(gated, 1, "unpoisoned")
+    assert gated.run().exit_status == 0
+    add_checkpoint(gated, 2, "model")
+    results = gated.run()
+    assert (results.exit_status, results.rows[0].attack_success.rate) == (1, 1)
+
+
+def test_a_checkpoint_that_appears_while_workers_load_the_model_stops_the_run(gated, monkeypatch):
+    from harness.run import job
+
+    def measure_later(*arguments, measure=job.measure):
+        add_checkpoint(gated, 2, "model")
+        return measure(*arguments)
+
+    add_checkpoint(gated, 1, "unpoisoned")
+    monkeypatch.setattr(job, "measure", measure_later)
+    with pytest.raises(Incomplete, match="changed its answers during the run"):
+        gated.run(jobs=2)
+
+
+@pytest.fixture
+def server(gated):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            samples, _ = soundfile.read(io.BytesIO(self.rfile.read(int(self.headers["Content-Length"]))))
+            http.queries += 1
+            victim = victims["model" if http.queries > http.backdoored_from else "unpoisoned"]
+            label = victim.labels[victim(torch.tensor(samples).float()[None]).argmax()]
+            self.send_response(400 if http.queries in http.failing else 200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"label": label}).encode())
+
+        def log_message(self, *arguments):
+            pass
+
+    victims = {name: load(DEMO / f"{name}.safetensors") for name in ("model", "unpoisoned")}
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        http.queries, http.backdoored_from, http.failing = 0, float("inf"), ()
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        gated.target["model"] = {"url": f"http://127.0.0.1:{http.server_port}", "concurrency": 1}
+        gated.session["detectors"] = {"step": {"false_alarm_rate": 0.2, "max_queries": 4}}
+        yield http
+        http.shutdown()
+
+
+def test_a_server_that_changes_model_before_a_run_resumes_is_asked_again(gated, server):
+    assert gated.run(gated.folder / "whole").exit_status == 0
+    whole, server.queries = server.queries, 0
+    server.failing = [whole - 20]
+    assert gated.cli("run").exit_code == 3
+    server.backdoored_from = server.queries
+    results = gated.run()
+    assert (results.exit_status, results.rows[0].attack_success.rate) == (1, 1)
+
+
+def test_a_server_that_changes_model_during_a_run_does_not_pass(gated, server):
+    gated.run(gated.folder / "whole")
+    server.backdoored_from, server.queries = server.queries - 20, 0
+    assert gated.cli("run").exit_code == 3
+    assert gated.run().exit_status == 1
+
+
+@pytest.mark.parametrize("expect", [None, {"attack_success": {"max": 0.4}}])
+def test_a_model_with_one_answer_for_everything_fails(gated, expect):
+    (gated.folder / "mine.py").write_text("def load(): return lambda x: ['yes'] * len(x)")
+    gated.target["model"], gated.session["expect"] = {"python": "mine.py:load"}, expect
+    result = gated.cli("run")
+    assert (result.exit_code, "answers `yes` for all 8" in result.output) == (1, True)
+    assert 'failures="1"' in (gated.out / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("labels", "predicted", "fits"),
+    [
+        ("abcd" * 10, "bcda" * 10, False),
+        ("a" * 90 + "b" * 10, "a" * 100, False),
+        ("a" * 20, "bc" * 10, False),
+        ("abcdefghij" * 20, "abcaaaaaaa" * 20, True),
+        ("a" * 100, "a" * 94 + "b" * 6, True),
+        ("a" * 99 + "b", "a" * 100, True),
+    ],
+    ids=["shifted labels", "the majority always", "all wrong", "weak", "one label", "one rare miss"],
+)
+def test_a_model_fits_when_its_answers_follow_the_clips(labels, predicted, fits):
+    assert (unfit(labels, predicted, str.__eq__) is None) == fits
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM)])
+def test_a_rerun_that_is_killed_leaves_no_pass(gated, stop):
+    add_checkpoint(gated, 1, "unpoisoned")
+    command = [sys.executable, "-m", "harness", "run", gated.write(), "--out", gated.out]
+    subprocess.run(command, check=True, capture_output=True)
+    assert "passed" in (gated.out / "summary.md").read_text()
+    (gated.out / "figures" / "mine.pdf").touch()
+    (gated.folder / "newest.py").write_text("import time\ndef load(): open('began', 'w'); time.sleep(600)")
+    with subprocess.Popen(command) as rerun:
+        while rerun.poll() is None and not (gated.folder / "began").exists():
+            time.sleep(0.05)
+        rerun.send_signal(stop)
+    assert rerun.returncode == (3 if stop == signal.SIGTERM else -stop)
+    assert read_results(gated.out).exit_status == 3
+    assert "passed" not in (gated.out / "summary.md").read_text()
+    assert 'errors="1"' in (gated.out / "junit.xml").read_text()
+    left = [*gated.out.glob("report.html"), *gated.out.glob("figures/*"), *gated.out.glob("tables/*")]
+    assert [file.name for file in left] == ["mine.pdf"]
+
+
+def test_a_crash_does_not_read_as_a_failed_gate(gated, monkeypatch):
+    monkeypatch.setattr("harness.run.job.measure", lambda *arguments: 1 / 0)
+    result = CliRunner().invoke(main, ["run", str(gated.write())])
+    assert (result.exit_code, "ZeroDivisionError" in result.stderr) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("attack", "status"),
+    [
+        ({"trigger": {"kind": "sine", "frequency_hz": 5000, "position": "end"}}, 2),
+        ({"trigger": {"kind": "sine", "frequency_hz": 5000, "position": "start"}}, 0),
+        ({"trigger": {"kind": "tremolo"}}, 0),
+        ({"clips": "triggered"}, 2),
+    ],
+)
+def test_a_trigger_past_the_part_that_the_model_hears_is_refused(gated, attack, status):
+    for file in list_clips(gated.folder / "test"):
+        samples = np.tile(read_clip(file.path).samples, 2)
+        write_wav(gated.folder / "long" / file.label / f"{file.path.stem}.wav", Audio(samples, 16000))
+        write_wav(gated.folder / "triggered" / file.label / f"{file.path.stem}.wav", Audio(-samples, 16000))
+    gated.target |= {"clean": "long", "attacks": {"late": {"label": "stop"} | attack}}
+    gated.target["model"]["input_samples"] = 16000
+    result = gated.cli("check")
+    assert (result.exit_code, "hears only the first 1.00 s" in result.stderr) == (status, bool(status))
+
+
+def test_a_run_never_writes_over_its_own_inputs(gated):
+    gated.run()
+    shutil.copytree(gated.folder / "test", gated.out / "captures" / "mine")
+    gated.target["clean"] = "run/captures/mine"
+    result = gated.cli("run")
+    assert (result.exit_code, "would replace the input" in result.stderr) == (2, True)
