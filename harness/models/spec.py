@@ -233,7 +233,7 @@ class ModelSpec(Spec):
             shown["verify"]["enrolment"] = self.verify.enrolment.name
         return shown
 
-    def key(self, memo: Path | None = None) -> str:
+    def key(self) -> str:
         """A hash of the settings that decide the answers and of the files that they name. It loads nothing.
 
         It is the same wherever the model's folder lies.
