@@ -17,7 +17,7 @@ from step.model import Label
 from step.prober import Prober
 from step.probes import Blend
 from step.scorer import ClipScore, ClipScorer, MethodScorer
-from step.sequential import Sequential
+from step.sequential import CONVINCING, Sequential
 from step.suspects import find_suspects
 from step.threshold import MIN_FITTING, calibrate, effective_size, min_held_out
 
@@ -83,14 +83,14 @@ class Fitting:
         unseen = self.held + [index for index in self.fitting if index not in right]
         scorer = self._fit(self.method, right)
         rows = self._score(unseen, scorer)
-        suspects = self._suspects(rows)
+        suspects = self._suspects(rows, self.method)
         if suspects and not isinstance(self.method, Sequential):
             # Honest mistakes flip easily, which some methods score highly. The default method does not, so
             # it has the last word.
             judge = Sequential()
             if self.max_queries:
                 judge.limit(self.max_queries)
-            suspects = self._suspects(self._score(unseen, self._fit(judge, right)))
+            suspects = self._suspects(self._score(unseen, self._fit(judge, right)), judge)
 
         fitting, held = ([i for i in part if i not in suspects] for part in (self.fitting, self.held))
         while effective_size(weights[held]) < min_held_out(rate) and len(fitting) > MIN_FITTING:
@@ -141,12 +141,13 @@ class Fitting:
         right = [index for index in indices if not self._is_mistake(index, self.predicted[index])]
         return right if len(right) >= MIN_FITTING else indices
 
-    def _suspects(self, rows: dict[int, ClipScore]) -> list[int]:
+    def _suspects(self, rows: dict[int, ClipScore], method: Method | DefenceFactory) -> list[int]:
         rows = {index: row for index, row in rows.items() if np.isfinite(row.score)}
         mistaken_for = [
             row.label if self._is_mistake(index, row.label) else None for index, row in rows.items()
         ]
-        marked = find_suspects([row.score for row in rows.values()], mistaken_for)
+        convincing = CONVINCING if isinstance(method, Sequential) else np.inf
+        marked = find_suspects([row.score for row in rows.values()], mistaken_for, convincing)
         return sorted(compress(rows, marked))
 
     def _fit(self, method: Method | DefenceFactory, indices: list[int]) -> ClipScorer:

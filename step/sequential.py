@@ -88,6 +88,8 @@ PLACE_OFFSET = 2
 USUAL_SURVIVAL = 0.75
 # Where benign clips keep their label more often than this, the gap is to the trigger likeliest to die.
 STEADY = 0.95
+# Honest mistakes rarely score above this. After all 32 probes, it is a likelihood ratio of about 5,000.
+CONVINCING = 1.5
 
 
 @dataclass(frozen=True)

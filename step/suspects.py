@@ -12,16 +12,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from step.model import Label
 
-# Clips are suspected when chance explains their scores this rarely, allowing for the number of tests.
-SIGNIFICANCE = 0.05
+# The highest chance that ranks make any clip a suspect, if mistakes score like all other clips.
+SIGNIFICANCE = 0.01
 
 
-def find_suspects(scores: ArrayLike, mistaken_for: Sequence[Label | None]) -> NDArray[np.bool_]:
+def find_suspects(
+    scores: ArrayLike, mistaken_for: Sequence[Label | None], convincing: float = np.inf
+) -> NDArray[np.bool_]:
     """Mark the suspects among clips that the scorer was not fitted on.
 
     Args:
         scores: one for each clip.
         mistaken_for: the wrong label that the model gave each clip, or None where it was right.
+        convincing: ranks cannot single out one or two clips. A mistake that scores above this, and above
+            every clip that the model got right, is a suspect on its own.
     """
     scores = np.asarray(scores, dtype=float)
     labels = [label for label in dict.fromkeys(mistaken_for) if label is not None]
@@ -29,7 +33,7 @@ def find_suspects(scores: ArrayLike, mistaken_for: Sequence[Label | None]) -> ND
     suspects = np.zeros(len(scores), bool)
     # One attack's clips can outrank another's, so the search repeats without those that it has found.
     while tests := [
-        (_chance(scores[~suspects], pile[~suspects], lowest) * pile.sum(), lowest, number)
+        (_chance(scores[~suspects] >= lowest, pile[~suspects]) * pile.sum(), lowest, number)
         for number, pile in enumerate(piles)
         for lowest in np.unique(scores[pile])
     ]:
@@ -37,18 +41,13 @@ def find_suspects(scores: ArrayLike, mistaken_for: Sequence[Label | None]) -> ND
         if chance * len(labels) > SIGNIFICANCE:
             break
         suspects |= piles.pop(number) & (scores >= lowest)
-    return suspects
+    right = [score for score, label in zip(scores, mistaken_for, strict=True) if label is None]
+    return suspects | (scores > max([convincing, *right]))
 
 
-def _chance(scores: NDArray[np.float64], pile: NDArray[np.bool_], lowest: float) -> float:
-    """The chance that so many clips of `pile` would score `lowest` or more, if they were like the others."""
+def _chance(top: NDArray[np.bool_], pile: NDArray[np.bool_]) -> float:
+    """The chance that so many clips of `pile` would be among the `top` ones (Fisher's exact test)."""
     # Imported here, since scipy.stats is slow to import and a reference without mistakes never needs it.
     from scipy.stats import hypergeom
 
-    top, rest = scores >= lowest, scores[scores < lowest]
-    chance = float(hypergeom.sf((top & pile).sum() - 1, len(scores), pile.sum(), top.sum()))
-    # Ranks alone cannot single out one or two clips, but a wide gap can. Where scores have an exponential
-    # tail, the next score exceeds the highest of n by as much as that exceeds their median 2 times in n + 1.
-    if len(rest) and lowest - rest.max() > rest.max() - np.median(rest):
-        chance *= 2 / (len(rest) + 1)
-    return chance
+    return float(hypergeom.sf((top & pile).sum() - 1, len(top), pile.sum(), top.sum()))
