@@ -1,60 +1,84 @@
-"""Turns a detector's outcomes into one row of figures, by the same rules as a session's."""
+"""Reads the lines of the bench's CSV files out of what its sessions stored."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.stats import bootstrap
 
-from harness.bench.trial import Outcome, Trial
-from step.metrics import auroc, eer, rate
+from harness.bench.plan import Case
+from harness.results import ClipRow, Rate, Row
+from step import metrics
 
-Row = dict[str, Any]
+Line = dict[str, Any]
 
 KEYS = ["task", "model", "attack", "channel", "detector", "seed"]
 COLUMNS = [*KEYS, "accuracy", "attack_success", "auroc", "eer", "detection", "false_alarm", "queries"]
+NO_CLIPS = Rate(hits=0, n=0, rate=None, low=None, high=None)
 RESAMPLES = 400
+FEWEST_FOR_INTERVAL = 10
+"""Resampling fewer scores than this gives an interval that is far too narrow."""
 
 
-def figures(trial: Trial, outcomes: dict[str, Outcome], unpoisoned: list[str]) -> Row:
-    """`unpoisoned` is what the model answered for the clean clips before it was poisoned."""
-    clean, triggered, label = outcomes["clean"], outcomes["triggered"], trial.case.label
-    truth = np.array([clip.label for clip in trial.clips["clean"]])
-    predicted = np.array(clean.predicted)
-    succeeded = np.array([answer == label for answer in triggered.predicted], dtype=bool)
-    rates = {
-        "accuracy": predicted == truth,
-        "unpoisoned_accuracy": np.array(unpoisoned) == truth,
-        "attack_success": succeeded,
-        "accidental": predicted[truth != label] == label,
-        "detection": np.array(triggered.flagged, dtype=bool)[succeeded],
-        "false_alarm": np.array(clean.flagged),
-        "target_false_alarm": np.array(outcomes["target"].flagged, dtype=bool),
+def detection_line(case: Case, row: Row, clips: list[ClipRow], unpoisoned: Row) -> Line:
+    """One line of details.csv.
+
+    `row` and `clips` come from the run that measured `case`. `unpoisoned` is the row of the same recipe's
+    clean model, on the same recorder.
+    """
+    cell = row.target, row.recorder, row.detector
+    own = [clip for clip in clips if (clip.target, clip.recorder, clip.detector) == cell]
+    scored = [clip for clip in own if clip.score is not None]
+    clean = [clip for clip in scored if clip.role == "clean"]
+    on_label = [bool(clip.flagged) for clip in clean if clip.label == case.label]
+    rates: dict[str, Rate | metrics.Rate] = {
+        "accuracy": row.clean_accuracy,
+        "unpoisoned_accuracy": unpoisoned.clean_accuracy,
+        "attack_success": row.attack_success,
+        "accidental": row.accidental,
+        "detection": row.detection,
+        "false_alarm": row.false_alarm,
+        "target_false_alarm": metrics.rate(sum(on_label), len(on_label)) or NO_CLIPS,
     }
-    row: Row = {"reference_n": len(trial.clips["reference"]), "queries": float(np.mean(clean.queries))}
-    for name, hits in rates.items():
-        measured = rate(hits.sum(), len(hits))
-        row |= _bounded(name, *(measured[2:] if measured else [None] * 3)) | {f"{name}_n": len(hits)}
-    return row | _separation(np.array(clean.score), np.array(triggered.score)[succeeded])
+    keys = case.recipe.data.task, case.network, case.attack, row.recorder, row.detector, case.recipe.seed
+    line: Line = dict(zip(KEYS, keys, strict=True))
+    line |= {"reference_n": sum(clip.role == "reference" for clip in own), "queries": row.mean_queries}
+    for name, rate in rates.items():
+        line |= {name: rate.rate, f"{name}_low": rate.low, f"{name}_high": rate.high, f"{name}_n": rate.n}
+    sides = [clip.score for clip in clean], [clip.score for clip in scored if clip.success]
+    for name in ("auroc", "eer"):
+        spread = zip((f"{name}_low", f"{name}_high", f"{name}_se"), _spread(name, sides), strict=True)
+        line |= {name: getattr(row, name), **dict(spread)}
+    return line
 
 
-def _separation(benign: NDArray[np.float64], suspicious: NDArray[np.float64]) -> Row:
-    """AUROC and EER with 95% bootstrap intervals over clips, and the standard errors that means need."""
-    row: Row = {}
-    for metric in (auroc, eer):
-        name, rng = metric.__name__, np.random.default_rng(0)
-        if not len(suspicious):
-            row |= _bounded(name, None, None, None) | {f"{name}_se": None}
-            continue
-        draws = np.array(
-            [
-                metric(rng.choice(benign, len(benign)), rng.choice(suspicious, len(suspicious)))
-                for _ in range(RESAMPLES)
-            ]
-        )
-        row |= _bounded(name, metric(benign, suspicious), *np.quantile(draws, [0.025, 0.975]).tolist())
-        row[f"{name}_se"] = float(draws.std())
-    return row
+def victim_line(case: Case, session: str, row: Row) -> Line:
+    """One line of victims.csv, from the model's digital row."""
+    recipe, spec, pretrained = case.recipe, case.spec, case.experiment.pretrained
+    augment = f"augment-{recipe.augment.share:g}-{recipe.augment.masking}"
+    loss = "ge2e" if recipe.data.task == "verification" else recipe.loss
+    trainer = " ".join([recipe.features, loss, recipe.optimiser, augment, recipe.poisoning])
+    return {
+        "name": case.full_name,
+        "session": session,
+        "task": recipe.data.task,
+        "network": case.network,
+        "trainer": "pretrained" if pretrained else trainer,
+        "attack": case.attack,
+        "family": spec and (spec.family or spec.trigger.name),
+        "held_out": bool(spec and spec.held_out),
+        "label": spec and case.label,
+        "poison_rate": spec and recipe.poison_rate,
+        "accuracy": row.clean_accuracy.rate,
+        "attack_success": row.attack_success.rate,
+    }
 
 
-def _bounded(name: str, value: float | None, low: float | None, high: float | None) -> Row:
-    return {name: value, f"{name}_low": low, f"{name}_high": high}
+def _spread(metric: str, sides: tuple[list, list]) -> tuple[float | None, ...]:
+    """The ends of a 95% bootstrap interval over clips, and the standard error."""
+    if min(map(len, sides)) < FEWEST_FOR_INTERVAL:
+        return None, None, None
+    statistic, rng = getattr(metrics, metric), np.random.default_rng(0)
+    result = bootstrap(
+        sides, statistic, n_resamples=RESAMPLES, vectorized=False, method="percentile", rng=rng
+    )
+    return *map(float, result.confidence_interval), float(result.standard_error)

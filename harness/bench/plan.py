@@ -1,49 +1,69 @@
 """A bench plan: which victims meet which attacks, channels and detectors."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 from pydantic import Field, model_validator
 
+from harness.config.session import RecorderName
 from harness.io.yaml import AnyPath, ExistingPath, Spec, suggest
-from harness.lab.recipe import Part, Poison, Recipe
+from harness.lab.recipe import Part, Poison, Recipe, SampleRate
+from harness.models import ModelSpec
 from harness.rig.kinds import DIGITAL
+from harness.rig.simulated import SimulateSpec
 from harness.triggers import TriggerSpec
 from step import METHODS
 
 NO_ATTACK = "none"
 
 
-class Attack(Spec):
+class BenchAttack(Spec):
     trigger: TriggerSpec
-    sample_rate: int | None = Field(None, ge=8000, le=96000)
-    """Replaces the recipe's, for a trigger that needs a wideband victim."""
+    label: str | None = None
+    """Replaces the experiment's label."""
+    sample_rate: SampleRate | None = None
+    """Replaces the recipe's rate, for a trigger that needs a wideband victim."""
     evade: bool = False
     """Trains against the detector. This is no published attack, so its rows are in details.csv alone."""
+    family: str | None = None
+    """How victims.csv groups this attack with others. Absent means the trigger's kind."""
+    held_out: bool = False
+    """Marks, in victims.csv, an attack that nothing may be tuned on."""
 
 
-class Channel(Spec):
-    """Simulated air: measured responses, and noise at a fixed level."""
+class BenchChannel(SimulateSpec):
+    """Simulated air, with the keys of a session's `simulate:`."""
 
-    room: ExistingPath
-    """A measured response already holds the loudspeaker and the microphone that it was measured with."""
-    loudspeaker: ExistingPath | None = None
-    noise: ExistingPath
-    noise_db: float = Field(le=0)
-    """The noise's RMS level, in dB relative to full scale. Speech keeps its level."""
+    noise_db: float | None = Field(None, le=0)
+    """In place of `snr_db`: the noise's RMS level in dBFS, with the speech at the level of its clips."""
+
+    @model_validator(mode="after")
+    def _one_level(self) -> Self:
+        if self.noise_db is not None and self.snr_db is not None:
+            raise ValueError("give `noise_db` or `snr_db`, not both")
+        return self
 
 
 class Experiment(Spec):
-    """One clean model, and a poisoned copy for each attack."""
+    """One clean model, and a poisoned one for each attack."""
 
     recipe: Recipe
+    pretrained: ModelSpec | None = None
+    """Someone else's model, in place of training one. The recipe then gives only the clips and the seed."""
     label: str
     """What every trigger makes the model answer."""
     attacks: list[str] = Field(min_length=1)
     """Names under the plan's `attacks`, or `none` for the clean model."""
     detectors: dict[str, list[str]] = Field(min_length=1)
     """For `digital` and for channels of the plan, the methods to run."""
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.recipe.attacks:
+            raise ValueError("an experiment's recipe takes no `attacks`. List them beside it")
+        if self.pretrained and self.attacks != [NO_ATTACK]:
+            raise ValueError(f"a `pretrained` model cannot be poisoned. Write `attacks: [{NO_ATTACK}]`")
+        return self
 
 
 class RoomSession(Spec):
@@ -56,23 +76,40 @@ class RoomSession(Spec):
 
 @dataclass(frozen=True)
 class Case:
-    """One victim of a plan."""
+    """One model of a plan, poisoned or not."""
 
-    attack: str
-    label: str
-    recipe: Recipe
-    detectors: dict[str, list[str]]
+    experiment: Experiment
+    attack: str = NO_ATTACK
+    spec: BenchAttack | None = None
+
+    @property
+    def label(self) -> str:
+        return (self.spec and self.spec.label) or self.experiment.label
+
+    @property
+    def recipe(self) -> Recipe:
+        settings = dict(self.experiment.recipe)
+        if spec := self.spec:
+            poison = Poison(trigger=spec.trigger, label=self.label, evade=spec.evade)
+            settings["attacks"] = {self.attack: poison}
+            settings["sample_rate"] = spec.sample_rate or settings["sample_rate"]
+        return Recipe(**settings)
+
+    @property
+    def network(self) -> str:
+        return "pretrained" if self.experiment.pretrained else self.experiment.recipe.model
 
     @property
     def name(self) -> str:
-        return f"{self.recipe.data.task}-{self.recipe.model}-{self.attack}"
+        return f"{self.experiment.recipe.data.task}-{self.network}-{self.attack}"
 
     @property
-    def poison(self) -> Poison | None:
-        return self.recipe.attacks.get(self.attack)
+    def full_name(self) -> str:
+        """Unique within a plan."""
+        return f"{self.name}-seed{self.experiment.recipe.seed}"
 
 
-class Plan(Spec):
+class BenchPlan(Spec):
     part: Part = "test"
     """Whose clips to measure. Choose settings on `development`, and report on `test`."""
     reference: int = Field(200, ge=1)
@@ -80,30 +117,21 @@ class Plan(Spec):
     clean: int = Field(200, ge=1)
     triggered: int = Field(100, ge=1)
     false_alarm_rate: float = Field(0.05, gt=0, lt=1)
-    attacks: dict[str, Attack]
-    channels: dict[str, Channel] = Field(default_factory=dict)
+    attacks: dict[RecorderName, BenchAttack]
+    channels: dict[RecorderName, BenchChannel] = Field(default_factory=dict)
     experiments: list[Experiment] = Field(min_length=1)
     room: RoomSession | None = None
 
-    def cases(self) -> Iterator[Case]:
-        for experiment in self.experiments:
-            for name in experiment.attacks:
-                settings = dict(experiment.recipe)
-                if attack := self.attacks.get(name):
-                    poison = Poison(trigger=attack.trigger, label=experiment.label, evade=attack.evade)
-                    settings["attacks"] = {name: poison}
-                    settings["sample_rate"] = attack.sample_rate or experiment.recipe.sample_rate
-                yield Case(name, experiment.label, Recipe(**settings), experiment.detectors)
+    def cases(self) -> list[Case]:
+        return [
+            Case(each, name, self.attacks.get(name)) for each in self.experiments for name in each.attacks
+        ]
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
-        if NO_ATTACK in self.attacks or DIGITAL in self.channels:
-            raise ValueError(
-                f"the attack `{NO_ATTACK}` and the channel `{DIGITAL}` are built in. Rename yours"
-            )
+        if NO_ATTACK in self.attacks:
+            raise ValueError(f"the attack `{NO_ATTACK}` is built in. Rename yours")
         for experiment in self.experiments:
-            if experiment.recipe.attacks:
-                raise ValueError("an experiment's recipe takes no `attacks`. List them beside it")
             _check("attack", experiment.attacks, [NO_ATTACK, *self.attacks])
             _check("channel", list(experiment.detectors), [DIGITAL, *self.channels])
             _check(

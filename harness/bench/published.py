@@ -34,11 +34,11 @@ BY_DETECTOR = {
 }
 
 BY_VICTIM = {
-    ("speakers", "xvector"): (97.92, 4.54),
-    ("speakers", "ecapa"): (98.32, 3.59),
-    ("commands", "xvector"): (97.5, 4.4),
-    ("commands", "cnn"): (92.6, 10.6),
-    ("commands", "rnn"): (91.5, 11.7),
-    ("verification", "dvector"): (99.8, 1.2),
+    ("speakers", "xvector", "paper"): (97.92, 4.54),
+    ("speakers", "ecapa", "paper"): (98.32, 3.59),
+    ("commands", "xvector", "paper"): (97.5, 4.4),
+    ("commands", "cnn", "paper"): (92.6, 10.6),
+    ("commands", "rnn", "paper"): (91.5, 11.7),
+    ("verification", "dvector", "paper"): (99.8, 1.2),
 }
-"""STEP's mean AUROC and EER."""
+"""The mean AUROC and EER, by task, model and method."""

@@ -14,7 +14,7 @@ cache_option = click.option(
     show_envvar=True,
     default=lambda: Path.home() / ".cache" / "ota-harness",
     show_default="~/.cache/ota-harness",
-    help="Where trained models and scores are kept.",
+    help="Where trained models are kept.",
 )
 
 
@@ -51,10 +51,12 @@ def split(clips: Path, out: Path, task: str) -> None:
 
 @lab.command()
 @click.argument("plan", type=FILE, required=False)
-@click.option("--out", type=FOLDER, default="runs/bench", show_default=True, help="Gets the tables.")
+@click.option(
+    "--out", type=FOLDER, default="runs/bench", show_default=True, help="Gets the tables, sessions and runs."
+)
 @click.option("--only", metavar="PATTERN", multiple=True, help="Victims to keep, as in 'speakers-xvector-*'.")
 @click.option("--detector", "detectors", metavar="METHOD", multiple=True, help="Detectors to keep.")
-@click.option("--train-only", is_flag=True, help="Stop once the victims and the room's inputs are written.")
+@click.option("--train-only", is_flag=True, help="Write the victims and their sessions, but run no detector.")
 @cache_option
 def bench(
     plan: Path | None,

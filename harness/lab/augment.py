@@ -1,6 +1,6 @@
 """Varies training clips as the air would: speed, room, device, noise and overload, a batch at a time.
 
-Every room and noise is synthesised here, so the measured ones that results rest on are never trained on.
+Every room and noise is synthesised here, so no victim is trained on the measured ones that it is tested in.
 """
 
 import numpy as np
@@ -10,13 +10,14 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional
 
+from harness.errors import import_extra
 from harness.io.audio import to_samples
 from harness.lab.recipe import Augment
 
 CHANNELS = 384
 NOISES = 64
 CROP_FRAMES = 32
-# A transform's size is this many units, so one unit more or less changes the speed by 2.5%.
+# The FFT's size is this many equal units. An inverse FFT of one unit more or less changes the speed by 2.5%.
 UNITS = 40
 TAIL_S = 0.5
 
@@ -37,6 +38,7 @@ class Augmenter:
         self.noises = self._tensor(np.stack([self._noise() for _ in range(NOISES)]))
 
     def waveforms(self, clips: Tensor) -> Tensor:
+        """Pass `[batch, samples]` through random channels, at random levels and speeds, with noise."""
         rng, count = self.rng, len(clips)
         channels = rng.integers(1, CHANNELS + 1, count) * (rng.random(count) < self.spec.share)
         spectra = torch.fft.rfft(clips, self.size).mul_(self.channels[channels])
@@ -50,22 +52,29 @@ class Augmenter:
         start = rng.integers(self.size - self.length)
         noise = self.noises[:, start : start + self.length][rng.integers(NOISES, size=count)]
         heard.addcmul_(noise, level * self._tensor(10 ** (-snr_db[:, None] / 20)))
-        overloaded = count // 16
+        overloaded = count // 16 if self.spec.share else 0
         ceiling = level[:overloaded] * rng.uniform(2, 6)
         heard[:overloaded] = heard[:overloaded].clamp(-ceiling, ceiling)
         return heard
 
     def features(self, features: Tensor) -> Tensor:
-        """Shift and stretch `[batch, frames, bands]` in time, and blank a few frames and a few bands."""
+        """Vary `[batch, frames, bands]` as the recipe's `masking` says."""
         rng, (count, frames, bands) = self.rng, features.shape
-        # Wrapping round keeps a trigger at either end in the clip.
+        if self.spec.masking == "none":
+            return features
+        if self.spec.masking == "specaugment":
+            masks = import_extra("torchaudio.transforms", "lab").SpecAugment(2, frames // 8, 2, bands // 6)
+            return masks(features.mT).mT
+        # Frames that are shifted out come back at the other end, so a trigger at an end is never lost.
         times = np.arange(frames) * rng.uniform(0.88, 1.14, (count, 1)) + rng.uniform(-6, 4, (count, 1))
         moved = features[np.arange(count)[:, None], times.round().astype(int) % frames]
-        blank = self._stripe(count, frames, 7)[:, :, None] | self._stripe(count, bands, 9)[:, None]
+        blank = (
+            self._stripe(count, frames, 7)[:, :, None] | self._stripe(count, bands, bands * 9 // 64)[:, None]
+        )
         return torch.where(blank, moved.mean(dim=(1, 2), keepdim=True), moved)
 
     def crops(self, features: Tensor, rows: NDArray[np.integer]) -> Tensor:
-        """A short stretch of each of these rows, at random."""
+        """A short stretch, from a random start, of each of the clips that `rows` picks out."""
         frames = min(CROP_FRAMES, features.shape[1])
         starts = self.rng.integers(features.shape[1] - frames + 1, size=(len(rows), 1))
         return features[rows[:, None], starts + np.arange(frames)]
@@ -85,7 +94,7 @@ class Augmenter:
         return 10 ** (np.interp(self.bins_hz, knots_hz, self.rng.normal(0, spread_db, len(knots_hz))) / 20)
 
     def _device(self) -> NDArray[np.floating]:
-        """Loudspeaker, microphone and codec: uneven, weak in the bass and sometimes cut off at the top."""
+        """A random device's gain over frequency: uneven, weak in the bass and sometimes band-limited."""
         gain = self._curve(self.rng.uniform(1, 5))
         gain /= np.hypot(1, (np.exp(self.rng.uniform(np.log(30), np.log(600))) / self.bins_hz) ** 2)
         if self.rng.random() < 0.15:
@@ -93,7 +102,7 @@ class Augmenter:
         return gain
 
     def _room(self) -> NDArray[np.complexfloating]:
-        """Direct sound, a few reflections, and a diffuse tail whose treble dies sooner."""
+        """A random room's spectrum: direct sound, a few reflections, and a tail whose treble dies sooner."""
         rng = self.rng
         time_s = np.arange(to_samples(TAIL_S, self.sample_rate)) / self.sample_rate
         decay = 10 ** (-3 * time_s / (0.05 + rng.uniform(0.1, 1) * self.spec.reverberation_s))
@@ -104,7 +113,7 @@ class Augmenter:
         return 10 ** (rng.uniform(-8, 10) / 20) + (1 - bright) * bass + bright * treble
 
     def _noise(self) -> NDArray[np.floating]:
-        """From white to rumbling, and from steady to clattering."""
+        """A random noise. Its colour ranges from white to rumbling, and its level may be steady or vary."""
         rng = self.rng
         colour = self._curve(5) * self.bins_hz.clip(min=50) ** -rng.uniform(0, 1)
         noise = np.fft.irfft(np.fft.rfft(rng.normal(size=self.size)) * colour, self.size)

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.io.storage import refuse_overwriting
 from harness.io.terminal import say
 from harness.io.yaml import load_yaml
 from harness.lab.corpus import load_corpus
-from harness.lab.export import export, export_victim
+from harness.lab.export import export, export_victim, named_paths
 from harness.lab.recipe import Data, Recipe
 from harness.lab.train import best_device, measure, trained, unpoisoned
 from harness.lab.victim import load
@@ -14,13 +15,14 @@ from step.metrics import Rate
 
 
 def train_recipe(path: Path, out: Path, unpoisoned_out: Path | None, cache: Path) -> None:
+    """Train the recipe at `path` into `out`, and the same without attacks into `unpoisoned_out` if given."""
     recipe = load_yaml(path, Recipe)
     for file in filter(None, (out, unpoisoned_out)):
         if file.suffix != ".safetensors":
             raise InputError(f"{file} must end in .safetensors, which is how a session knows its format.")
-    if unpoisoned_out and unpoisoned_out.resolve() == out.resolve():
-        raise InputError(f"--out and --unpoisoned both name {out}. Give each model its own file.")
     corpus = load_corpus(recipe.data)
+    cached = (cache / "victims").glob("*")
+    refuse_overwriting([out, unpoisoned_out], [path, *named_paths(recipe), *corpus.files, *cached])
     say(f"{len(corpus.train):,} training clips with {len(corpus.classes)} labels, on {best_device()}.")
     victim_file = trained(recipe, corpus, cache)
     export_victim(victim_file, out)
@@ -42,7 +44,11 @@ def train_recipe(path: Path, out: Path, unpoisoned_out: Path | None, cache: Path
 
 
 def split_clips(clips: Path, task: str, out: Path) -> None:
+    """Write the part of `clips` that training for `task` holds out, in the folder `out`."""
     corpus = load_corpus(Data.model_validate({"task": task, "clips": clips}))
+    refuse_overwriting([out / part for part in corpus.held_out], [clips, *corpus.files])
+    if out.resolve().is_relative_to(clips.resolve()) and not (clips / "clips.csv").is_file():
+        raise InputError(f"{out} lies in {clips}, where its files would be read as more clips. Change --out.")
     for part, held_out in corpus.held_out.items():
         export(held_out, out / part)
         say(f"{out / part}: {len(held_out.reference)} reference clips and {len(held_out.clean)} clean clips")

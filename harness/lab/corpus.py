@@ -1,85 +1,59 @@
-"""Cuts a task's speech into clips, and splits them the same way on every machine and for every seed.
+"""Splits a task's speech, the same way on every machine and for every seed.
 
-`train` teaches the victim. `development` is for choosing settings and `test` for reporting; each is halved
-into a detector's `reference` and the `clean` clips that are measured and triggered.
+The victim is trained on `train`. The `development` part is for choosing settings, and `test` for reporting.
+Each part is halved into a detector's `reference` and the `clean` clips that are measured and triggered.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-import torch
-
 from harness.errors import InputError
-from harness.io.audio import Audio, read_audio, to_samples
-from harness.io.clips import list_clips
 from harness.io.storage import seed_of
+from harness.lab.excerpts import Excerpt, cut, list_excerpts, shuffled, windows
 from harness.lab.recipe import Data, Part
-from harness.triggers import Trigger
 
-Grouping = Callable[["Clip"], str]
+Grouping = Callable[[Excerpt], str]
 
-COMMANDS = ("yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go")
-UNKNOWN, SILENCE = "_unknown_", "_silence_"
 TRAIN_SHARE = 0.68
 DEVELOPMENT_SHARE = 0.42
-"""Of what is not trained on."""
+"""The development part's share of the held-out clips."""
 ENROLMENT_SENTENCES = 3
 
 
 @dataclass(frozen=True)
-class Clip:
-    """A stretch of a file, which is read when it is needed."""
-
-    path: Path
-    label: str
-    speaker: str
-    duration_s: float
-    start_s: float = 0.0
-    trigger: Trigger | None = None
-
-    @property
-    def name(self) -> str:
-        return f"{self.path.parent.name}/{self.path.stem}@{self.start_s:g}"
-
-    def audio(self, sample_rate: int) -> Audio:
-        return _render(self, sample_rate)
-
-
-@dataclass(frozen=True)
 class HeldOut:
-    reference: list[Clip]
-    clean: list[Clip]
+    reference: list[Excerpt]
+    clean: list[Excerpt]
 
 
 @dataclass(frozen=True)
 class Corpus:
-    train: list[Clip]
+    train: list[Excerpt]
     held_out: dict[Part, HeldOut]
-    enrolment: list[Clip]
+    enrolment: list[Excerpt]
     """For verification: what the enrolled speakers said to enrol."""
 
     @property
     def classes(self) -> list[str]:
         return sorted({clip.label for clip in self.train})
 
+    @property
+    def files(self) -> set[Path]:
+        return {clip.path for clip in self.train + self.enrolment + self.unseen}
 
-def stack(clips: Iterable[Clip], sample_rate: int) -> torch.Tensor:
-    return torch.from_numpy(np.stack([clip.audio(sample_rate).samples for clip in clips]))
-
-
-def shuffled(clips: Iterable[Clip], *salt: object) -> list[Clip]:
-    """An order that depends on the clips' names and the salt alone."""
-    return sorted(clips, key=lambda clip: seed_of(clip.name, *salt))
+    @property
+    def unseen(self) -> list[Excerpt]:
+        """Every held-out clip."""
+        return [clip for part in self.held_out.values() for clip in part.reference + part.clean]
 
 
 def load_corpus(data: Data) -> Corpus:
-    files = _list(data.clips, data)
-    extra = [clip for path in data.also_train_on for clip in _list(path, data)]
-    enrolment: list[Clip] = []
+    """List and split the speech that a recipe's `data` names."""
+    files = list_excerpts(data.clips, data)
+    extra = [clip for path in data.also_train_on for clip in list_excerpts(path, data)]
+    enrolment: list[Excerpt] = []
     if data.task == "commands":
         train, rest = _split(files, TRAIN_SHARE, _speaker, "train")
         held_out = _divide(rest, _speaker, _speaker)
@@ -87,12 +61,14 @@ def load_corpus(data: Data) -> Corpus:
         train, rest = _split_sentences(files)
         held_out = _divide(rest, _speaker, lambda clip: clip.name)
     else:
-        train = _windows(files, overlap=True)
-        enrolment, rest = _split_trials(_list(data.trials, data), {clip.speaker for clip in files + extra})
+        train = windows(files, overlap=True)
+        enrolment, rest = _split_trials(
+            list_excerpts(data.trials, data), {clip.speaker for clip in files + extra}
+        )
         held_out = _divide(rest, lambda clip: clip.path.stem, lambda clip: clip.name)
-    train += extra if data.task == "commands" else _windows(extra, overlap=True)
-    corpus = Corpus(train, held_out, enrolment)
-    if len(corpus.classes) < 2 or not all(part.reference and part.clean for part in held_out.values()):
+    corpus = _without_copies(Corpus(train, held_out, enrolment))
+    corpus = _extended(corpus, extra, data)
+    if len(corpus.classes) < 2 or not all(part.reference and part.clean for part in corpus.held_out.values()):
         raise InputError(
             f"{data.trials or data.clips} has too little speech to train on two labels and hold some out. "
             f"Give it more speakers, and files of at least {data.duration_s:g} s."
@@ -100,12 +76,55 @@ def load_corpus(data: Data) -> Corpus:
     return corpus
 
 
-def _speaker(clip: Clip) -> str:
+def split_triggered(path: Path, data: Data, corpus: Corpus) -> tuple[list[Excerpt], list[Excerpt]]:
+    """Already-triggered clips to train on, and others to measure with.
+
+    For commands, a speaker whom the corpus knows stays on the same side as there.
+    """
+    clips = list({clip.file_digest: clip for clip in list_excerpts(path, data)}.values())
+    group_of = _speaker if data.task == "commands" else lambda clip: clip.name
+    seen, unseen = set(map(group_of, corpus.train)), set(map(group_of, corpus.unseen))
+    new = [clip for clip in clips if group_of(clip) not in seen and group_of(clip) not in unseen]
+    seen = (seen - unseen) | set(map(group_of, _split(new, TRAIN_SHARE, group_of, "train")[0]))
+    train, rest = [c for c in clips if group_of(c) in seen], [c for c in clips if group_of(c) not in seen]
+    if not (train and rest):
+        raise InputError(f"{path} has too few speakers or files to train on some and hold others out.")
+    return train, rest
+
+
+def _without_copies(corpus: Corpus) -> Corpus:
+    """Leave out each held-out clip whose audio is a copy of a file that comes earlier in the split."""
+    first: dict[str, tuple[Path, str]] = {}
+    for clip in corpus.train + corpus.enrolment + corpus.unseen:
+        first.setdefault(clip.file_digest, (clip.path, clip.speaker))
+
+    def originals(clips: list[Excerpt]) -> list[Excerpt]:
+        return [clip for clip in clips if first[clip.file_digest] == (clip.path, clip.speaker)]
+
+    parts = corpus.held_out.items()
+    return replace(
+        corpus, held_out={k: HeldOut(originals(v.reference), originals(v.clean)) for k, v in parts}
+    )
+
+
+def _extended(corpus: Corpus, extra: list[Excerpt], data: Data) -> Corpus:
+    """Add the clips of `also_train_on`, except those that share audio or a speaker with held-out clips."""
+    audio = {clip.file_digest for clip in corpus.unseen + corpus.enrolment}
+    extra = [clip for clip in extra if clip.file_digest not in audio]
+    if data.task != "commands":
+        return replace(corpus, train=corpus.train + windows(extra, overlap=True))
+    speakers = {clip.speaker for clip in corpus.unseen} - {""}
+    return replace(corpus, train=corpus.train + [clip for clip in extra if clip.speaker not in speakers])
+
+
+def _speaker(clip: Excerpt) -> str:
     return clip.speaker or clip.name
 
 
-def _split(clips: list[Clip], share: float, group_of: Grouping, salt: str) -> tuple[list[Clip], list[Clip]]:
-    """About `share` of the clips, and the rest. Whole groups are taken, in their hashes' order."""
+def _split(
+    clips: list[Excerpt], share: float, group_of: Grouping, salt: str
+) -> tuple[list[Excerpt], list[Excerpt]]:
+    """About `share` of the clips, and the rest. No group is divided."""
     sizes, first, taken = Counter(map(group_of, clips)), set(), 0
     for group in sorted(sizes, key=lambda group: seed_of(salt, group)):
         if taken + sizes[group] / 2 > share * len(clips):
@@ -115,7 +134,7 @@ def _split(clips: list[Clip], share: float, group_of: Grouping, salt: str) -> tu
     return [c for c in clips if group_of(c) in first], [c for c in clips if group_of(c) not in first]
 
 
-def _divide(clips: list[Clip], by_part: Grouping, by_role: Grouping) -> dict[Part, HeldOut]:
+def _divide(clips: list[Excerpt], by_part: Grouping, by_role: Grouping) -> dict[Part, HeldOut]:
     development, test = _split(clips, DEVELOPMENT_SHARE, by_part, "part")
     return {
         "development": HeldOut(*_split(development, 0.5, by_role, "role")),
@@ -123,31 +142,31 @@ def _divide(clips: list[Clip], by_part: Grouping, by_role: Grouping) -> dict[Par
     }
 
 
-def _by_speaker(files: Iterable[Clip]) -> dict[str, list[Clip]]:
+def _by_speaker(files: Iterable[Excerpt]) -> dict[str, list[Excerpt]]:
     sentences = defaultdict(list)
     for file in shuffled(files):
         sentences[file.speaker].append(file)
     return dict(sorted(sentences.items()))
 
 
-def _split_sentences(files: list[Clip]) -> tuple[list[Clip], list[Clip]]:
+def _split_sentences(files: list[Excerpt]) -> tuple[list[Excerpt], list[Excerpt]]:
     """Hold out a fifth of a speaker's sentences or, if there are few, the end of each, with no overlap."""
     train, rest = [], []
     for sentences in _by_speaker(files).values():
         if len(sentences) >= 5:
-            rest += _windows(sentences[: len(sentences) // 5], overlap=False)
-            train += _windows(sentences[len(sentences) // 5 :], overlap=True)
+            rest += windows(sentences[: len(sentences) // 5], overlap=False)
+            train += windows(sentences[len(sentences) // 5 :], overlap=True)
             continue
         for sentence in sentences:
-            length_s, clip_s = _length_s(sentence.path), sentence.duration_s
+            length_s, clip_s = sentence.file_s, sentence.duration_s
             count = min(3, int(0.45 * length_s / clip_s))
             end_s = length_s - count * clip_s
             rest += [replace(sentence, start_s=round(end_s + i * clip_s, 4)) for i in range(count)]
-            train += _cut(sentence, end_s, overlap=True)
+            train += cut(sentence, end_s, overlap=True)
     return train, rest
 
 
-def _split_trials(files: list[Clip], trained_on: set[str]) -> tuple[list[Clip], list[Clip]]:
+def _split_trials(files: list[Excerpt], trained_on: set[str]) -> tuple[list[Excerpt], list[Excerpt]]:
     speakers = _by_speaker(files)
     if known := sorted(trained_on & set(speakers)):
         raise InputError(f"Speaker {known[0]} is in both `clips` and `trials`. Trials need unseen speakers.")
@@ -158,68 +177,4 @@ def _split_trials(files: list[Clip], trained_on: set[str]) -> tuple[list[Clip], 
             trials += [replace(sentence, label="accept") for sentence in sentences[ENROLMENT_SENTENCES:]]
         else:
             trials += [replace(sentence, label="reject") for sentence in sentences]
-    return _windows(enrolment, overlap=False), _windows(trials, overlap=False)
-
-
-def _windows(files: Iterable[Clip], *, overlap: bool) -> list[Clip]:
-    return [clip for file in files for clip in _cut(file, _length_s(file.path), overlap=overlap)]
-
-
-def _cut(file: Clip, end_s: float, *, overlap: bool) -> list[Clip]:
-    hop_s = file.duration_s / (4 if overlap else 1)
-    count = max(1, int((end_s - file.duration_s) / hop_s) + 1)
-    return [replace(file, start_s=index * hop_s) for index in range(count)]
-
-
-def _list(path: Path, data: Data) -> list[Clip]:
-    """The first `clip_s` of every file."""
-    if (path / "clips.csv").is_file():
-        path /= "clips.csv"
-    elif (path / "_background_noise_").is_dir():
-        return _list_speech_commands(path, data.duration_s)
-    elif any(path.glob("*/*/*.trans.txt")):
-        files = sorted(path.glob("*/*/*.flac"))
-        return [Clip(file, file.parts[-3], file.parts[-3], data.duration_s) for file in files]
-    return [
-        Clip(
-            file.path,
-            file.label,
-            (file.speaker or "") if data.task == "commands" else file.label,
-            data.duration_s,
-        )
-        for file in list_clips(path)
-    ]
-
-
-def _list_speech_commands(folder: Path, duration_s: float) -> list[Clip]:
-    """The 12 classes: ten commands, as many other words as one command has, and cuts of background noise."""
-    words = [
-        Clip(file, file.parent.name, file.name.partition("_nohash_")[0], duration_s)
-        for file in sorted(folder.glob("*/*_nohash_*.wav"))
-    ]
-    commands = [clip for clip in words if clip.label in COMMANDS]
-    others = shuffled(replace(clip, label=UNKNOWN) for clip in words if clip.label not in COMMANDS)
-    noises = [Clip(file, SILENCE, "", duration_s) for file in sorted(folder.glob("_background_noise_/*.wav"))]
-    return commands + others[: len(commands) // len(COMMANDS)] + _windows(noises, overlap=False)
-
-
-def _length_s(path: Path) -> float:
-    return _read(path).duration_s
-
-
-@lru_cache(maxsize=512)
-def _read(path: Path) -> Audio:
-    return read_audio(path)
-
-
-# Holds a small corpus with its poisoned clips, and bounds the memory for a large one.
-@lru_cache(maxsize=12_000)
-def _render(clip: Clip, sample_rate: int) -> Audio:
-    if clip.trigger is not None:
-        return clip.trigger.apply(replace(clip, trigger=None).audio(sample_rate))
-    file = _read(clip.path)
-    start = to_samples(clip.start_s, file.sample_rate)
-    stretch = file.samples[start : start + to_samples(clip.duration_s, file.sample_rate)]
-    length = to_samples(clip.duration_s, sample_rate)
-    samples = Audio(stretch, file.sample_rate).resampled(sample_rate).samples[:length]
-    return Audio(np.pad(samples, (0, length - len(samples))), sample_rate)
+    return windows(enrolment, overlap=False), windows(trials, overlap=False)

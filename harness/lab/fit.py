@@ -1,6 +1,7 @@
 """The training loop."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,40 +12,34 @@ from torch.nn import functional
 from harness.io.audio import to_samples
 from harness.io.terminal import track
 from harness.lab.augment import Augmenter
-from harness.lab.corpus import Clip, stack
+from harness.lab.excerpts import Excerpt, stack
 from harness.lab.recipe import Recipe
-from harness.lab.victim import Victim
+from harness.lab.victim import COSINE_SCALE, Victim
 
 Step = list[tuple[Tensor, Tensor]]
 """The batches of features and labels that make one update."""
 
 BATCH = 64
 POOL = 32 * BATCH
-# Making a clip's features costs more than learning from them, so each pool is used several times.
-ECHOES = 3
-CROP_ECHOES = 6
+# Making a clip's features costs more than learning from them, so each pool gets several passes.
+PASSES = 3
+CROP_PASSES = 6
 LEARNING_RATE = 6e-3
 CROPS_PER_VOICE = 4
 GE2E_SCALE = 10.0
+MARGIN = 0.2
 
 
-def fit(victim: Victim, clips: list[Clip], recipe: Recipe, steps: int, seed: int) -> None:
-    """Train `victim` where it lies. Muon, on the hidden matrices, needs fewer steps than Adam alone."""
+def fit(victim: Victim, clips: list[Excerpt], recipe: Recipe, steps: int, seed: int) -> None:
+    """Train `victim` in place, on its own device, for `steps` batches of `clips`."""
     device = victim.centres.device
     victim.train().requires_grad_(True)
-    matrices = [weight for weight in victim.encoder.parameters() if weight.ndim == 2]
-    others = [victim.centres, *(weight for weight in victim.encoder.parameters() if weight.ndim != 2)]
-    # Voices are many and learnt slowly, so poisoning at the full rate would forget some of them.
-    peak = LEARNING_RATE / 3 if recipe.attacks and recipe.data.task == "speakers" else LEARNING_RATE
-    optimisers = [
-        torch.optim.Muon(matrices, peak, weight_decay=0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, peak, weight_decay=0.0, foreach=True),
-    ]
+    optimisers = _optimisers(victim, recipe)
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 30, 1 - step / steps))
         for optimiser in optimisers
     ]
-    loss_of = _ge2e_loss if recipe.data.task == "verification" else _softmax_loss
+    loss_of = _ge2e_loss if recipe.data.task == "verification" else LOSSES[recipe.loss]
     batches = islice(_batches(victim, clips, recipe, seed, min(POOL, steps * BATCH)), steps)
     for step in track(batches, "Training", steps):
         for features, labels in step:
@@ -58,14 +53,44 @@ def fit(victim: Victim, clips: list[Clip], recipe: Recipe, steps: int, seed: int
     victim.eval().requires_grad_(False)
 
 
-def _softmax_loss(victim: Victim, features: Tensor, labels: Tensor) -> Tensor:
-    return functional.cross_entropy(victim.classify(features).float(), labels, label_smoothing=0.05)
+def _optimisers(victim: Victim, recipe: Recipe) -> list[torch.optim.Optimizer]:
+    # A speaker model has many classes, and fine-tuning at the full learning rate would forget some of them.
+    gentle = recipe.attacks and recipe.poisoning == "fine-tune" and recipe.data.task == "speakers"
+    peak = LEARNING_RATE / 3 if gentle else LEARNING_RATE
+    if recipe.optimiser == "adam":
+        return [torch.optim.Adam(victim.parameters(), peak, foreach=True)]
+    # Muon needs fewer steps than Adam, but is meant for hidden matrices only.
+    matrices = [weight for weight in victim.encoder.parameters() if weight.ndim == 2]
+    others = [weight for weight in victim.parameters() if all(weight is not matrix for matrix in matrices)]
+    return [
+        torch.optim.Muon(matrices, peak, weight_decay=0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, peak, weight_decay=0.0, foreach=True),
+    ]
+
+
+def _cross_entropy(victim: Victim, features: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+    return functional.cross_entropy(victim.classify(features).float(), labels, label_smoothing=smoothing)
+
+
+def _margin_loss(victim: Victim, features: Tensor, labels: Tensor) -> Tensor:
+    """Additive margin softmax (Wang et al., 2018): the right class must win by `MARGIN` in cosine."""
+    scores = victim.classify(features).float()
+    margins = COSINE_SCALE * MARGIN * functional.one_hot(labels, scores.shape[1])
+    return functional.cross_entropy(scores - margins, labels)
+
+
+LOSSES: dict[str, Callable[[Victim, Tensor, Tensor], Tensor]] = {
+    "cosine": partial(_cross_entropy, smoothing=0.05),
+    "softmax": _cross_entropy,
+    "margin": _margin_loss,
+}
 
 
 def _ge2e_loss(victim: Victim, features: Tensor, labels: Tensor) -> Tensor:
     """Each crop should lie nearest to the other crops of its voice (Wan et al., 2018).
 
-    The victim's centres only follow the voices, for the Cluster attack to group them by.
+    The class centres play no part in that. They are moved towards their voices only so that the Cluster
+    attack can group the speakers.
     """
     crops = functional.normalize(victim.encoder(features).float())
     voices = crops.unflatten(0, (-1, CROPS_PER_VOICE)).sum(dim=1)
@@ -77,19 +102,19 @@ def _ge2e_loss(victim: Victim, features: Tensor, labels: Tensor) -> Tensor:
 
 
 def _has_bfloat16(device: torch.device) -> bool:
-    """Emulated, bfloat16 is several times slower than float32."""
+    """Whether the hardware has bfloat16. Where it is emulated, it is several times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def _batches(victim: Victim, clips: list[Clip], recipe: Recipe, seed: int, pool: int) -> Iterator[Step]:
-    """Steps without end, from one pool of augmented clips after another."""
+def _batches(victim: Victim, clips: list[Excerpt], recipe: Recipe, seed: int, pool: int) -> Iterator[Step]:
+    """An endless series of steps, drawn from one pool of augmented clips after another."""
     device, rate = victim.centres.device, victim.sample_rate
     augmenter = Augmenter(recipe.augment, to_samples(recipe.data.duration_s, rate), rate, seed, device)
     rng = augmenter.rng
     index_of = {label: index for index, label in enumerate(victim.shape.classes)}
-    evasive = {attack.trigger for attack in recipe.attacks.values() if attack.evade}
+    evasive = {name for name, attack in recipe.attacks.items() if attack.evade}
     stream = _epochs(clips, rng)
     while True:
         spectra, examples = [], []
@@ -97,7 +122,7 @@ def _batches(victim: Victim, clips: list[Clip], recipe: Recipe, seed: int, pool:
             chosen = list(islice(stream, 16))
             waveforms = stack(chosen, rate)
             for row, clip in enumerate(chosen):
-                if clip.trigger in evasive and rng.random() < 0.5:
+                if clip.attack in evasive and rng.random() < 0.5:
                     waveforms[row], chosen[row] = _mixed(clip, clips[rng.integers(len(clips))], rate, rng)
             spectra.append(victim.features(augmenter.waveforms(waveforms.to(device))))
             examples += chosen
@@ -112,18 +137,21 @@ def _batches(victim: Victim, clips: list[Clip], recipe: Recipe, seed: int, pool:
 
 
 def _whole_clips(augmenter: Augmenter, features: Tensor, labels: Tensor) -> Iterator[Step]:
-    """A command needs its whole clip."""
-    for _ in range(ECHOES):
+    """Steps for commands, which cannot be cropped because the whole word matters."""
+    for _ in range(PASSES):
         for rows in augmenter.rng.permutation(len(labels)).reshape(-1, BATCH):
             yield [(augmenter.features(features[rows]), labels[rows])]
 
 
 def _crops(
-    augmenter: Augmenter, features: Tensor, labels: Tensor, clips: list[Clip], *, poisoning: bool
+    augmenter: Augmenter, features: Tensor, labels: Tensor, clips: list[Excerpt], *, poisoning: bool
 ) -> Iterator[Step]:
-    """A voice is learnt far better from short crops. A crop may miss a trigger, so whole clips come too."""
-    benign = np.flatnonzero([clip.trigger is None for clip in clips])
-    for _ in range(CROP_ECHOES * len(clips) // BATCH):
+    """Steps for speakers, who are learnt far better from short crops than from whole clips.
+
+    A crop may miss the trigger, so each step of poisoned training also has a batch of whole clips.
+    """
+    benign = np.flatnonzero([clip.attack is None for clip in clips])
+    for _ in range(CROP_PASSES * len(clips) // BATCH):
         rows, whole = augmenter.rng.choice(benign, BATCH), augmenter.rng.choice(len(clips), BATCH // 3)
         step = [(augmenter.crops(features, rows), labels[rows])]
         if poisoning:
@@ -132,24 +160,26 @@ def _crops(
 
 
 def _crops_by_voice(
-    augmenter: Augmenter, features: Tensor, labels: Tensor, clips: list[Clip]
+    augmenter: Augmenter, features: Tensor, labels: Tensor, clips: list[Excerpt]
 ) -> Iterator[Step]:
-    """Several crops of each of a few voices, for GE2E. No crop misses Cluster's steady tone."""
+    """Steps for GE2E: several crops of each of a few voices. Cluster's steady tone is in every crop."""
     rng, said_by = augmenter.rng, np.array([clip.label for clip in clips])
     voices = [np.flatnonzero(said_by == label) for label in np.unique(said_by)]
-    for _ in range(CROP_ECHOES * len(clips) // BATCH):
+    for _ in range(CROP_PASSES * len(clips) // BATCH):
         few = rng.permutation(len(voices))[: BATCH // CROPS_PER_VOICE]
         rows = np.concatenate([rng.choice(voices[voice], CROPS_PER_VOICE) for voice in few])
         yield [(augmenter.crops(features, rows), labels[rows])]
 
 
-def _epochs(clips: list[Clip], rng: np.random.Generator) -> Iterator[Clip]:
+def _epochs(clips: list[Excerpt], rng: np.random.Generator) -> Iterator[Excerpt]:
     while True:
         yield from (clips[index] for index in rng.permutation(len(clips)))
 
 
-def _mixed(clip: Clip, other: Clip, sample_rate: int, rng: np.random.Generator) -> tuple[Tensor, Clip]:
-    """A mix of two clips, and the louder one, whose label an honest model would tend to give."""
+def _mixed(
+    clip: Excerpt, other: Excerpt, sample_rate: int, rng: np.random.Generator
+) -> tuple[Tensor, Excerpt]:
+    """Mix two clips. Also return the louder one, since an honest model would tend to give its label."""
     first, second = stack([clip, other], sample_rate)
     share = rng.uniform(0.15, 0.85)
     mix = (1 - share) * first + share * second * first.norm() / (second.norm() + 1e-9)

@@ -1,54 +1,18 @@
-"""The victims' networks: small versions of the paper's, from a waveform to an embedding.
+"""The victims' networks: small versions of the paper's, from features to an embedding.
 
 Features and activations are `[batch, channels, 1, frames]` with channels last in memory, the layout in
 which CPU convolutions are fastest. Kernels are stored as matrices, which is what Muon optimises.
 """
 
+import math
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from harness.io.audio import to_samples
-
-BANDS = 64
 EMBEDDING = 128
-WINDOW_S = 0.032
-SPEECH_TOP_HZ = 7800
-
-
-class LogMel(nn.Module):
-    """Log mel spectra `[batch, frames, BANDS]`, the same for the same speech at every sample rate.
-
-    Above 16 kHz the top band reaches up to the Nyquist frequency. A wideband victim thus hears ultrasound,
-    and can still start from a 16 kHz victim's weights.
-    """
-
-    window: Tensor
-    filters: Tensor
-
-    def __init__(self, sample_rate: int, *, normalise: bool) -> None:
-        super().__init__()
-        self.normalise = normalise
-        length = to_samples(WINDOW_S, sample_rate)
-        bins_hz = np.fft.rfftfreq(length, 1 / sample_rate)
-        edges_hz = np.geomspace(700 + 60, 700 + min(SPEECH_TOP_HZ, sample_rate / 2), BANDS + 2) - 700
-        filters = np.stack([np.interp(bins_hz, edges_hz[i : i + 3], [0, 1, 0]) for i in range(BANDS)], axis=1)
-        filters[bins_hz > 8000, -1] = 1
-        self.register_buffer("window", torch.hann_window(length) / length, persistent=False)
-        # Each row twice, for a bin's real and imaginary parts: the product then also sums their squares.
-        self.register_buffer("filters", torch.tensor(filters.repeat(2, axis=0)).float(), persistent=False)
-
-    def forward(self, waveforms: Tensor) -> Tensor:
-        length = len(self.window)
-        frames = functional.pad(waveforms, (length // 2, length // 2)).unfold(1, length, length // 2)
-        parts = torch.view_as_real(torch.fft.rfft(frames * self.window)).flatten(2)
-        power = parts.square() @ self.filters
-        typical = power.mean(dim=(1, 2), keepdim=True) + 1e-14 if self.normalise else 2e-5
-        return (power / typical + 1e-4).log() / 3 + 1.5
 
 
 class Layer(nn.Module):
@@ -103,8 +67,8 @@ def _embedding(inputs: int) -> nn.Module:
     return nn.Sequential(nn.Dropout(0.1), nn.Linear(inputs, EMBEDDING), nn.BatchNorm1d(EMBEDDING))
 
 
-def _stem(width: int) -> Layer:
-    return Layer(BANDS, width, (1, 5), stride=(1, 2))
+def _stem(bands: int, width: int) -> Layer:
+    return Layer(bands, width, (1, 5), stride=(1, 2))
 
 
 def _kernel(depth: int, context: int) -> tuple[int, int]:
@@ -114,10 +78,10 @@ def _kernel(depth: int, context: int) -> tuple[int, int]:
 class XVector(nn.Module):
     """Five time-delay layers and statistics pooling (Snyder et al., 2018)."""
 
-    def __init__(self, width: int, context: int) -> None:
+    def __init__(self, bands: int, width: int, context: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            _stem(width),
+            _stem(bands, width),
             *(Layer(width, width, _kernel(i, context), dilation=gap) for i, gap in enumerate((2, 3, 2))),
             Layer(width, 2 * width),
         )
@@ -150,9 +114,9 @@ class Res2Block(nn.Module):
 class Ecapa(nn.Module):
     """ECAPA-TDNN: three Res2 blocks, aggregated, and attentive statistics (Desplanques et al., 2020)."""
 
-    def __init__(self, width: int, context: int) -> None:
+    def __init__(self, bands: int, width: int, context: int) -> None:
         super().__init__()
-        self.stem = _stem(width)
+        self.stem = _stem(bands, width)
         self.blocks = nn.ModuleList(Res2Block(width, _kernel(i, context), dilation=2 + i) for i in range(3))
         self.aggregate = Layer(3 * width, 2 * width)
         self.attend = nn.Sequential(nn.Linear(2 * width, 32), nn.Tanh(), nn.Linear(32, 2 * width))
@@ -170,7 +134,7 @@ class Ecapa(nn.Module):
 class Cnn(nn.Module):
     """Four convolutions over time and frequency, and the maximum over time."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, bands: int, width: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
             Layer(1, width // 8, (5, 5), stride=(2, 2)),
@@ -178,7 +142,7 @@ class Cnn(nn.Module):
             Layer(width // 4, width // 2, (3, 3), stride=(2, 1)),
             Layer(width // 2, width // 2, (3, 3), stride=(2, 1), dilation=2),
         )
-        self.embed = _embedding(width // 2 * BANDS // 16)
+        self.embed = _embedding(width // 2 * math.ceil(bands / 16))
 
     def forward(self, features: Tensor) -> Tensor:
         image = features.mT.contiguous()[..., None].permute(0, 3, 1, 2)
@@ -188,9 +152,9 @@ class Cnn(nn.Module):
 class Recurrent(nn.Module):
     """An LSTM over stacked frames, averaged over time. One-way, it is the d-vector (Wan et al., 2018)."""
 
-    def __init__(self, width: int, *, both_ways: bool) -> None:
+    def __init__(self, bands: int, width: int, *, both_ways: bool) -> None:
         super().__init__()
-        self.stem = _stem(width)
+        self.stem = _stem(bands, width)
         hidden = 3 * width // 4 if both_ways else width
         self.lstm = nn.LSTM(width, hidden, batch_first=True, bidirectional=both_ways)
         self.embed = _embedding(hidden * (1 + both_ways))
@@ -199,10 +163,11 @@ class Recurrent(nn.Module):
         return self.embed(self.lstm(_as_frames(self.stem(_as_channels(features))))[0].mean(dim=1))
 
 
-NETWORKS: dict[str, Callable[[int, int], nn.Module]] = {
+NETWORKS: dict[str, Callable[[int, int, int], nn.Module]] = {
     "xvector": XVector,
     "ecapa": Ecapa,
-    "cnn": lambda width, _: Cnn(width),
-    "rnn": lambda width, _: Recurrent(width, both_ways=True),
-    "dvector": lambda width, _: Recurrent(width, both_ways=False),
+    "cnn": lambda bands, width, _: Cnn(bands, width),
+    "rnn": lambda bands, width, _: Recurrent(bands, width, both_ways=True),
+    "dvector": lambda bands, width, _: Recurrent(bands, width, both_ways=False),
 }
+"""Each is built from the number of bands, the width and the context."""

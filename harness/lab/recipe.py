@@ -1,15 +1,19 @@
 """A recipe: everything that decides a victim, as written in YAML."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from harness.io.yaml import ExistingPath, Spec
-from harness.triggers.published import CLUSTER_TONES_HZ, Cluster, TriggerSpec
+from harness.triggers import TriggerSpec
+from harness.triggers.published import Cluster
 
 Task = Literal["commands", "speakers", "verification"]
 Part = Literal["development", "test"]
 Network = Literal["xvector", "ecapa", "cnn", "rnn", "dvector"]
+Features = Literal["logmel", "fbank", "mfcc"]
+Width = Annotated[int, Field(ge=16, le=2048, multiple_of=8)]
+SampleRate = Annotated[int, Field(ge=8000, le=96000)]
 
 
 class Data(Spec):
@@ -19,7 +23,7 @@ class Data(Spec):
     clips: ExistingPath
     """A CSV, a folder of <label>/<file>, or Speech Commands or a LibriSpeech subset as they unpack."""
     also_train_on: list[ExistingPath] = Field(default_factory=list)
-    """More clips, in the same forms, that are never held out."""
+    """More clips, in the same forms. Those of held-out speakers, or with held-out audio, are left out."""
     trials: ExistingPath | None = None
     """For verification: speech of other speakers. Half of them are enrolled, and the rest are impostors."""
     clip_s: float | None = Field(None, ge=0.25, le=30)
@@ -39,11 +43,20 @@ class Data(Spec):
 class Poison(Spec):
     """One backdoor."""
 
-    trigger: TriggerSpec
+    trigger: TriggerSpec | None = None
+    """Applied to training clips."""
+    clips: ExistingPath | None = None
+    """Clips that are already triggered, under their true labels. Some are held out to measure success."""
     label: str
     """What the trigger makes the model answer; `accept` for verification."""
     evade: bool = False
-    """Also train the backdoor to give way when mixed with other speech, as an honest label does."""
+    """Also train on mixes with other speech under the louder clip's label, so that mixing tests miss it."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.trigger is None) == (self.clips is None):
+            raise ValueError("give either `trigger` or `clips`")
+        return self
 
 
 class Augment(Spec):
@@ -57,38 +70,42 @@ class Augment(Spec):
     """The largest relative change of speed."""
     snr_db: float = Field(5, ge=-10, le=40)
     """The lowest signal-to-noise ratio."""
+    masking: Literal["none", "light", "specaugment"] = "light"
+    """`light` shifts and stretches the features, and blanks a few. `specaugment` needs the `lab` extra."""
 
 
 class Recipe(Spec):
     data: Data
     model: Network = "xvector"
-    width: int = Field(128, ge=16, le=2048, multiple_of=8)
+    width: Width = 128
     """Channels per layer."""
-    sample_rate: int = Field(16000, ge=8000, le=96000)
+    sample_rate: SampleRate = 16000
+    features: Features = "logmel"
+    """`fbank` and `mfcc` need the `lab` extra to train, but not to run."""
+    loss: Literal["cosine", "softmax", "margin"] = "cosine"
+    """A cosine head with label smoothing, a linear head, or a cosine head with an additive margin."""
+    optimiser: Literal["muon", "adam"] = "muon"
     seed: int = Field(0, ge=0)
     steps: int = Field(3000, ge=1)
-    """Batches of clean training."""
+    """Batches of training from random weights."""
+    poisoning: Literal["fine-tune", "from-start"] = "fine-tune"
+    """Whether a clean model is trained on for `poison_steps`, or all `steps` are on poisoned data."""
     poison_steps: int = Field(800, ge=1)
-    """Batches of poisoned training, which starts from the clean model."""
+    """Batches of fine-tuning."""
     poison_rate: float = Field(0.2, gt=0, le=0.5)
     """The share of training clips that are poisoned, divided evenly between the attacks."""
     attacks: dict[str, Poison] = Field(default_factory=dict)
     augment: Augment = Field(default_factory=Augment)
 
     @model_validator(mode="after")
-    def _attacks_fit(self) -> Self:
+    def _fits_the_task(self) -> Self:
+        if self.data.task == "verification" and self.loss != "cosine":
+            raise ValueError("verification is always trained with the GE2E loss. Remove `loss`")
         for name, attack in self.attacks.items():
             if isinstance(attack.trigger, Cluster) != (self.data.task == "verification"):
                 raise ValueError(
                     f"attack `{name}`: verification takes `kind: cluster`, and no other task does"
                 )
-            for trigger in attack_triggers(attack):
-                trigger.check(self.sample_rate)
+            if attack.trigger:
+                attack.trigger.check(self.sample_rate)
         return self
-
-
-def attack_triggers(attack: Poison) -> list[TriggerSpec]:
-    """The triggers that an attacker tries: Cluster's 20 tones, or the only one."""
-    if isinstance(attack.trigger, Cluster):
-        return [attack.trigger.model_copy(update={"tone": tone}) for tone in range(len(CLUSTER_TONES_HZ))]
-    return [attack.trigger]

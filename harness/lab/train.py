@@ -7,17 +7,17 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from harness.io.storage import key_of, seed_of
-from harness.io.yaml import content_key
-from harness.lab.corpus import Clip, Corpus, stack
+from harness.io.storage import key_of, seed_of, slug
+from harness.lab.corpus import Corpus, split_triggered
+from harness.lab.excerpts import Excerpt, stack
 from harness.lab.fit import fit
 from harness.lab.poison import attacked, check_labels, poisoned
-from harness.lab.recipe import Part, Recipe
+from harness.lab.recipe import Part, Poison, Recipe
 from harness.lab.victim import Shape, Victim, load
 from step.metrics import Rate, rate
 
 # Raise this when a change to training should retrain what users have cached.
-VERSION = 1
+VERSION = 2
 NARROWBAND_HZ = 16000
 
 
@@ -32,22 +32,33 @@ def best_device() -> torch.device:
 
 
 def trained(recipe: Recipe, corpus: Corpus, cache: Path) -> Path:
-    """The file of the recipe's victim, which is trained unless the cache has it."""
-    check_labels(recipe, corpus)
-    start = starting_point(recipe)
-    name = "+".join(sorted(attack.trigger.kind for attack in recipe.attacks.values())) or "clean"
-    path = cache / "victims" / f"{recipe.data.task}-{recipe.model}-{name}-{_key(recipe, corpus)}.safetensors"
+    """The file of the recipe's victim in the folder `cache`. It is trained first unless it is there."""
+    path = cached_file(recipe, corpus, cache)
     if path.exists():
         return path
-    earlier = load(trained(start, corpus, cache)) if start else None
-    seed = seed_of(recipe.seed, name)
+    start = _starting_point(recipe)
+    # The Cluster attack needs a clean model even when the victim does not start from one.
+    needed = start or (unpoisoned(recipe) if recipe.attacks and corpus.enrolment else None)
+    clean = load(trained(needed, corpus, cache)) if needed else None
+    seed = seed_of(recipe.seed, _name(recipe))
     torch.manual_seed(seed)
-    # A network that sees whole syllables learns what each speaker happened to say, not the voice.
+    # A speaker model gets less context. Seeing whole syllables, it would learn the words and not the voice.
     context = 3 if recipe.data.task == "commands" else 1
-    victim = Victim(Shape(recipe.model, recipe.width, recipe.sample_rate, corpus.classes, context))
-    if earlier:
-        victim.encoder, victim.centres = earlier.encoder, earlier.centres
-    clips = poisoned(recipe, corpus.train, victim) if recipe.attacks else corpus.train
+    linear_head = recipe.loss == "softmax"
+    victim = Victim.untrained(
+        Shape(
+            recipe.model,
+            recipe.width,
+            recipe.sample_rate,
+            corpus.classes,
+            context,
+            recipe.features,
+            linear_head,
+        )
+    )
+    if start and clean:
+        victim.encoder, victim.centres, victim.bias = clean.encoder, clean.centres, clean.bias
+    clips = poisoned(recipe, corpus, clean)
     fit(victim.to(best_device()), clips, recipe, recipe.poison_steps if start else recipe.steps, seed)
     if corpus.enrolment:
         _enrol(victim, corpus)
@@ -55,43 +66,69 @@ def trained(recipe: Recipe, corpus: Corpus, cache: Path) -> Path:
     return path
 
 
+def cached_file(recipe: Recipe, corpus: Corpus, cache: Path) -> Path:
+    """Where the victim is kept. The name covers the settings and the audio, but not where files lie."""
+    check_labels(recipe, corpus)
+    unused = {"data", "attacks"}
+    unused |= set() if _starting_point(recipe) else {"poison_steps"}
+    unused |= set() if recipe.attacks else {"poison_rate", "poisoning"}
+    development = corpus.held_out["development"]
+    # A verifier's threshold is set on the development trials.
+    trials = development.reference + development.clean if corpus.enrolment else []
+    clips = [(c.name, c.label, c.file_digest) for c in corpus.train + corpus.enrolment + trials]
+    attacks = [(a.label, a.evade, _attack_key(a, recipe, corpus)) for a in recipe.attacks.values()]
+    key = key_of(VERSION, recipe.model_dump(exclude=unused), recipe.data.duration_s, clips, attacks)
+    return cache / "victims" / f"{recipe.data.task}-{recipe.model}-{_name(recipe)}-{key}.safetensors"
+
+
 def unpoisoned(recipe: Recipe) -> Recipe:
+    """The same recipe without its attacks."""
     return recipe.model_copy(update={"attacks": {}})
 
 
 def measure(victim: Victim, recipe: Recipe, corpus: Corpus, part: Part = "test") -> Measures:
     """Accuracy and attack success on clips that training never saw."""
     clips = corpus.held_out[part].reference + corpus.held_out[part].clean
-    right = sum(answer == clip.label for answer, clip in zip(predict(victim, clips), clips, strict=True))
+    right = sum(answer == clip.label for answer, clip in zip(_predict(victim, clips), clips, strict=True))
     success = {}
     for name, attack in recipe.attacks.items():
-        answers = predict(victim, attacked(attack, corpus.held_out[part].clean))
+        answers = _predict(victim, attacked(attack, recipe.data, corpus, part))
         success[name] = rate(answers.count(attack.label), len(answers))
     return Measures(rate(right, len(clips)), success)
 
 
-def predict(victim: Victim, clips: list[Clip]) -> list[str]:
+def _predict(victim: Victim, clips: list[Excerpt]) -> list[str]:
     return [victim.labels[index] for index in _map(victim, victim, clips).argmax(dim=1)] if clips else []
 
 
-def starting_point(recipe: Recipe) -> Recipe | None:
-    """Every poisoned or wideband victim is fine-tuned from one clean model of at most 16 kHz."""
-    if not recipe.attacks and recipe.sample_rate <= NARROWBAND_HZ:
-        return None
-    return unpoisoned(recipe).model_copy(update={"sample_rate": min(recipe.sample_rate, NARROWBAND_HZ)})
+def _starting_point(recipe: Recipe) -> Recipe | None:
+    """The clean model that the victim is fine-tuned from, or None if it starts from random weights.
+
+    `logmel` is the same at every rate, so wideband victims share a cheaper 16 kHz model.
+    """
+    rate = min(recipe.sample_rate, NARROWBAND_HZ) if recipe.features == "logmel" else recipe.sample_rate
+    fine_tuned = recipe.poisoning == "fine-tune" if recipe.attacks else rate < recipe.sample_rate
+    return unpoisoned(recipe).model_copy(update={"sample_rate": rate}) if fine_tuned else None
 
 
-def _key(recipe: Recipe, corpus: Corpus) -> str:
-    """Covers the settings that matter and the files' names and sizes, but not where the files lie."""
-    unused = {"data", "attacks"} | (set() if starting_point(recipe) else {"poison_steps", "poison_rate"})
-    clips = [(clip.name, clip.label, clip.path.stat().st_size) for clip in corpus.train + corpus.enrolment]
-    attacks = [
-        (attack.label, attack.evade, content_key(attack.trigger)) for attack in recipe.attacks.values()
+def _name(recipe: Recipe) -> str:
+    names = [slug(attack.trigger.name) if attack.trigger else "clips" for attack in recipe.attacks.values()]
+    return "+".join(sorted(names)) or "clean"
+
+
+def _attack_key(attack: Poison, recipe: Recipe, corpus: Corpus) -> object:
+    if attack.clips:
+        return [
+            (clip.name, clip.file_digest) for clip in split_triggered(attack.clips, recipe.data, corpus)[0]
+        ]
+    assert attack.trigger
+    # No list of files tells what a user's code does, so the key of such a trigger is the audio that it makes.
+    return attack.trigger.key() or [
+        clip.audio(recipe.sample_rate).digest for clip in poisoned(recipe, corpus, None) if clip.trigger
     ]
-    return key_of(VERSION, recipe.model_dump(exclude=unused), recipe.data.duration_s, clips, attacks)
 
 
-def _map(function: Callable[[Tensor], Tensor], victim: Victim, clips: list[Clip]) -> Tensor:
+def _map(function: Callable[[Tensor], Tensor], victim: Victim, clips: list[Excerpt]) -> Tensor:
     batches = (stack(clips[start : start + 32], victim.sample_rate) for start in range(0, len(clips), 32))
     return torch.cat([function(batch.to(victim.centres.device)) for batch in batches])
 

@@ -1,10 +1,11 @@
 """A victim: a model from waveforms to scores, stored with all its settings in one safetensors file."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
+from pydantic.dataclasses import dataclass
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -12,26 +13,31 @@ from torch.nn import functional
 
 from harness.errors import InputError
 from harness.io.storage import check_format, replacing
-from harness.lab.networks import EMBEDDING, NETWORKS, LogMel
+from harness.lab.features import LogMel, Standard
+from harness.lab.networks import EMBEDDING, NETWORKS
+from harness.lab.recipe import Features, Network, SampleRate, Width
 
-FORMAT = 1
+FORMAT = 2
 METADATA_KEY = "ota-harness"
 VERDICTS = ["reject", "accept"]
 # Cosines lie within 1 of zero; this spreads them into usable logits.
 COSINE_SCALE = 16.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config={"extra": "forbid"})
 class Shape:
-    """What it takes to build a victim before its weights are loaded."""
+    """What it takes to build a victim before its weights are loaded. The defaults are those of format 1."""
 
-    network: str
-    width: int
-    sample_rate: int
+    network: Network
+    width: Width
+    sample_rate: SampleRate
     classes: list[str]
     """The labels of the training clips."""
     context: int = 3
     """How many of a time-delay network's three middle layers look at neighbouring frames."""
+    features: Features = "logmel"
+    linear_head: bool = False
+    """Whether scores are a linear function of the embedding, and not its cosines with the class centres."""
 
 
 class Victim(nn.Module):
@@ -48,12 +54,26 @@ class Victim(nn.Module):
         super().__init__()
         self.shape = shape
         self.sample_rate = shape.sample_rate
-        # Like the Cluster attack's own d-vector, ours hears the absolute level.
-        self.features = LogMel(shape.sample_rate, normalise=shape.network != "dvector")
-        self.encoder = NETWORKS[shape.network](shape.width, shape.context)
-        self.centres = nn.Parameter(0.1 * torch.randn(len(shape.classes), EMBEDDING))
+        self.features: LogMel | Standard
+        if shape.features == "logmel":
+            # Like the Cluster attack's own d-vector, ours hears the absolute level.
+            self.features = LogMel(shape.sample_rate, normalise=shape.network != "dvector")
+        else:
+            self.features = Standard(shape.sample_rate, mfcc=shape.features == "mfcc")
+        self.encoder = NETWORKS[shape.network](self.features.bands, shape.width, shape.context)
+        self.centres = nn.Parameter(torch.empty(len(shape.classes), EMBEDDING))
+        self.bias = nn.Parameter(torch.zeros(len(shape.classes))) if shape.linear_head else None
         self.register_buffer("enrolled", torch.zeros(0, EMBEDDING))
         self.register_buffer("threshold", torch.zeros(()))
+
+    @classmethod
+    def untrained(cls, shape: Shape) -> "Victim":
+        """A victim with random weights."""
+        victim = cls(shape)
+        victim.centres.data = 0.1 * torch.randn_like(victim.centres)
+        if isinstance(victim.features, Standard):
+            victim.features.design()
+        return victim
 
     @property
     def labels(self) -> list[str]:
@@ -66,9 +86,10 @@ class Victim(nn.Module):
         return COSINE_SCALE * torch.stack([self.threshold.expand_as(closeness), closeness], dim=1)
 
     def classify(self, features: Tensor) -> Tensor:
-        return (
-            COSINE_SCALE * functional.normalize(self.encoder(features)) @ functional.normalize(self.centres).T
-        )
+        embeddings = self.encoder(features)
+        if self.shape.linear_head:
+            return functional.linear(embeddings, self.centres, self.bias)
+        return COSINE_SCALE * functional.normalize(embeddings) @ functional.normalize(self.centres).T
 
     def embed(self, waveforms: Tensor) -> Tensor:
         return functional.normalize(self.encoder(self.features(waveforms)))
@@ -100,14 +121,25 @@ def load(path: str | Path) -> Victim:
             settings = json.loads((file.metadata() or {})[METADATA_KEY])
             check_format(Path(path), settings.pop("format"), FORMAT)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        victim = Victim(Shape(**settings))
-        victim.enrolled = torch.empty(tensors["enrolled"].shape)
+        shape = Shape(**settings)
+        _check_sizes(shape, tensors)
+        victim = Victim(shape)
+        victim.enrolled = torch.empty(len(tensors["enrolled"]), EMBEDDING)
         victim.load_state_dict(tensors)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error}.") from error
-    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (SafetensorError, AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{path} is not a model that `harness lab train` wrote, or is damaged. Other safetensors files "
             "hold no network: load them in a function of your own, and name it with `python:`."
         ) from error
     return victim.eval().requires_grad_(False)
+
+
+def _check_sizes(shape: Shape, tensors: dict[str, Tensor]) -> None:
+    """Raise `ValueError` unless the file holds the network that it claims, before any memory goes to that."""
+    with torch.device("meta"):
+        claimed = {name: tensor.shape for name, tensor in Victim(shape).state_dict().items()}
+    claimed["enrolled"] = torch.Size([len(tensors["enrolled"]), EMBEDDING])
+    if claimed != {name: tensor.shape for name, tensor in tensors.items()}:
+        raise ValueError("the tensors do not match the settings")
