@@ -22,6 +22,11 @@ def tally(
 ) -> tuple[list[Row], list[ClipRow]]:
     """One target's rows, and its line for each clip in each of the scored `cells`."""
     spec, rows, lines = session.targets[target], [], []
+    # Lines go by role and attack, and then by the hash in the id, so that two runs' files line up.
+    groups = list(dict.fromkeys((clip.role, clip.attack) for clip in clips))
+    clips = sorted(
+        clips, key=lambda clip: (groups.index((clip.role, clip.attack)), clip.clip_id.rpartition("-")[2])
+    )
     for cell in cells:
         own = [_line(target, spec, cell, clip, captures[cell.station][clip.clip_id]) for clip in clips]
         rows += [_row(session, target, cell, attack, own) for attack in spec.attacks or [None]]
