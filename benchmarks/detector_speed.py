@@ -23,7 +23,7 @@ from benchmarks import detector_per_clip
 from harness.io.audio import read_audio
 from harness.io.clips import list_clips
 from harness.lab.victim import Victim, load
-from step import QUERIES, Detector
+from step import METHODS, Detector
 from step.carriers import fit_length
 
 DEMO = Path(__file__).parents[1] / "sessions" / "demo"
@@ -67,7 +67,7 @@ def as_queries(clips: list[Tensor], batch_size: int, device: str) -> list[Tensor
     batches: list[Tensor] = []
     for length in {len(clip) for clip in clips}:
         alike = torch.stack([clip for clip in clips if len(clip) == length])
-        batches += alike.to(device).repeat(QUERIES["paper"], 1).split(batch_size)
+        batches += alike.to(device).repeat(METHODS["paper"].most_queries, 1).split(batch_size)
     return batches
 
 

@@ -18,9 +18,6 @@ if TYPE_CHECKING:
     from step.method import Method, Responses
     from step.probes import Blend, Distortion
 
-QUERIES = {name: info.most_queries for name, info in METHODS.items()}
-USUAL_QUERIES = {name: info.usual_queries for name, info in METHODS.items()}
-
 __all__ = [
     "DEFAULT_METHOD",
     "METHODS",

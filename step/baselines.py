@@ -1,4 +1,14 @@
-"""The four black-box detectors that the STEP paper compares itself with, at the settings it gives."""
+"""The four black-box detectors that the STEP paper compares itself with, at the settings it gives.
+
+All four were published for images. These are their adaptations to audio.
+
+- STRIP: Gao et al., "STRIP: A Defence Against Trojan Attacks on Deep Neural Networks", arXiv 1902.06531.
+- SCALE-UP: Guo et al., "SCALE-UP: An Efficient Black-box Input-level Backdoor Detection via Analyzing Scaled
+  Prediction Consistency", arXiv 2302.03251.
+- NEO: Udeshi et al., "Model Agnostic Defence against Backdoor Attacks in Machine Learning", arXiv 1908.02203.
+- TeCo: Liu et al., "Detecting Backdoors During the Inference Stage Based on Corruption Robustness
+  Consistency", arXiv 2303.18191.
+"""
 
 import numpy as np
 
@@ -7,7 +17,7 @@ from step.probes import Clipping, Gain, LowPass, Mask, Mix, Noise, Reverb, TapeS
 
 
 class Strip(Method):
-    """STRIP: a trigger keeps the model sure of itself under another clip, so low entropy is suspicious."""
+    """STRIP: a trigger keeps the model confident in a mix with another clip, so low entropy is suspicious."""
 
     probes = tuple(Mix(0.5, draw=draw) for draw in range(10))
     reads_entropy = True
@@ -35,7 +45,7 @@ class Neo(Method):
 
 
 class TeCo(Method):
-    """TeCo: how much five corruptions disagree on the first of five severities that changes the label."""
+    """TeCo: the standard deviation, over five corruptions, of the lowest severity that changes the label."""
 
     probes = (
         *map(Noise, (30, 20, 10, 5, 0)),
@@ -48,5 +58,5 @@ class TeCo(Method):
     def score(self, responses: Responses) -> Floats:
         flipped = responses.flipped.reshape(-1, 5, 5)
         first = np.where(flipped.any(2), flipped.argmax(2) + 1, 6)
-        # In integers, so that equal deviations tie exactly whichever corruptions they come from.
+        # The sums are of integers, so equal deviations give exactly equal scores, with no rounding.
         return np.sqrt(5 * (first**2).sum(1) - first.sum(1) ** 2) / 5

@@ -9,7 +9,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn.functional import pad
 
-# Space after the clip for the longest filter, so that multiplying spectra is a linear convolution.
+# Clips are padded by the length of the longest filter, so that filtering by FFT does not wrap around.
 TAIL_S = 0.3
 FRAME_S = 0.032
 
@@ -37,7 +37,7 @@ def windowed(samples: Tensor, hop: int) -> Tensor:
 
 
 def overlapped(pieces: Tensor, length: int) -> Tensor:
-    """Pieces that overlap by half, added up into clips."""
+    """Overlap-add: joins pieces that overlap by half into clips of `length` samples."""
     hop = pieces.shape[2] // 2
     return (pieces[:, :-1, hop:] + pieces[:, 1:, :hop]).flatten(1)[:, :length]
 
@@ -64,7 +64,7 @@ class Batch:
 
     @cached_property
     def fft_size(self) -> int:
-        """A multiple of 320, so that changes of speed land on whole, quickly transformed sizes."""
+        """A multiple of 320, so that stretching it by a probe's factor gives a whole size with a fast FFT."""
         return 320 * next_fast_len(math.ceil((self.length + TAIL_S * self.sample_rate) / 320), real=True)
 
     @cached_property

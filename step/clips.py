@@ -1,4 +1,4 @@
-"""Checks the caller's clips, names them by content, and groups those of equal length."""
+"""Checks the caller's clips, hashes them for the cache of answers, and groups those of equal length."""
 
 import hashlib
 from collections import defaultdict
@@ -12,7 +12,7 @@ from torch import Tensor
 
 Waveform = Tensor | ArrayLike
 
-# Clips wait for others of their length until they hold this many groups' worth of samples.
+# Clips wait for others of their length. Once this many groups' worth are waiting, the largest group goes.
 WAITING_GROUPS = 8
 
 
@@ -51,7 +51,7 @@ def digest_of(samples: Tensor) -> str:
 
 
 def equal_length_groups(clips: Iterable[CheckedClip], group_samples: int) -> Iterator[list[CheckedClip]]:
-    """Group a stream of clips in bounded memory. Lengths never mix, as padding changes a model's answer."""
+    """Group a stream of clips in bounded memory. Clips are never padded, as that changes answers."""
     waiting: defaultdict[int, list[CheckedClip]] = defaultdict(list)
     held = 0
     for clip in clips:

@@ -20,7 +20,7 @@ from step.catalog import DEFAULT_METHOD
 from step.clips import Waveform, check_clip
 from step.defence import DefenceFactory
 from step.fingerprint import Fingerprint, mismatch, take_fingerprint
-from step.fitting import Calibration, Fitting, score_clips
+from step.fitting import FitOutcome, ReferenceFit, score_clips
 from step.method import Flags, Floats, Method
 from step.model import Differs, Label, Model, device_of, keep_freed_memory
 from step.paper import Paper
@@ -66,7 +66,7 @@ class Detector:
         sample_rate: of the clips, which is the rate that the model takes.
         method: a name from `step.METHODS`, a `step.Method` object, or a `step.Defence` of your own, given as
             a class or function that is called with `(model, sample_rate)`.
-        false_alarm_rate: the share of benign clips to flag, at most and on average.
+        false_alarm_rate: the share of benign clips that may be flagged, on average over references.
         seed: decides the split of the reference, the noise and the carriers.
         max_queries: the most queries to spend on a clip, the unperturbed one included.
         device: where probes are made and handed to the model. By default, where its weights are.
@@ -109,12 +109,12 @@ class Detector:
     @property
     def threshold(self) -> float:
         """A clip is flagged when its score is strictly above this."""
-        return self._require_fit().calibration.threshold
+        return self._require_fit().outcome.threshold
 
     @property
     def suspects(self) -> list[int]:
         """The indices of the reference clips that probably carry a trigger. Finding them needs `labels`."""
-        return list(self._require_fit().calibration.suspects)
+        return list(self._require_fit().outcome.suspects)
 
     @property
     def reference_spoiled(self) -> bool:
@@ -122,7 +122,7 @@ class Detector:
 
         False alarms are still held to the rate, but the threshold is probably too high to catch that trigger.
         """
-        return self._require_fit().calibration.spoiled
+        return self._require_fit().outcome.spoiled
 
     @property
     def reads_scores(self) -> bool:
@@ -173,29 +173,29 @@ class Detector:
         if labels is not None and len(labels) != len(reference):
             raise ValueError(f"There are {len(labels)} labels for {len(reference)} clips. Give one for each.")
         with self._prober.remembering():
-            fitting = Fitting(self._prober, self._method, self.max_queries, reference, labels, held)
+            fitting = ReferenceFit(self._prober, self._method, self.max_queries, reference, labels, held)
             self._fitted = _Fitted(*fitting.run(self.false_alarm_rate, weights))
         return self
 
     @torch.no_grad()
     def detect(self, clips: Iterable[Waveform]) -> Result:
         """Score mono `clips` of any lengths. A clip's result depends on neither the others nor the order."""
-        scorer, calibration = self._require_fit().scorer, self._require_fit().calibration
+        scorer, outcome = self._require_fit().scorer, self._require_fit().outcome
         checked = (check_clip(clip, index) for index, clip in enumerate(clips))
-        by_index = score_clips(checked, scorer, self._prober, calibration.usual_length)
+        by_index = score_clips(checked, scorer, self._prober, outcome.usual_length)
         rows = [by_index[index] for index in range(len(by_index))]
-        scores = np.nan_to_num(np.array([row.score for row in rows], float), neginf=calibration.blank_score)
+        scores = np.nan_to_num(np.array([row.score for row in rows], float), neginf=outcome.blank_score)
         return Result(
             label=[row.label for row in rows],
             score=scores,
-            flagged=scores > calibration.threshold,
+            flagged=scores > outcome.threshold,
             queries=np.array([row.queries for row in rows], dtype=np.int64),
             flipped=[row.flipped for row in rows],
         )
 
     @torch.no_grad()
     def save(self, path: str | os.PathLike[str], notes: dict[str, str] | None = None) -> None:
-        """Write one safetensors file, and ask the model up to 48 queries by which `load` will recognise it.
+        """Write one safetensors file, and ask the model 32 queries by which `load` will recognise it.
 
         A method that mixes clips stores its carriers: up to 16 reference clips, of up to 3 s each, which
         anyone with the file can listen to. Other methods store no audio. `holds` says which it is.
@@ -212,10 +212,10 @@ class Detector:
         state = {
             "settings": {name: getattr(self, name) for name in settings},
             "fitted": scorer.method.fitted,
-            "calibration": asdict(fitted.calibration),
+            "calibration": asdict(fitted.outcome),
             "carriers": carriers,
             "fingerprint": fitted.fingerprint
-            or take_fingerprint(self._prober, scorer.carriers, fitted.calibration.usual_length),
+            or take_fingerprint(self._prober, scorer.carriers, fitted.outcome.usual_length),
             "notes": self.notes | (notes or {}),
         }
         saving.write(Path(path), state, scorer.carriers.samples, self.holds)
@@ -230,18 +230,18 @@ class Detector:
         Args:
             path: a file that `save` wrote.
             model: the model that it was fitted on. The threshold holds for no other.
-            verify: ask the model up to 48 queries, and refuse it if it answers unlike the fitted one. Turn
-                this off only if you know that it is the same model.
+            verify: ask the model about some test sounds, and refuse it if it answers unlike the fitted
+                one. Turn this off only if you know that it is the same model.
             options: `device`, `differs` and `answers`, as for a new detector.
         """
         state, samples = saving.read(Path(path))
         if fixed := sorted(options.keys() & state["settings"].keys()):
             raise ValueError(f"The threshold depends on {', '.join(fixed)}. To change that, fit again.")
         detector = cls(model, **state["settings"], **options)
-        prober, calibration = detector._prober, Calibration(**state["calibration"])
+        prober, outcome = detector._prober, FitOutcome(**state["calibration"])
         kind = HashedCarriers if "clip_digests" in state["carriers"] else Carriers
         carriers = kind(samples, device=detector.device, **state["carriers"])
-        if verify and (how := mismatch(prober, carriers, calibration.usual_length, state["fingerprint"])):
+        if verify and (how := mismatch(prober, carriers, outcome.usual_length, state["fingerprint"])):
             raise ValueError(
                 f"{path} was fitted on another model, so its threshold does not hold for this one: {how}. "
                 "Fit a detector on this model."
@@ -249,7 +249,7 @@ class Detector:
         method = deepcopy(detector._method)
         assert isinstance(method, Method)
         method.fitted, detector.notes = state["fitted"], state["notes"]
-        detector._fitted = _Fitted(MethodScorer(method, prober, carriers), calibration, state["fingerprint"])
+        detector._fitted = _Fitted(MethodScorer(method, prober, carriers), outcome, state["fingerprint"])
         return detector
 
     def _require_fit(self) -> "_Fitted":
@@ -289,7 +289,7 @@ class Detector:
 @dataclass(frozen=True)
 class _Fitted:
     scorer: ClipScorer
-    calibration: Calibration
+    outcome: FitOutcome
     fingerprint: Fingerprint | None = None
 
 

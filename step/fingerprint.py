@@ -6,7 +6,7 @@ was fine-tuned from the other and both label real speech alike.
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -17,7 +17,8 @@ from step.clips import digest_of
 from step.model import Label, answers_in, ask, batch_samples, full_batches, has_scores
 from step.prober import Prober
 
-SYNTHETIC_SOUNDS = 32
+# Up to `SPEECH_SOUNDS` of the sounds are carriers, where the method has any.
+SOUNDS, SPEECH_SOUNDS = 32, 8
 # Rounding on another device moves an entropy by far less than this, and changes a label only at a near tie.
 ENTROPY_TOLERANCE = 0.05
 CHANGED_SHARE = 0.1
@@ -64,8 +65,8 @@ def _batch_size(prober: Prober, length: int) -> int:
 
 
 def _ask(prober: Prober, carriers: Carriers, length: int) -> Fingerprint:
-    speech = (0.25 * fit_length(row.float(), length) for row in carriers.samples)
-    sounds = (sound[None] for sound in chain(_synthetic(length, prober.sample_rate), speech))
+    speech = (0.25 * fit_length(row.float(), length) for row in carriers.samples[:SPEECH_SOUNDS])
+    sounds = (sound[None] for sound in islice(chain(speech, _synthetic(length, prober.sample_rate)), SOUNDS))
     fingerprint: list[tuple[Label, float | None]] = []
     for batch in full_batches(sounds, _batch_size(prober, length)):
         output, rows = prober.model(batch.to(prober.device)), len(batch)
@@ -82,7 +83,7 @@ def _synthetic(length: int, sample_rate: int) -> Iterator[Tensor]:
     def curve(size: int, points: int, low: float, high: float) -> np.ndarray:
         return np.interp(np.linspace(0, points - 1, size), np.arange(points), rng.uniform(low, high, points))
 
-    for _ in range(SYNTHETIC_SOUNDS):
+    while True:
         phase = 2 * np.pi * np.cumsum(curve(length, 3, 80, 300)) / sample_rate
         source = np.exp(20 * (np.cos(phase) - 1)) + 10 ** curve(length, 5, -3, -0.5) * rng.randn(length)
         spectrum = np.fft.rfft(source - source.mean()) * 10 ** curve(length // 2 + 1, 24, -2, 0)

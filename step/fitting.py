@@ -23,7 +23,7 @@ from step.threshold import MIN_FITTING, calibrate, effective_size, min_held_out
 
 
 @dataclass(frozen=True)
-class Calibration:
+class FitOutcome:
     """What fitting finds, apart from the scorer."""
 
     threshold: float
@@ -53,7 +53,7 @@ def score_clips(
     return rows
 
 
-class Fitting:
+class ReferenceFit:
     """One call of `Detector.fit`. Clips are named by their index, and only the seed decides their order."""
 
     def __init__(
@@ -77,7 +77,7 @@ class Fitting:
             self.predicted.update(zip((clip.index for clip in group), prober.labels(group), strict=True))
         self._check_labels()
 
-    def run(self, rate: float, weights: Floats) -> tuple[ClipScorer, Calibration]:
+    def run(self, rate: float, weights: Floats) -> tuple[ClipScorer, FitOutcome]:
         """Fit first on the clips that the model gets right, so that no triggered clip can hide the others."""
         right = self._trusted(self.fitting)
         unseen = self.held + [index for index in self.fitting if index not in right]
@@ -106,7 +106,7 @@ class Fitting:
         scores = np.array([rows[index].score for index in held])
         lowest = float(min(scores[np.isfinite(scores)], default=0))
         threshold = calibrate(np.maximum(scores, lowest), rate, weights[held])
-        return scorer, Calibration(threshold, lowest, self.usual_length, suspects, spoiled)
+        return scorer, FitOutcome(threshold, lowest, self.usual_length, suspects, spoiled)
 
     def _read(self, indices: Iterable[int]) -> Iterator[CheckedClip]:
         return map(self._clip, indices)

@@ -1,6 +1,9 @@
 """Rates with their intervals, and how well scores separate benign from suspicious clips.
 
 Higher scores are more suspicious. A figure that has no samples behind it is None, never 0.
+
+Every run imports this module, even one that has nothing to redo. Importing scipy.stats or sklearn.metrics
+would take three to five times the CPU time, so the formulas are written out, and tested against both.
 """
 
 from typing import NamedTuple
@@ -10,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv
 
 
-class Rate(NamedTuple):
+class Proportion(NamedTuple):
     """`hits` out of `n`, with a 95% interval from `low` to `high`."""
 
     hits: int
@@ -20,6 +23,9 @@ class Rate(NamedTuple):
     high: float
 
 
+Rate = Proportion
+
+
 class Roc(NamedTuple):
     """The corners of an ROC curve, from (0, 0) to (1, 1). Tied scores make one diagonal step."""
 
@@ -27,8 +33,8 @@ class Roc(NamedTuple):
     detection: NDArray[np.float64]
 
 
-def rate(hits: int, n: int) -> Rate | None:
-    """A proportion with its Clopper-Pearson interval, which covers at least 95% even for a few clips."""
+def rate(hits: int, n: int) -> Proportion | None:
+    """`hits` out of `n`, with the Clopper-Pearson interval, which covers at least 95% for any `n`."""
     hits, n = int(hits), int(n)
     if not 0 <= hits <= n:
         raise ValueError(f"{hits} hits out of {n} is not a proportion.")
@@ -36,11 +42,11 @@ def rate(hits: int, n: int) -> Rate | None:
         return None
     low = float(betaincinv(hits, n - hits + 1, 0.025)) if hits else 0.0
     high = float(betaincinv(hits + 1, n - hits, 0.975)) if hits < n else 1.0
-    return Rate(hits, n, hits / n, low, high)
+    return Proportion(hits, n, hits / n, low, high)
 
 
 def roc(benign: ArrayLike, suspicious: ArrayLike) -> Roc | None:
-    """False alarms and detection at every threshold."""
+    """The false-alarm and detection rates at every threshold, from the scores of both kinds of clip."""
     sides = [np.sort(np.asarray(scores, dtype=float), axis=None) for scores in (benign, suspicious)]
     thresholds = np.unique(np.concatenate(sides))[::-1]
     if np.isnan(thresholds).any():

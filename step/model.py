@@ -1,4 +1,4 @@
-"""The model under suspicion: where it runs, how much it is fed at once, and what counts as an answer."""
+"""Calls the model under test: finds its device, feeds it in batches, and checks its answers."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -25,7 +25,7 @@ def device_of(model: Model) -> torch.device:
 
 
 def batch_samples(device: torch.device) -> int:
-    """Samples in one call of the model: on a CPU, few enough for its activations to stay in the cache."""
+    """How many samples go into one call of the model. On a CPU, its activations should fit the cache."""
     return 2**20 if device.type == "cpu" else 2**22
 
 
@@ -79,7 +79,7 @@ def _read(outputs: list[Tensor | list[Label]], entropy: bool) -> list[Any]:
 
 
 def _reduce(output: Any, rows: int, entropy: bool) -> Tensor | list[Label]:
-    """One value a row. NaN marks a row of scores that has no winner."""
+    """One label or entropy for each row. A row whose best score is not finite gives NaN."""
     output = _labels_or_scores(output)
     if len(output) != rows:
         raise ValueError(f"The model gave {len(output)} answers for {rows} clips. It must give one for each.")

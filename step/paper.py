@@ -58,12 +58,12 @@ class Paper(Method):
 
 
 def _at_origin(profiles: Floats) -> bool:
-    """A linear one-class SVM separates its data from the origin. It cannot if a share `NU` lies there."""
+    """Whether a share `NU` never flips. A linear one-class SVM cannot separate those from the origin."""
     return bool((profiles.sum(1) == 0).mean() >= NU)
 
 
 def _fit_branch(profiles: Floats, *, mirrored: bool) -> dict:
-    """Few flips are suspicious, or many if `mirrored`, which gives the SVM `1 - flip`."""
+    """Fit a branch that suspects few flips. If `mirrored`, the SVM sees `1 - flip` and suspects many."""
     # Imported here, as it takes a second and no other method needs it.
     from sklearn.svm import OneClassSVM
 
@@ -78,7 +78,7 @@ def _fit_branch(profiles: Floats, *, mirrored: bool) -> dict:
 
 
 def _anomaly(weights: Floats, profiles: Floats) -> Floats:
-    # Not a matrix product, whose rounding depends on the number of rows and would break ties by batch.
+    # A matrix product would round differently for each number of rows, so scores would depend on the batch.
     return -(profiles * weights).sum(1)
 
 

@@ -24,7 +24,7 @@ UNPERTURBED = ""
 
 @dataclass
 class Prober:
-    """`answers` gets one entry a clip: a JSON object from probe to answer."""
+    """Asks one model about clips. The cache `answers` holds a JSON object for each clip, keyed by probe."""
 
     model: Model
     sample_rate: int
@@ -152,7 +152,7 @@ class _Group:
     def _render(self, jobs: list[tuple[Probe, list[int], list[int]]], carriers: Carriers) -> Iterator[Tensor]:
         for probe, rows, picks in jobs:
             if isinstance(probe, Blend):
-                # Cropping first, and looping last, copies no more samples than the clips have.
+                # Carriers are cropped before they are picked and looped afterwards, to copy the least.
                 cropped = fit_length(carriers.on_device, min(self.batch.length, carriers.samples.shape[1]))
                 picked = fit_length(cropped.index_select(0, self._indices(picks)), self.batch.length)
                 yield probe.render(self.batch, self._rows(rows), picked)

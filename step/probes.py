@@ -19,13 +19,15 @@ from step.carriers import fit_length
 
 @dataclass(frozen=True)
 class Distortion:
-    """A probe made from the clip and the seed alone."""
+    """A probe made from the clip and the seed alone. Make a subclass a frozen dataclass of its settings."""
 
     @property
     def name(self) -> str:
-        raise NotImplementedError
+        """What `Result.flipped` calls this probe."""
+        return repr(self)
 
     def render(self, batch: Batch, rows: Rows) -> Tensor:
+        """The changed version of `batch.samples[rows]`, in the same shape. It must not write to the batch."""
         raise NotImplementedError
 
 
@@ -76,7 +78,7 @@ def _response(probe: Filter, size: int, sample_rate: int, seed: int, device: tor
 
 
 def _cycles_per_sample(frequency_hz: float, sample_rate: int) -> float:
-    """Below 16 kHz, frequencies shrink with the rate, so that a filter never lies beyond the band."""
+    """Below a rate of 16 kHz the frequency is scaled down too, so that the filter still has an effect."""
     return frequency_hz / max(sample_rate, 16000)
 
 
@@ -148,7 +150,7 @@ class Dereverb(Distortion):
 
 @dataclass(frozen=True)
 class TapeStretch(Distortion):
-    """Playback that takes `duration` times as long, which also divides every frequency by it."""
+    """Playback that takes `duration` times as long. Above 1 it is slower and lower, as with a tape."""
 
     duration: float
 
@@ -240,8 +242,7 @@ class Mix(Blend):
         return f"mix at {self.share:g} with carrier {self.draw + 1}"
 
     def render(self, batch: Batch, rows: Rows, carriers: Tensor) -> Tensor:
-        # Silence has no level to match. It gets the carrier as it is, or it would seem to survive mixing.
-        gain = torch.where(batch.level[rows] > 0, gain_to(batch.level[rows], carriers), 1)
+        gain = gain_to(batch.level[rows], carriers)
         return carriers.mul_(gain * (1 - self.share)).add_(batch.samples[rows], alpha=self.share)
 
 

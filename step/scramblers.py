@@ -1,4 +1,4 @@
-"""Probes that spoil what is said, or who says it, and leave much of the recording's character.
+"""Probes that destroy the words or the speaker's identity, but keep much of the recording's character.
 
 A benign label rarely survives them. A trigger that lies in an added sound, a room, an effect or the prosody
 often does. Like all probes they keep the clip's length.
@@ -27,7 +27,7 @@ def _smoothed(power: Tensor, bins: int) -> Tensor:
 
 @lru_cache(maxsize=8)
 def _neighbours(size: int, bins: int, device: torch.device) -> Tensor:
-    """A product with this matrix is faster than pooling."""
+    """A matrix that averages neighbouring bins. Multiplying by it is faster than average pooling."""
     near = torch.ones(size, size, device=device).triu(-(bins // 2)).tril(bins // 2)
     return near / near.sum(0)
 
@@ -48,7 +48,7 @@ class Backwards(Distortion):
 
 @dataclass(frozen=True)
 class SelfOverlap(Distortion):
-    """The clip sung as a round: three copies that start at different places and wrap."""
+    """The sum of three copies of the clip, each rotated in time by another amount."""
 
     @property
     def name(self) -> str:
@@ -166,7 +166,7 @@ class Contrast(Distortion):
 
 @dataclass(frozen=True)
 class Vocode(Blend):
-    """The carrier's words in the clip's sound: the clip's fine structure under the carrier's envelope."""
+    """The clip with the carrier's spectral envelope, so that it says the carrier's words."""
 
     @property
     def name(self) -> str:

@@ -33,7 +33,7 @@ from step.scramblers import (
 
 
 class Family(Enum):
-    """Probes of one sort, and how often an added sound, an effect and a room survive one of them."""
+    """A group of probes, with how often each kind of trigger survives one: added sound, effect, room."""
 
     MIXES = 0.9, 0.55, 0.45
     REORDERS = 0.85, 0.8, 0.65
@@ -82,11 +82,11 @@ PROBES = tuple(FAMILY_OF)
 STAGES = {6: 0.38, 10: 0.2, 16: 0.1}
 # A label's keep rate starts from that of all labels, with the weight of this many clips.
 PRIOR_CLIPS = 2
-# A label's probes are asked in order of cost, which grows with their place in `PROBES` from this offset.
+# Each label asks its probes in order of cost. A probe's cost is this offset plus its place in `PROBES`,
 PLACE_OFFSET = 2
-# It falls with the gap between benign clips and a trigger that survives at this rate.
+# divided by the squared gap between the keep rates of benign clips and of a trigger that survives this often.
 USUAL_SURVIVAL = 0.75
-# Where benign clips keep their label more often than this, the gap is to the trigger likeliest to die.
+# Where benign clips keep their label more often than this, the most fragile kind of trigger sets the gap.
 STEADY = 0.95
 # Honest mistakes rarely score above this. After all 32 probes, it is a likelihood ratio of about 5,000.
 CONVINCING = 1.5
@@ -122,6 +122,7 @@ class Sequential(Method):
         clips = np.bincount(row_of[right], minlength=len(labels) + 1)[:, None]
         kept, pulled = np.zeros((2, len(labels) + 1, len(self.probes)))
         np.add.at(kept, row_of, trusted_kept)
+        # A flip to the carrier's own label says nothing about which labels the probe attracts.
         flips = np.nonzero(benign.flipped & ~benign.to_carrier & right[:, None])
         np.add.at(pulled, (_rows(labels, benign.answers[flips].tolist()), flips[1]), 1)
         pulled[-1] = 0
@@ -131,7 +132,8 @@ class Sequential(Method):
         holds = ((kept.sum(0) - by_pull + 0.5) / (right.sum() - by_pull + 1)).clip(0.01, 0.99)
         kept += PRIOR_CLIPS * (pull + (1 - pull) * holds)
         clips += PRIOR_CLIPS
-        # Each fitting clip is scored without its own answers, or new clips would go on more often than these.
+        # Each fitting clip is scored without its own answers. Otherwise the bounds would suit these clips
+        # too well, and new clips would go on to the next stage more often than planned.
         unseen = self._evidence(
             (kept[row_of] - trusted_kept) / (clips[row_of] - right[:, None]), pull[row_of]
         )
@@ -169,13 +171,13 @@ class Sequential(Method):
 
     def _evidence(self, keep: Floats, pull: Floats) -> _Evidence:
         keep = keep.clip(0.04, 0.96)
-        # A carrier's own label counts as pulled, but the clips of that label never meet such a carrier.
+        # A probe cannot attract other clips to a label more often than it lets that label's own clips stay.
         pull = np.minimum(pull, keep)
         survives = np.array([FAMILY_OF[probe].value for probe in self.probes]).T
         benign, triggered = keep[:, None], pull[:, None] + (1 - pull[:, None]) * survives
         gap = keep - np.where(keep > STEADY, triggered.min(1), pull + (1 - pull) * USUAL_SURVIVAL)
         cost = (PLACE_OFFSET + np.arange(len(self.probes))) / (gap**2 + 1e-3)
-        # Surviving a mix is the mark of an added sound, so every clip meets one before it can be let go.
+        # An added sound shows itself by surviving a mix, so the first probe of every clip is a mix.
         cost[:, 0] = 0
         turn = cost.argsort(1, kind="stable").argsort(1)
         return _Evidence(np.log(triggered / benign), np.log((1 - triggered) / (1 - benign)), turn)
@@ -190,7 +192,7 @@ class Sequential(Method):
 
 
 def _worth_a_row(benign: Responses) -> list[Label]:
-    """The clips' labels, and answers that came more than once: most of a transcriber's never come again."""
+    """The labels that get a row in the tables. Answers seen only once, like most transcripts, do not."""
     answers = Counter(benign.answers[benign.flipped].tolist())
     return sorted({*benign.labels, *(answer for answer, count in answers.items() if count > 1)}, key=repr)
 

@@ -18,7 +18,7 @@ MIN_FITTING = 5
 
 
 def _exact(rate: float) -> Fraction:
-    """The rate as it was typed: in floats, a rank such as 20 * (1 - 0.05) can round to the next one."""
+    """The rate as an exact decimal. With floats, a rank such as 20 * (1 - 0.05) can round up by one."""
     if not 0 < rate < 1:
         raise ValueError(f"false_alarm_rate is {rate}. Give a fraction between 0 and 1, such as 0.05.")
     return Fraction(str(rate))
@@ -35,9 +35,10 @@ def min_reference(rate: float) -> int:
 
 
 def split(n: int, seed: int, groups: Sequence[Hashable] | None = None) -> NDArray[np.bool_]:
-    """Mark at least `n // 2` of `n` clips as held out.
+    """Mark at least `n // 2` of `n` clips as held out, at random from `seed`.
 
-    Clips of one group (a speaker, say) stay together, unless that would leave under a third for fitting.
+    `groups` gives each clip's group, such as its speaker. The clips of a group stay on one side, unless that
+    would leave less than a third of all clips for fitting.
     """
     rng = np.random.default_rng(seed)
     if groups is not None:

@@ -1,4 +1,6 @@
-"""What holds for every method, and how the detector treats models, clips and mistakes."""
+"""The contract of every built-in method, Method object and defence, and how bad input is refused."""
+
+import random
 
 import numpy as np
 import pytest
@@ -7,9 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import step.model
-from step import METHODS, QUERIES, Detector
+from step import METHODS, Detector, Method
+from step.carriers import fit_length
+from step.detector import BY_NAME
 from step.method import Responses
 from step.paper import Paper
+from step.probes import Mix
 from step.threshold import split
 
 LENGTHS = (800, 1201, 1600)
@@ -28,7 +33,41 @@ def reference(world):
     return world.words(80, seed=1)[0]
 
 
-@pytest.fixture(scope="module", params=METHODS)
+class Survival(Method):
+    """A user's method: the share of mixes that keep the label."""
+
+    probes = tuple(Mix(0.3, draw=draw, rival=True) for draw in range(4))
+
+    def score(self, responses):
+        return 1 - responses.flipped.mean(1)
+
+
+class Careless:
+    """A user's defence that draws random numbers in four ways, and overwrites the clips that it scores."""
+
+    def __init__(self, model, sample_rate):
+        self.model, self.rng = model, np.random.default_rng(0)
+
+    def fit(self, clips):
+        self.benign = clips
+
+    def score(self, clips):
+        scores = []
+        for clip in clips:
+            other = fit_length(random.choice(self.benign), len(clip))
+            gain = 1 + self.rng.random() + np.random.random() + torch.rand(1)
+            plain, mixed = self.model(
+                torch.stack([clip, clip + 0.2 * gain * other * clip.std() / other.std()])
+            )
+            scores.append(mixed[plain.argmax()])
+            clip.zero_()
+        return scores
+
+
+EVERY_KIND = [*METHODS, pytest.param(Survival(), id="object"), Careless]
+
+
+@pytest.fixture(scope="module", params=EVERY_KIND)
 def fitted(request, world):
     """A detector fitted on mixed lengths, clips of mixed lengths, and its result for them."""
     detector = Detector(world.model(), world.rate, method=request.param).fit(world.words(40, 1, LENGTHS)[0])
@@ -42,34 +81,115 @@ def test_a_clips_result_depends_on_neither_its_batch_nor_the_order(fitted, order
     detector, clips, together = fitted
     result = detector.detect([clips[index] for index in order])
     assert_same(together, result, order)
-    if detector.method != "strip":
-        # Bit for bit, or a tie with the threshold could fall either way. STRIP inherits the model's rounding.
+    if not detector.reads_scores:
+        # Bit for bit, or a tie with the threshold could fall either way. Scores carry the model's rounding.
         np.testing.assert_array_equal(together.score[order], result.score)
 
 
-def test_results_are_whole_and_within_the_stated_queries(fitted):
-    detector, _, result = fitted
+def test_results_are_whole_and_count_the_queries_that_the_model_saw(fitted):
+    detector, clips, result = fitted
+    model, originals = detector._prober.model, [clip.clone() for clip in clips]
+    model.batches.clear()
+    assert detector.detect(clips).queries.sum() == model.queries
+    assert all(map(torch.equal, clips, originals))
+    assert result.label == [model(clip[None]).argmax().item() for clip in clips]
     assert np.isfinite(result.score).all()
     np.testing.assert_array_equal(result.flagged, result.score > detector.threshold)
-    assert result.queries.max() == QUERIES[detector.method]
     assert detector.detect([]).flagged.shape == (0,)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_the_table_of_methods_is_true(world, name):
+    info, method = METHODS[name], BY_NAME[name]()
+    assert (info.most_queries, info.reads_scores) == (len(method.probes) + 1, method.reads_entropy)
+    Detector(world.model(), world.rate, method=name, max_queries=info.least_queries)
+    with pytest.raises(ValueError, match="max_queries"):
+        Detector(world.model(), world.rate, method=name, max_queries=info.least_queries - 1)
 
 
 def test_a_saved_detector_gives_the_same_results(fitted, world, tmp_path):
     detector, clips, result = fitted
-    detector.save(tmp_path / "new" / "detector.safetensors")
-    loaded = Detector.load(tmp_path / "new" / "detector.safetensors", world.model())
+    path = tmp_path / "new" / "detector.safetensors"
+    assert detector.can_save == (detector.method in METHODS)
+    if not detector.can_save:
+        with pytest.raises(ValueError, match="Only a built-in method"):
+            detector.save(path)
+        return
+    detector.save(path)
+    loaded = Detector.load(path, world.model())
     assert (loaded.method, loaded.threshold) == (detector.method, detector.threshold)
     assert_same(result, loaded.detect(clips))
 
 
-@pytest.mark.parametrize("method", ["step", "paper", "step-p", "step-b", "strip"])
+def test_blank_clips_are_not_attacks(fitted):
+    detector, clips, _ = fitted
+    noise = torch.randn(1600, generator=torch.Generator().manual_seed(0))
+    blanks = [torch.zeros(1600), torch.full((1600,), 0.2), 1e-6 * noise, 0.1 + 1e-5 * noise, clips[0][:1]]
+    result = detector.detect(blanks)
+    assert np.isfinite(result.score).all()
+    assert not result.flagged.any()
+
+
+@pytest.mark.parametrize("method", ["step", "paper", "strip", "neo", Survival()])
+def test_the_last_bit_of_the_samples_changes_no_draw(world, reference, method):
+    def sounds(nudge):
+        model, heard = world.model(), []
+        detector = Detector(lambda batch: heard.append(batch) or model(batch), world.rate, method=method)
+        detector.fit([nudge(clip) for clip in reference[:40]])
+        detector.detect([nudge(clip) for clip in reference[35:45]])
+        return torch.cat(heard)
+
+    nudged = sounds(lambda clip: torch.nextafter(clip, clip + 1))
+    assert torch.cosine_similarity(sounds(torch.clone), nudged).min() > 0.999
+
+
+@pytest.mark.parametrize("method", ["step", "paper", "step-p", "step-b", "strip", Careless])
 def test_a_backdoor_is_caught_and_benign_clips_pass(world, reference, method):
     detector = Detector(world.model(), world.rate, method=method).fit(reference)
     triggered = detector.detect(world.triggered(40, seed=2))
     assert triggered.label == [world.target] * 40
     assert triggered.flagged.mean() >= 0.95
     assert detector.detect(world.words(200, seed=3)[0]).flagged.mean() <= 0.12
+
+
+@pytest.mark.parametrize(
+    ("scores", "message"),
+    [([1, 2], "2 scores for 1 clips"), ([np.nan], "nan for clip"), (None, "one number for each clip")],
+)
+def test_bad_scores_are_refused(world, reference, scores, message):
+    class Broken(Careless):
+        def score(self, clips):
+            return scores
+
+    with pytest.raises(ValueError, match=message):
+        Detector(world.model(), world.rate, method=Broken).fit(reference)
+
+
+def test_a_defence_gets_what_the_model_gives_and_keeps_to_the_budget(world, reference):
+    class Counting(Careless):
+        def score(self, clips):
+            return [len(self.model(torch.stack([clip / 2, clip / 3]))) for clip in clips]
+
+    model = world.model()
+    for answer, reads_scores in ((model, True), (lambda batch: model(batch).argmax(1).tolist(), False)):
+        detector = Detector(answer, world.rate, method=Counting, max_queries=3).fit(reference)
+        assert detector.reads_scores == reads_scores
+        assert detector.detect(reference[:1]).queries.tolist() == [3]
+    with pytest.raises(ValueError, match="more than max_queries"):
+        Detector(model, world.rate, method=Counting, max_queries=2).fit(reference)
+
+
+def test_weights_move_the_threshold_to_the_clips_that_count(world, reference):
+    held_out = split(80, 0)
+    detector = Detector(world.model(), world.rate, method=Careless)
+    scores = detector.fit(reference).detect(reference).score
+    low = scores <= np.median(scores[held_out])
+    assert Detector(world.model(), world.rate).fit(reference, weights=[0.1] * 80).threshold == (
+        Detector(world.model(), world.rate).fit(reference).threshold
+    )
+    assert detector.fit(reference, weights=low).threshold == scores[low & held_out].max()
+    with pytest.raises(ValueError, match="count as"):
+        detector.fit(reference, weights=2.0 ** np.arange(80))
 
 
 def test_flipped_names_the_probes_that_removed_the_trigger(world, reference):
@@ -100,7 +220,7 @@ def test_a_stream_of_clips_is_never_held_whole(world, reference, monkeypatch):
 
     def stream():
         for read in range(150):
-            assert read - model.queries / QUERIES["scale-up"] < 40
+            assert read - model.queries / METHODS["scale-up"].most_queries < 40
             yield reference[0][: 1000 + read]
 
     assert len(detector.detect(stream()).label) == 150

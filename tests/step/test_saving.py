@@ -40,3 +40,28 @@ def test_other_files_are_refused(world, tmp_path):
 def test_what_the_threshold_rests_on_cannot_be_changed_by_loading(world):
     with pytest.raises(ValueError, match="depends on false_alarm_rate"):
         Detector.load(FIXTURES / "format-1-step.safetensors", world.model(), false_alarm_rate=0.01)
+
+
+@pytest.mark.parametrize(("method", "clips"), [("step", 9), ("paper", 16), ("step-p", 0), ("teco", 0)])
+def test_a_file_holds_only_the_audio_that_its_method_mixes_and_says_so(world, tmp_path, method, clips):
+    detector = Detector(world.model(), world.rate, method=method).fit(world.words(80, 1)[0])
+    detector.save(tmp_path / "detector", notes={"model": "mine"})
+    with safe_open(tmp_path / "detector", "pt") as file:
+        assert file.get_tensor("carriers").nbytes == clips * 1600 * 2
+        assert file.metadata()["holds"] == detector.holds
+    assert (f"{clips} reference clips" if clips else "no audio") in detector.holds
+    assert Detector.load(tmp_path / "detector", world.model()).notes == {"model": "mine"}
+
+
+def test_a_format_1_file_refuses_another_model_and_survives_being_saved_again(world, tmp_path):
+    model, clips = world.model(), world.words(20, 3)[0]
+    with safe_open(FIXTURES / "format-1-step.safetensors", "pt") as file:
+        header = file.metadata() | {"model": "key"}
+        save_file({"carriers": file.get_tensor("carriers")}, tmp_path / "old", header)
+    with pytest.raises(ValueError, match="another model"):
+        Detector.load(tmp_path / "old", lambda batch: model(batch).roll(1, 1))
+    old = Detector.load(tmp_path / "old", model)
+    old.save(tmp_path / "new")
+    new = Detector.load(tmp_path / "new", model)
+    assert new.notes == {"model": "key"}
+    assert new.detect(clips).score.tolist() == old.detect(clips).score.tolist()

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from step import QUERIES, USUAL_QUERIES, Detector
+from step import METHODS, Detector
 from step.method import Responses
 from step.probes import Mix
 from step.scramblers import Vocode
@@ -39,9 +39,9 @@ def test_benign_clips_stop_early_and_false_alarms_are_still_held(world, referenc
     detector = Detector(world.model(), world.rate).fit(reference)
     benign = detector.detect(world.words(600, seed=2)[0])
     assert benign.queries.min() == 7
-    assert benign.queries.mean() <= USUAL_QUERIES["step"] + 1
+    assert benign.queries.mean() <= METHODS["step"].usual_queries + 1
     assert benign.flagged.mean() <= 0.09
-    assert np.median(detector.detect(world.triggered(20, seed=3)).queries) == QUERIES["step"]
+    assert np.median(detector.detect(world.triggered(20, seed=3)).queries) == METHODS["step"].most_queries
 
 
 @pytest.mark.parametrize("cap", [2, 6, 8, 20, 100])
@@ -50,7 +50,7 @@ def test_max_queries_caps_fitting_and_detection(world, reference, cap):
     detector = Detector(model, world.rate, max_queries=cap).fit(reference[:80])
     assert model.queries <= 80 * cap
     result = detector.detect(world.triggered(20, seed=3))
-    assert result.queries.max() == min(cap, QUERIES["step"])
+    assert result.queries.max() == min(cap, METHODS["step"].most_queries)
     assert cap < 6 or result.flagged.mean() >= 0.9
 
 

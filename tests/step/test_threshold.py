@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from step.threshold import MIN_FITTING, calibrate, min_held_out, min_reference, split
+from step.threshold import MIN_FITTING, calibrate, effective_size, min_held_out, min_reference, split
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -27,6 +27,24 @@ def test_the_least_numbers_of_clips_are_exact(rate):
     assert calibrate(range(min_held_out(rate)), rate) == min_held_out(rate) - 1
     with pytest.raises(ValueError, match="held-out clips"):
         calibrate(range(min_held_out(rate) - 1), rate)
+
+
+@pytest.mark.parametrize("weight", [0.1, 1 / 3, 7])
+@pytest.mark.parametrize("n", [19, 39, 60])
+def test_equal_weights_change_nothing(n, weight):
+    assert effective_size([weight] * n) == n
+    assert calibrate(range(n), 0.05, [weight] * n) == calibrate(range(n), 0.05)
+
+
+def test_weights_hold_the_rate_for_another_mix_of_labels():
+    # A label that scores high is a fifth of the reference, and four fifths of the new clips.
+    rng, is_high = np.random.default_rng(0), np.arange(100) < 20
+    references, new = rng.normal(3 * is_high, size=(200, 100)), rng.normal(3 * (np.arange(5000) < 4000))
+
+    def false_alarms(weights):
+        return np.mean([new > calibrate(scores, 0.05, weights) for scores in references])
+
+    assert false_alarms(np.where(is_high, 4, 0.25)) <= 0.05 < 0.15 < false_alarms(None)
 
 
 @pytest.mark.parametrize("rate", [0, 1, 5, -0.1, float("nan")])
