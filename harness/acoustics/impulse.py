@@ -6,7 +6,7 @@ import numpy as np
 import soxr
 from scipy import signal
 
-from harness.acoustics.locate import Excerpt, UnusableRecording
+from harness.acoustics.locate import SweepExcerpt, UnusableRecording
 from harness.acoustics.response import LEAD_S, Response, first_arrival
 from harness.acoustics.sweep import DECAY_S, LOW_HZ, Span, Sweeps, deconvolve
 from harness.io.audio import Samples, to_samples
@@ -37,7 +37,7 @@ class Impulse:
         return heard if len(heard) >= MIN_STRETCH_S * self.response.sample_rate else None
 
 
-def recover_impulse(excerpt: Excerpt, sweeps: Sweeps) -> Impulse:
+def recover_impulse(excerpt: SweepExcerpt, sweeps: Sweeps) -> Impulse:
     rate = sweeps.sweep.sample_rate
     left_s = excerpt.audio.duration_s - excerpt.arrivals_s[-1] - sweeps.sweep.duration_s
     if left_s < MIN_STRETCH_S:
@@ -69,7 +69,7 @@ def _deconvolved(recorded: Samples, sweeps: Sweeps) -> Samples:
     return deconvolve(signal.sosfilt(high_pass, recorded).astype(np.float32), sweeps.sweep)
 
 
-def _drift_ppm(excerpt: Excerpt, sweeps: Sweeps) -> float:
+def _drift_ppm(excerpt: SweepExcerpt, sweeps: Sweeps) -> float:
     """Drift blurs all the sweeps' responses in the same way, so the lags between them give it exactly."""
     rate = sweeps.sweep.sample_rate
     before = to_samples(BEFORE_S, rate)

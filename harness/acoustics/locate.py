@@ -30,7 +30,7 @@ class NoSweeps(UnusableRecording):
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class SweepExcerpt:
     """The part of a recording that holds the sweeps."""
 
     audio: Audio
@@ -40,7 +40,7 @@ class Excerpt:
     """Each sweep's strongest arrival within it, to a few milliseconds."""
 
 
-def find_sweeps(path: Path, sweeps: Sweeps, channel: int | None = None) -> Excerpt:
+def find_sweeps(path: Path, sweeps: Sweeps, channel: int | None = None) -> SweepExcerpt:
     """The last playing of `sweeps` in a file. `channel` counts from 1; without it, the loudest is taken."""
     try:
         envelope = _matched_envelope(path, sweeps.sweep, channel)
@@ -65,7 +65,7 @@ def find_sweeps(path: Path, sweeps: Sweeps, channel: int | None = None) -> Excer
     channels = np.concatenate(parts, axis=1)
     samples = channels[channel - 1 if channel else np.square(channels).sum(axis=1).argmax()]
     start_s = to_samples(start_s, sample_rate) / sample_rate
-    return Excerpt(Audio(samples, sample_rate), start_s, tuple(at_s - start_s for at_s in arrivals_s))
+    return SweepExcerpt(Audio(samples, sample_rate), start_s, tuple(at_s - start_s for at_s in arrivals_s))
 
 
 def _matched_envelope(path: Path, sweep: Audio, channel: int | None) -> NDArray[np.float32]:

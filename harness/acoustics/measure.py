@@ -9,7 +9,7 @@ from scipy import signal
 
 from harness.acoustics.decay import Decay, measure_decay
 from harness.acoustics.impulse import Impulse, recover_impulse
-from harness.acoustics.locate import Excerpt, UnusableRecording
+from harness.acoustics.locate import SweepExcerpt, UnusableRecording
 from harness.acoustics.noise import find_pauses, gain_swing_db, third_octaves_db, weighted_db
 from harness.acoustics.profile import MAX_RATE, MIN_RATE, Measured, Profile, Weighting
 from harness.acoustics.response import Response
@@ -46,7 +46,7 @@ class Measurement:
 
 
 def measure(
-    excerpt: Excerpt, sweeps: Sweeps, recorder: str, meter: MeterReading | None = None
+    excerpt: SweepExcerpt, sweeps: Sweeps, recorder: str, meter: MeterReading | None = None
 ) -> Measurement:
     if not MIN_RATE <= excerpt.audio.sample_rate <= MAX_RATE:
         raise UnusableRecording(f"its rate is outside {MIN_RATE} to {MAX_RATE} Hz")

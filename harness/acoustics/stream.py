@@ -36,10 +36,6 @@ class Reader:
     def read(self, count: int) -> Samples:
         return np.concatenate([self._held[:0], *self.take(count)])
 
-    def skip(self, count: int) -> None:
-        for _ in self.take(count):
-            pass
-
 
 def in_blocks_of(blocks: Blocks, size: int) -> Blocks:
     reader = Reader(blocks)
@@ -56,7 +52,8 @@ def delayed(blocks: Blocks, count: int) -> Blocks:
     """Start `count` samples later, or lose that many if it is negative."""
     yield from silence(count)
     reader = Reader(blocks)
-    reader.skip(-count)
+    for _ in reader.take(-count):
+        pass
     yield from reader.take()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from harness.align import dsp
 from harness.align.follow import find_pieces
 from harness.align.judge import judge
-from harness.align.reference import Reference
+from harness.align.reference import TakeSignal
 from harness.align.result import Alignment
 from harness.align.scan import Track, scan
 from harness.align.search import MIN_SYNC_SCORE, Syncs, find_syncs
@@ -27,7 +27,7 @@ def align(recording: Path, takes: Sequence[Take], *, channel: int | None = None)
     Only the sound is used, never the file's name or date. `channel` counts from 1. Without it, the channel
     with the clearest markers is used.
     """
-    reference = functools.lru_cache(2)(Reference)
+    reference = functools.lru_cache(2)(TakeSignal)
     with scan(recording, channel) as tracks:
         syncs = {number: find_syncs(track) for number, track in tracks.items()}
         ranked = _ranked(tracks, syncs)

@@ -15,7 +15,7 @@ from scipy import fft
 
 from harness.align import dsp
 from harness.align.dsp import RATE, TINY
-from harness.align.reference import Cell, Reference
+from harness.align.reference import Cell, TakeSignal
 from harness.align.scan import Track
 from harness.align.search import TEMPLATE_LEAD, TEMPLATE_LENGTH, DecodedMarker, MarkerReader, Syncs, Template
 from harness.takes import Take, markers
@@ -76,7 +76,7 @@ class Seed:
 
 
 def find_pieces(
-    track: Track, syncs: Syncs, takes: Sequence[Take], reference: Callable[[Take], Reference]
+    track: Track, syncs: Syncs, takes: Sequence[Take], reference: Callable[[Take], TakeSignal]
 ) -> list[Piece]:
     """Every piece of any take in the track, in the order of the recording."""
     if not takes:
@@ -127,7 +127,7 @@ class _Line:
 
 
 class _Follower:
-    def __init__(self, track: Track, reference: Callable[[Take], Reference]) -> None:
+    def __init__(self, track: Track, reference: Callable[[Take], TakeSignal]) -> None:
         self.track, self.reference = track, reference
         self.pieces: list[Piece] = []
         self.channel = functools.lru_cache(16)(lambda template, size: fft.rfft(template.response, size))
@@ -191,7 +191,7 @@ class _Follower:
                 return
 
     def _match(
-        self, reference: Reference, template: Template, cell: Cell, expected_s: float, reach_s: float
+        self, reference: TakeSignal, template: Template, cell: Cell, expected_s: float, reach_s: float
     ) -> Match:
         """Correlate the cell, filtered by the template, with the recording around `expected_s`."""
         first, reach = dsp.samples(cell.start_s), dsp.samples(reach_s)

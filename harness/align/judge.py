@@ -8,7 +8,7 @@ from harness.align import faults, levels, reach
 from harness.align.faults import TransportFault
 from harness.align.follow import Piece
 from harness.align.holes import find_holes
-from harness.align.reference import Reference
+from harness.align.reference import TakeSignal
 from harness.align.result import FoundTake, Placement
 from harness.align.scan import Track
 from harness.align.stretch import Stretch, measure_stretches
@@ -31,7 +31,7 @@ class _Part:
     """A clip between these two playback times may be in the recording, at least in part."""
 
 
-def judge(track: Track, reference: Reference, pieces: Sequence[Piece]) -> tuple[FoundTake, list[Placement]]:
+def judge(track: Track, reference: TakeSignal, pieces: Sequence[Piece]) -> tuple[FoundTake, list[Placement]]:
     """`pieces` are all those of the reference's take, in the order of the recording."""
     stretches = measure_stretches(track, reference, pieces)
     reach.extend(track, reference, stretches)

@@ -10,7 +10,7 @@ from scipy.signal import oaconvolve
 from harness.acoustics.levels import active_share
 from harness.align import dsp, response
 from harness.align.dsp import RATE, TINY
-from harness.align.reference import Reference
+from harness.align.reference import TakeSignal
 from harness.align.scan import SNAPSHOT_TICKS, Track
 from harness.align.stretch import Stretch
 from harness.io.audio import Samples
@@ -46,7 +46,7 @@ class Levels:
     """The middle frame of each anchored marker's word."""
 
 
-def measure_levels(track: Track, reference: Reference, stretch: Stretch) -> Levels:
+def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Levels:
     start_s, end_s = (
         min(stretch.start_s, stretch.end_s) - MARGIN_S,
         max(stretch.start_s, stretch.end_s) + MARGIN_S,

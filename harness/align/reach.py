@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from harness.align import dsp
 from harness.align.dsp import RATE, TINY
-from harness.align.reference import Reference
+from harness.align.reference import TakeSignal
 from harness.align.scan import Track
 from harness.align.stretch import Stretch
 
@@ -33,7 +33,7 @@ def jump_s(before: Stretch, after: Stretch) -> float:
     return after.clock.to_recording(at_s) - before.clock.to_recording(at_s)
 
 
-def extend(track: Track, reference: Reference, stretches: Sequence[Stretch]) -> None:
+def extend(track: Track, reference: TakeSignal, stretches: Sequence[Stretch]) -> None:
     """Extend one take's stretches, given in the order of the recording, as far as the sound matches them."""
     for before, after in pairwise(stretches):
         if abs(jump_s(before, after)) < CONTINUOUS_S and _markers_between(reference, before, after) <= 1:
@@ -63,13 +63,13 @@ def _close_in_on_zeros(track: Track, before: Stretch, after: Stretch) -> None:
         after.start_s = after.clock.to_playback(fitting[0, 1])
 
 
-def _markers_between(reference: Reference, before: Stretch, after: Stretch) -> int:
+def _markers_between(reference: TakeSignal, before: Stretch, after: Stretch) -> int:
     first_s, last_s = before.piece.anchors[-1].cell.end_s, after.piece.anchors[0].cell.start_s
     return sum(first_s < start_s < last_s - 0.1 for start_s in reference.take.marker_starts_s)
 
 
 def _advantage(
-    track: Track, reference: Reference, stretch: Stretch, rival: Stretch, at: int, length: int
+    track: Track, reference: TakeSignal, stretch: Stretch, rival: Stretch, at: int, length: int
 ) -> NDArray[np.floating]:
     """The log likelihood of each frame under `stretch` less that under `rival`."""
     heard = dsp.emphasised(track.audio.read(at, length)).reshape(-1, FRAME).astype(np.float64)

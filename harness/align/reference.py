@@ -31,7 +31,7 @@ class Cell:
         return (self.start_s + self.end_s) / 2
 
 
-class Reference:
+class TakeSignal:
     def __init__(self, take: Take) -> None:
         self.take = take
         self.audio = _read(take)

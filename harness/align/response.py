@@ -16,7 +16,7 @@ from scipy import fft, ndimage, signal
 from harness.align import dsp
 from harness.align.dsp import RATE, TINY
 from harness.align.follow import Anchor
-from harness.align.reference import Reference
+from harness.align.reference import TakeSignal
 from harness.align.result import RESPONSE_EDGES_HZ
 from harness.align.scan import Track
 from harness.io.audio import Samples
@@ -60,7 +60,7 @@ class Timing(NamedTuple):
 
 
 def measure(
-    track: Track, reference: Reference, anchors: Sequence[Anchor]
+    track: Track, reference: TakeSignal, anchors: Sequence[Anchor]
 ) -> tuple[ChannelEstimate, dict[Anchor, Timing]]:
     """Estimate the channel from these markers, and use it to time each of them more exactly."""
     played, heard = _windows(track, reference, anchors)
@@ -98,7 +98,7 @@ def _first_sample(anchor: Anchor) -> int:
     return dsp.samples(anchor.cell.start_s - markers.SYNC_S) - LEAD
 
 
-def _windows(track: Track, reference: Reference, anchors: Sequence[Anchor]) -> tuple[Samples, dsp.Spectra]:
+def _windows(track: Track, reference: TakeSignal, anchors: Sequence[Anchor]) -> tuple[Samples, dsp.Spectra]:
     """Each marker's samples as played and spectrum as recorded, both through the same window."""
     firsts = np.array([_first_sample(anchor) for anchor in anchors])
     offsets = np.array([anchor.offset_s for anchor in anchors]) * RATE

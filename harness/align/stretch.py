@@ -12,7 +12,7 @@ from scipy.signal import fftconvolve
 
 from harness.align import dsp, response
 from harness.align.follow import MAX_DRIFT, Anchor, Piece
-from harness.align.reference import Reference
+from harness.align.reference import TakeSignal
 from harness.align.response import ChannelEstimate, Timing
 from harness.align.scan import Track
 from harness.io.audio import Samples
@@ -72,7 +72,7 @@ class Stretch:
         end_s = slot.start_s + slot.duration_s + self.piece.take.tail_s
         return self.start_s <= slot.start_s and end_s <= self.end_s
 
-    def predicted(self, reference: Reference, at: int, length: int) -> Samples:
+    def predicted(self, reference: TakeSignal, at: int, length: int) -> Samples:
         """What the recording should hold from sample `at`, over a span too short for drift to matter."""
         middle_s = (at + length / 2) / dsp.RATE
         offset_s = middle_s - self.clock.to_playback(middle_s) - self.response.direct_s
@@ -83,7 +83,7 @@ class Stretch:
         return fftconvolve(played, impulse)[response.LENGTH : len(played)]
 
 
-def measure_stretches(track: Track, reference: Reference, pieces: Sequence[Piece]) -> list[Stretch]:
+def measure_stretches(track: Track, reference: TakeSignal, pieces: Sequence[Piece]) -> list[Stretch]:
     """Measure one take's pieces, pooling the markers of those that share a template."""
     measured = {}
     for template in dict.fromkeys(piece.template for piece in pieces):

@@ -43,14 +43,9 @@ class _Job:
 
 
 def check_devices(
-    loudspeaker: LoudspeakerSpec | None, microphones: Mapping[str, DeviceSpec]
+    loudspeaker: LoudspeakerSpec, microphones: Mapping[str, DeviceSpec]
 ) -> tuple[Route, list[Route]]:
     """Find every device and channel, or raise `InputError`. Nothing is opened."""
-    if loudspeaker is None:
-        raise InputError(
-            "Attached and browser recorders need a `loudspeaker:` in the session. "
-            "`harness devices` prints the line to paste."
-        )
     devices = list_devices()
     return route_loudspeaker(loudspeaker, devices), route_microphones(microphones, devices)
 

@@ -17,8 +17,9 @@ from harness.acoustics.levels import Spectrum
 from harness.io.clips import visible_files
 from harness.io.storage import key_of, seed_of
 from harness.io.yaml import AnyPath, Spec
+from harness.rig import simulated
 from harness.rig.kinds import RecorderKind
-from harness.rig.simulated import SimulateSpec, simulate
+from harness.rig.simulated import SimulateSpec
 from harness.rig.specs import DeviceSpec, NoiseSpec
 from harness.takes import Take
 from harness.takes.markers import MARKER_S
@@ -247,7 +248,7 @@ class SimulatedRecorder(Recorder):
         """A call that makes that recording, and that can be sent to another process."""
         take = scene.take
         return partial(
-            simulate,
+            simulated.simulate,
             take.playback,
             self.settings,
             seed_of(scene.seed, self.name, take.code),
@@ -263,7 +264,7 @@ class SimulatedRecorder(Recorder):
         spec = self.settings.with_profile()
         # Dropouts are not a property of the room, and seeded ones would spoil every attempt in the same way.
         changes = {"dropouts": 0, "faults": (), "sample_rate": spec.sample_rate or sample_rate}
-        simulate(playback, spec.model_copy(update=changes), seed, out, speech=speech)
+        simulated.simulate(playback, spec.model_copy(update=changes), seed, out, speech=speech)
 
     def recordings(
         self, root: Path, takes: Sequence[Take], scenes: Iterable[Scene]

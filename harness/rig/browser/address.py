@@ -1,5 +1,6 @@
 """Where to listen when the session does not say: on one private address, and never on a public one."""
 
+import re
 import socket
 from collections.abc import Mapping
 from ipaddress import ip_address, ip_network
@@ -10,21 +11,7 @@ from harness.errors import InputError
 
 # In order of how often Wi-Fi networks use them. The last is common for containers.
 PRIVATE = [ip_network(network) for network in ("192.168.0.0/16", "10.0.0.0/8", "172.16.0.0/12")]
-VIRTUAL = (
-    "br-",
-    "docker",
-    "ppp",
-    "tap",
-    "tun",
-    "utun",
-    "vbox",
-    "veth",
-    "virbr",
-    "virtualbox",
-    "vmnet",
-    "vmware",
-    "wg",
-)
+VIRTUAL = re.compile("br-|docker|ppp|tap|tun|utun|vbox|veth|virbr|virtualbox|vmnet|vmware|wg")
 WIRELESS = ("wl", "wi-fi", "en0")
 
 
@@ -45,7 +32,7 @@ def choose_address(interfaces: Mapping[str, str]) -> str:
         (not name.lower().startswith(WIRELESS), rank, address)
         for address, name in interfaces.items()
         for rank, network in enumerate(PRIVATE)
-        if ip_address(address) in network and not name.lower().startswith(VIRTUAL)
+        if ip_address(address) in network and not VIRTUAL.match(name.lower())
     ]
     if not ranked:
         found = ", ".join(f"{address} ({name})" for address, name in interfaces.items())

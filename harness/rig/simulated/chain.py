@@ -40,16 +40,27 @@ def air_response(spec: SimulateSpec, sample_rate: int) -> Response:
     return response
 
 
-def record(
+def simulate(
     playback: Path,
     spec: SimulateSpec,
     seed: int,
     out: Path,
-    level_db: float,
-    noise: NoiseSpec | None,
-    spectrum: Spectrum | None,
-    restarts_s: Sequence[float],
+    *,
+    level_db: float = 0.0,
+    noise: NoiseSpec | None = None,
+    speech: Spectrum | None = None,
+    restarts_s: Sequence[float] = (),
 ) -> Truth:
+    """Record the mono file `playback` through `spec` into the WAV file `out`, in bounded memory.
+
+    `seed` decides the noise and the dropouts. `noise` is played beside the loudspeaker.
+    `speech` is the played speech that the noise and the recorder's thresholds are set for, and defaults to
+    all of `playback`. `level_db` is the condition's offset, which `playback` and `speech` already hold: the
+    noise and the thresholds stay where they would be without it.
+    At the playback times `restarts_s`, gain control forgets what it has heard.
+    """
+    spec = spec.with_profile()
+
     def rng(purpose: str) -> np.random.Generator:
         """A generator for each purpose, so that adding dropouts leaves the noise as it was."""
         return np.random.default_rng(seed_of(seed, purpose))
@@ -62,9 +73,11 @@ def record(
 
     # The noise and the recorder's thresholds are set for the speech at the room's own distance and at full
     # level. They stay the same when the microphone moves away or a condition turns the playback down.
-    spectrum = spectrum or measure_spectrum(_read(playback), source.samplerate)
+    spectrum = speech or measure_spectrum(_read(playback), source.samplerate)
     at_own_distance = air_response(spec.model_copy(update={"distance_m": None}), source.samplerate)
-    speech = spectrum.active_rms(sample_rate / 2, at_own_distance) * to_gain((spec.gain_db or 0) - level_db)
+    usual_rms = spectrum.active_rms(sample_rate / 2, at_own_distance) * to_gain(
+        (spec.gain_db or 0) - level_db
+    )
 
     blocks = _read(playback)
     if noise:
@@ -78,13 +91,13 @@ def record(
 
     snr_db = None
     if spec.snr_db is not None:
-        noise_rms = speech * to_gain(-spec.snr_db)
+        noise_rms = usual_rms * to_gain(-spec.snr_db)
         blocks = stream.mixed(blocks, noise_at(spec.noise, noise_rms, sample_rate, rng("noise")))
         snr_db = to_db(spectrum.active_rms(sample_rate / 2, air)) - to_db(noise_rms)
     if spec.noise_floor_db:
         blocks = stream.mixed(blocks, noise_floor(spec.noise_floor_db, sample_rate, rng("floor")))
     restarts = [offset_s + at_s * true_rate / sample_rate for at_s in restarts_s]
-    blocks = _processed(blocks, spec, sample_rate, speech, restarts)
+    blocks = _processed(blocks, spec, sample_rate, usual_rms, restarts)
 
     drawn = transport.draw_faults(spec, source.duration, rng("faults"))
     faults = transport.place_faults(drawn, offset_s, source.duration, true_rate)
