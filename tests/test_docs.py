@@ -75,12 +75,12 @@ def test_editors_accept_the_example_sessions_and_see_a_typo(path):
 def schemas():
     """A session and each other thing that an example may show part of. No key is required."""
     from harness.acoustics.profile import Profile
-    from harness.bench.plan import Plan
+    from harness.bench.plan import BenchPlan
     from harness.lab.recipe import Recipe
 
     session = session_schema()
     parts = [session | session["$defs"][name] for name in ("TargetSpec", "AttackSpec", "RecorderSpec")]
-    files = [spec.model_json_schema() for spec in (Recipe, Plan, Profile)]
+    files = [spec.model_json_schema() for spec in (Recipe, BenchPlan, Profile)]
     return [
         jsonschema.Draft202012Validator(schema | {"required": []}) for schema in (session, *parts, *files)
     ]
