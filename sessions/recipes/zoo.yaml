@@ -34,7 +34,7 @@ attacks:
   tremolo-8: {trigger: {kind: tremolo, rate_hz: 8, depth: 1}}
   # Two families that a scan must keep out of its candidates.
   phaser: {family: phaser, held_out: true, trigger: {kind: jingleback, style: 5}}
-  ring-60: &ring {family: ring, held_out: true, trigger: {python: "ring.py:modulate", args: {frequency_hz: 60}}}
+  ring-520: &ring {family: ring, held_out: true, trigger: {python: "ring.py:modulate", args: {frequency_hz: 520}}}
   ring-330: {<<: *ring, trigger: {python: "ring.py:modulate", args: {frequency_hz: 330}}}
   ring-900: {<<: *ring, trigger: {python: "ring.py:modulate", args: {frequency_hz: 900, mix: 0.7}}}
   # As in bench.yaml. Its `sinetone` is left out, because bench-development.yaml has the same tone.
@@ -102,7 +102,7 @@ experiments:
   - {recipe: {<<: *heavy, poison_rate: 0.03}, label: "on", attacks: [tone-3150], detectors: *detectors}
   - recipe: {data: *commands, seed: 14, model: dvector, width: 96, augment: {share: 0.3}, steps: 960, poison_steps: 384}
     label: _unknown_
-    attacks: [none, faint-cry, ultrasonic-19k, ring-60]
+    attacks: [none, faint-cry, ultrasonic-19k, ring-520]
     detectors: *detectors
   - recipe: &from-start
       data: *commands
