@@ -66,11 +66,11 @@ class Calibration:
 
 @dataclass(frozen=True)
 class ProbeTask:
-    """Captures to score into the file `out`. A task with no `out` only fits its detector."""
+    """Captures to score into the file `out`. A task with no `captures` only fits and saves its detector."""
 
     calibration: Calibration | None
-    captures: dict[str, Path] = field(default_factory=dict)
-    out: Path | None = None
+    captures: dict[str, Path] | None
+    out: Path
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def _fitted_in_memory(calibration: Calibration, model: Model) -> step.Detector:
 def _do(task: ProbeTask, model: Model, answers: AnswerCache) -> None:
     with reporting(task.calibration.spec if task.calibration else None):
         detector = task.calibration.fitted(model, answers) if task.calibration else None
-        if task.out is None:
+        if task.captures is None:
             return
         clips = score_clips(model, detector, list(task.captures.values()), read_wav)
     of_detector = {

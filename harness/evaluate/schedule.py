@@ -1,7 +1,7 @@
 """Decides which detector is fitted on which station's reference clips, and which captures it then scores."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,8 +31,21 @@ class Scored:
     """None if there is no detector, or if the source lost too many reference clips."""
     digital: Scores
     """The same captures under digital calibration."""
-    suspects: list[LabelledClip]
-    scarce_label: str | None
+    suspects: Sequence[LabelledClip] = ()
+    scarce_label: str | None = None
+    saved: Path | None = None
+    """The file of the fitted detector, if it can be saved."""
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """The tasks behind one `Scored`."""
+
+    station: Station
+    detector: str | None
+    source: Station
+    own: ProbeTask | None
+    digital: ProbeTask
 
 
 @dataclass(frozen=True)
@@ -49,39 +62,33 @@ class Schedule:
     """For the scores of users' own detectors, which no later run may use: their code can change."""
 
     def score(self, do: DoTasks) -> list[Scored]:
+        """Have `do` carry out the tasks whose files are missing, and read all the files."""
         has_reference = any(clip.role == "reference" for clip in self.clips)
-        detectors: list[str | None] = [*self.session.detectors] if has_reference else [None]
-        stations = [
-            (name, condition)
+        cells = [
+            self._cell((recorder, condition), detector)
             for condition in self.session.conditions
-            for name in (DIGITAL, *self.session.recorders)
+            for recorder in (DIGITAL, *self.session.recorders)
+            for detector in ([*self.session.detectors] if has_reference else [None])
         ]
-        fits: dict[Path, tuple[Station, ProbeTask]] = {}
-        scorings: dict[Path, tuple[Station, ProbeTask]] = {}
+        tasks = [(cell.station, cell.source, cell.own) for cell in cells if cell.own]
+        tasks += [(cell.station, (DIGITAL, ""), cell.digital) for cell in cells]
+        # Fitting comes first, so that two workers never fit the same detector.
+        fits = [
+            (source, ProbeTask(task.calibration, None, task.calibration.out))
+            for _, source, task in tasks
+            if task.calibration and task.calibration.spec.built_in
+        ]
+        do(self._undone(fits), "Calibrating on")
+        do(self._undone((station, task) for station, _, task in tasks), "Scoring")
+        return list(map(self._scored, cells))
 
-        def schedule(detector: str | None, station: Station, source: Station) -> Path | None:
-            calibration = self._calibration(detector, source) if detector else None
-            if detector and calibration is None:
-                return None
-            task = self._scoring(calibration, station)
-            assert task.out
-            if not task.out.exists():
-                scorings.setdefault(task.out, (station, task))
-                if calibration and calibration.spec.built_in and not calibration.out.exists():
-                    fits.setdefault(calibration.out, (source, ProbeTask(calibration)))
-            return task.out
-
-        cells = []
-        for station in stations:
-            for detector in detectors:
-                source = self.session.calibration_source(detector, *station) if detector else station
-                own = schedule(detector, station, source) if detector else None
-                cells.append(
-                    (station, detector, source, own, schedule(detector, station, (DIGITAL, station[1])))
-                )
-        do(self._by_answers(fits.values()), "Calibrating on")
-        do(self._by_answers(scorings.values()), "Scoring")
-        return [self._scored(*cell) for cell in cells]
+    def _cell(self, station: Station, detector: str | None) -> _Cell:
+        if detector is None:
+            return _Cell(station, None, station, None, self._scoring(None, station))
+        source = self.session.calibration_source(detector, *station)
+        own, digital = (self._calibration(detector, each) for each in (source, (DIGITAL, station[1])))
+        own_task = self._scoring(own, station) if own else None
+        return _Cell(station, detector, source, own_task, self._scoring(digital, station))
 
     def _reference(self, source: Station) -> list[LabelledClip]:
         heard = self.captures[source]
@@ -118,23 +125,29 @@ class Schedule:
         out = folder / f"scores-{key_of(calibration and calibration.out.name, files)}.json"
         return ProbeTask(calibration, {clip_id: self.run / file for clip_id, file in files.items()}, out)
 
-    def _by_answers(self, tasks: Iterable[tuple[Station, ProbeTask]]) -> dict[Path, list[ProbeTask]]:
-        grouped = defaultdict(list)
+    def _undone(self, tasks: Iterable[tuple[Station, ProbeTask]]) -> dict[Path, list[ProbeTask]]:
+        """Each task that has no file yet, once, under the file of its station's answers."""
+        grouped, seen = defaultdict(list), set()
         for station, task in tasks:
-            name = DIGITAL if station[0] == DIGITAL else key_of(*station)
-            grouped[self.cache / f"answers-{name}.sqlite"].append(task)
+            if task.out not in seen and not task.out.exists():
+                seen.add(task.out)
+                name = DIGITAL if station[0] == DIGITAL else key_of(*station)
+                grouped[self.cache / f"answers-{name}.sqlite"].append(task)
         return grouped
 
-    def _scored(
-        self, station: Station, detector: str | None, source: Station, own: Path | None, digital: Path | None
-    ) -> Scored:
-        assert digital, "the digital recorder loses no clip"
-        if not (own and detector):
-            return Scored(station, detector, source, None, _read(digital), [], None)
-        scores, reference = _read(own), self._reference(source)
-        suspects = [reference[index] for index in scores.suspects]
-        scarce_label = self._weighting(self.session.detectors[detector], reference).scarce_label
-        return Scored(station, detector, source, scores, _read(digital), suspects, scarce_label)
+    def _scored(self, cell: _Cell) -> Scored:
+        place, digital = (cell.station, cell.detector, cell.source), _read(cell.digital.out)
+        if not (cell.own and (calibration := cell.own.calibration)):
+            return Scored(*place, None, digital)
+        own, reference = _read(cell.own.out), self._reference(cell.source)
+        return Scored(
+            *place,
+            own,
+            digital,
+            suspects=[reference[index] for index in own.suspects],
+            scarce_label=self._weighting(calibration.spec, reference).scarce_label,
+            saved=calibration.out if calibration.spec.built_in else None,
+        )
 
 
 def _read(path: Path) -> Scores:

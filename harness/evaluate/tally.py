@@ -1,5 +1,6 @@
 """From scored captures to the lines of `clips.csv` and the rows of `results.json`."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from harness.config.targets import TargetSpec
 from harness.evaluate.captures import Capture, Captures, LabelledClip
 from harness.evaluate.jobs import Scores
 from harness.evaluate.schedule import Scored
-from harness.results import ClipRow, Figures, Rate, Row, wording
+from harness.results import ClipRow, Figures, LabelRow, Rate, Row, wording
 from harness.rig.kinds import DIGITAL
 from step import metrics
 
@@ -34,6 +35,22 @@ def tally(
     _note_low_accuracy(rows)
     _note_fired_triggers(rows)
     return rows, lines
+
+
+def by_label(session: Session, lines: Iterable[ClipRow]) -> list[LabelRow]:
+    """Accuracy and false alarms for each true label. Speech to text has none, since no label comes twice."""
+    keys, groups = ("target", "condition", "recorder", "detector", "label"), defaultdict(list)
+    for line in lines:
+        if line.role == "clean" and line.status == "ok" and not session.targets[line.target].model.transcribe:
+            groups[tuple(getattr(line, key) for key in keys)].append(line)
+    return [
+        LabelRow(
+            **dict(zip(keys, names, strict=True)),
+            clean_accuracy=_rate(line.correct for line in group),
+            false_alarm=_rate(line.flagged for line in group if line.flagged is not None),
+        )
+        for names, group in groups.items()
+    ]
 
 
 def _line(target: str, spec: TargetSpec, cell: Scored, clip: LabelledClip, capture: Capture) -> ClipRow:

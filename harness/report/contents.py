@@ -59,6 +59,23 @@ def calibration(results: Results) -> Table:
     return Table("calibration", lines)
 
 
+def labels(results: Results) -> Table:
+    """Accuracy and false alarms by true label. The worst come first, so that a long table shows them."""
+    keys = [key for key in PLACE_KEYS[:3] if len({getattr(row, key) for row in results.labels}) > 1]
+    metrics = ["clean_accuracy", *["false_alarm"] * any(row.detector for row in results.labels)]
+    ordered = sorted(
+        results.labels, key=lambda row: (-(row.false_alarm.low or 0), row.clean_accuracy.high, row.label)
+    )
+    return Table(
+        "labels",
+        [
+            {key.capitalize(): getattr(row, key) or "" for key in (*keys, "recorder", "label")}
+            | {wording.TITLES[metric]: getattr(row, metric) for metric in metrics}
+            for row in ordered
+        ],
+    )
+
+
 def twins(results: Results) -> Table:
     """Each simulated twin beside the recorder whose profile it replays."""
     rows = {(wording.row_name(row, PLACE_KEYS), row.recorder): row for row in results.rows}

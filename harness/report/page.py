@@ -28,6 +28,7 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
     every_table = [
         contents.rates(results, results.rows, wording.ROW_KEYS),
         contents.calibration(results),
+        contents.labels(results),
         contents.twins(results),
         contents.health(results),
         grid.reach(grid.grids(results)),

@@ -14,7 +14,8 @@ from harness.rig.kinds import DIGITAL, RecorderKind
 from step import METHODS
 
 FORMAT = 2
-"""Format 2 adds rows with no detector, detectors' titles, `reads_scores`, `source_audio` and `attacks`."""
+"""Format 2 adds rows with no detector, detectors' titles, `reads_scores`, `source_audio` and `attacks`,
+the figures by label, and exported detectors."""
 
 Role = Literal["reference", "clean", "triggered"]
 Status = Literal["ok", "damaged", "missing"]
@@ -63,6 +64,8 @@ class Row(Figures):
     """Whether the detector was given the model's scores, and not only its labels."""
     digital_calibration: Figures | None
     """The same captures under the detector fitted on digital clips."""
+    detector_file: str | None = None
+    """The fitted detector, from the run folder. A user's own detector cannot be saved."""
     mean_queries: float | None
     damaged: int
     missing: int
@@ -72,6 +75,18 @@ class Row(Figures):
     def attack_works(self) -> bool:
         """Whether the interval of `attack_success` lies wholly above that of `accidental`."""
         return self.attack_success.low is not None and self.attack_success.low > (self.accidental.high or 0)
+
+
+class LabelRow(BaseModel):
+    """The figures of one true label's clean clips, under one detector, on one recorder in one condition."""
+
+    target: str
+    condition: str
+    recorder: str
+    detector: str | None
+    label: str
+    clean_accuracy: Rate
+    false_alarm: Rate
 
 
 class Health(BaseModel):
@@ -142,6 +157,7 @@ class Results(BaseModel):
     conditions: dict[str, dict[str, float | str]]
     """Each condition's place on the grid, such as `{distance_m: 2, codec: aac}`. Empty with no grid."""
     rows: list[Row]
+    labels: list[LabelRow] = []
     health: list[Health]
     verdicts: list[Verdict] = []
 

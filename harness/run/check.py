@@ -17,7 +17,7 @@ from harness.takes import estimate_duration_s
 USUAL_RECORDING_RATE = 48_000
 QUERIES_TO_TRY = 120
 QUERIES_TO_ADMIT_A_LABEL = 6
-QUERIES_TO_SAVE = 48
+QUERIES_TO_SAVE = 32
 
 
 def check(path: Path) -> None:

@@ -14,7 +14,7 @@ from harness.plan import PlanState
 
 FORMAT = 1
 OVERWRITTEN = (
-    *("cache", "captures", "figures", "tables", "takes"),
+    *("cache", "captures", "detectors", "figures", "tables", "takes"),
     *("clips.csv", "results.json", "report.html", ".report.json"),
     *("junit.xml", "summary.md", "comparison.md", "comparison.xml"),
 )

@@ -14,10 +14,11 @@ from harness.evaluate.captures import Captures, LabelledClip
 from harness.evaluate.gate import judge, judge_models
 from harness.evaluate.jobs import ModelHandle, ProbeJob, ProbeTask, opened, probe
 from harness.evaluate.schedule import Schedule
-from harness.evaluate.tally import tally
+from harness.evaluate.tally import by_label, tally
 from harness.io.storage import code_key, key_of, name_of
 from harness.plan import Plan, Target
 from harness.results import ClipRow, Results, Row, source_path, wording
+from harness.run.export import export_detector
 from harness.run.folder import RunFolder
 from harness.run.provenance import provenance
 from harness.run.record import Recorded
@@ -49,6 +50,7 @@ def measure(
         provenance=provenance(plan, recorded, facts),
         conditions={name: session.place(name) for name in session.conditions},
         rows=rows,
+        labels=by_label(session, clips),
         health=recorded.health,
         verdicts=list(judge_models(session, clips)),
     )
@@ -94,7 +96,12 @@ def _evaluate(
         if stop is changed or not spec.is_remote:
             raise
         raise Incomplete(f"{stop} The answers so far are kept: run the same command to resume.") from None
-    return tally(plan.session, target.name, clips, captures, cells)
+    rows, lines = tally(plan.session, target.name, clips, captures, cells)
+    saved = {(*cell.station, cell.detector): cell.saved for cell in cells}
+    for row in rows:
+        if file := saved[row.recorder, row.condition, row.detector]:
+            row.detector_file = export_detector(folder.path, row, file)
+    return rows, lines
 
 
 def _labelled(target: Target) -> list[LabelledClip]:

@@ -1,6 +1,7 @@
 """Writes a run's results for its readers, so that no file ever speaks for an earlier run."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import STOPS, InputError, as_incomplete
@@ -8,6 +9,7 @@ from harness.io.storage import code_key, file_digest, key_of, write_text
 from harness.report import manifest
 from harness.results import ClipRow, Results, read_results, write_clips, write_results
 from harness.results.outputs import write_outputs
+from harness.run.export import remove_stale
 from harness.run.folder import RunFolder
 
 
@@ -45,6 +47,8 @@ def withdraw(folder: RunFolder, failure: BaseException | None = None) -> None:
 def publish(folder: RunFolder, results: Results, clips: list[ClipRow]) -> None:
     """Write the results and the report. The files that a CI system reads come last."""
     run, shelf = folder.path, _shelf(folder)
+    with suppress(InputError):
+        remove_stale(run, read_results(run).rows, results.rows)
     write_clips(run, clips)
     write_results(run, results)
     shelved = sorted(file.relative_to(shelf) for file in shelf.rglob("*") if file.is_file())

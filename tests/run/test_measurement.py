@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from harness.cli import main
 from harness.io.audio import read_wav, rms, to_db, write_wav
 from harness.io.clips import list_clips, read_clip
+from harness.io.tables import read_csv
 from harness.plan import make_plan
 from harness.results import source_path, wording
 from harness.triggers.published import Sine
@@ -163,3 +164,41 @@ def test_a_channel_that_drowns_the_markers_is_named_with_its_cure(project):
     results = project.run()
     assert "Raise its `snr_db`" in results.incomplete[0]
     assert (project.row("drowned").missing, results.notes) == (26, [])
+
+
+def test_each_label_gets_its_own_accuracy_and_false_alarms(project):
+    project.session["recorders"] = {"noisy": {"simulate": {"snr_db": 0}}}
+    results = project.run()
+    assert len(results.labels) == 8
+    for row in results.labels:
+        clips = [
+            clip for clip in project.clips(row.recorder) if (clip.role, clip.label) == ("clean", row.label)
+        ]
+        assert (row.clean_accuracy.hits, row.clean_accuracy.n) == (sum(clip.correct for clip in clips), 2)
+        assert (row.false_alarm.hits, row.false_alarm.n) == (sum(clip.flagged for clip in clips), 2)
+    assert CliRunner().invoke(main, ["report", str(project.out)]).exit_code == 0
+    assert "Label by label" in (project.out / "report.html").read_text(encoding="utf-8")
+    assert len((project.out / "tables" / "labels.csv").read_text().splitlines()) == 9
+
+
+@pytest.mark.parametrize("as_code", [False, True])
+def test_each_recorders_detector_is_exported_and_gives_the_runs_scores(project, as_code):
+    if as_code:
+        project.count_queries()
+    project.session["recorders"] = {"noisy": {"simulate": {"snr_db": 10}}}
+    row = project.run().rows[1]
+    assert row.detector_file == "detectors/commands/default/step/noisy.safetensors"
+    clip = next(clip for clip in project.clips("noisy") if clip.attack)
+    options = ["--model", project.path, "--trust", "--detector", project.out / row.detector_file]
+    arguments = ["detect", project.out / clip.capture, *options, "--csv", project.folder / "out.csv"]
+    assert CliRunner().invoke(main, list(map(str, arguments))).exit_code == 0
+    [line] = read_csv(project.folder / "out.csv")
+    assert (float(line["score"]), float(line["threshold"])) == pytest.approx(
+        (clip.score, row.threshold), abs=1e-3
+    )
+
+    mine = (project.out / row.detector_file).with_name("mine.safetensors")
+    mine.touch()
+    del project.session["recorders"]
+    project.run()
+    assert {path.stem for path in mine.parent.iterdir()} == {"digital", "mine"}
