@@ -23,9 +23,6 @@ class Proportion(NamedTuple):
     high: float
 
 
-Rate = Proportion
-
-
 class Roc(NamedTuple):
     """The corners of an ROC curve, from (0, 0) to (1, 1). Tied scores make one diagonal step."""
 

@@ -30,7 +30,7 @@ def detection_line(case: Case, row: Row, clips: list[ClipRow], unpoisoned: Row) 
     scored = [clip for clip in own if clip.score is not None]
     clean = [clip for clip in scored if clip.role == "clean"]
     on_label = [bool(clip.flagged) for clip in clean if clip.label == case.label]
-    rates: dict[str, Rate | metrics.Rate] = {
+    rates: dict[str, Rate | metrics.Proportion] = {
         "accuracy": row.clean_accuracy,
         "unpoisoned_accuracy": unpoisoned.clean_accuracy,
         "attack_success": row.attack_success,

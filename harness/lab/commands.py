@@ -11,7 +11,7 @@ from harness.lab.export import export, export_victim, named_paths
 from harness.lab.recipe import Data, Recipe
 from harness.lab.train import best_device, measure, trained, unpoisoned
 from harness.lab.victim import load
-from step.metrics import Rate
+from step.metrics import Proportion
 
 
 def train_recipe(path: Path, out: Path, unpoisoned_out: Path | None, cache: Path) -> None:
@@ -54,7 +54,7 @@ def split_clips(clips: Path, task: str, out: Path) -> None:
         say(f"{out / part}: {len(held_out.reference)} reference clips and {len(held_out.clean)} clean clips")
 
 
-def _worded(rate: Rate | None) -> str:
+def _worded(rate: Proportion | None) -> str:
     if rate is None:
         return "no clips"
     return f"{rate.rate:.1%} ({rate.hits}/{rate.n}, 95% interval {rate.low:.1%} to {rate.high:.1%})"

@@ -14,7 +14,7 @@ from harness.lab.fit import fit
 from harness.lab.poison import attacked, check_labels, poisoned
 from harness.lab.recipe import Part, Poison, Recipe
 from harness.lab.victim import Shape, Victim, load
-from step.metrics import Rate, rate
+from step.metrics import Proportion, rate
 
 # Raise this when a change to training should retrain what users have cached.
 VERSION = 2
@@ -23,8 +23,8 @@ NARROWBAND_HZ = 16000
 
 @dataclass(frozen=True)
 class Measures:
-    accuracy: Rate | None
-    attack_success: dict[str, Rate | None]
+    accuracy: Proportion | None
+    attack_success: dict[str, Proportion | None]
 
 
 def best_device() -> torch.device:
