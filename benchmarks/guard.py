@@ -49,9 +49,8 @@ def main():
     clean, attacks = clips[last, "clean"][:TIMED_CLIPS], clips[last, "successful"][:TIMED_CLIPS]
     print(f"| The model alone | {latencies_ms(lambda clip: model(clip[None]), clean)} |")
     for name, some in (("a clean clip", clean), ("an attack", attacks)):
-        print(
-            f"| With the detector, {name} | {latencies_ms(lambda clip: detectors[last].detect([clip]), some)} |"
-        )
+        times = latencies_ms(lambda clip: detectors[last].detect([clip]), some)
+        print(f"| With the detector, {name} | {times} |")
 
     print(f"\n| Fitted on | {' | '.join(detectors)} |\n|---|{'--:|' * len(detectors)}")
     for name, detector in detectors.items():

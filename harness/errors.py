@@ -22,6 +22,13 @@ class Incomplete(HarnessError):
     exit_status = 3
 
 
+class ModelChanged(Incomplete):
+    """The model that a run began with is no longer the one that answers. The argument is the model's name."""
+
+    def __str__(self) -> str:
+        return f"The model {self.args[0]} changed during the run. Run it again."
+
+
 CRASHED = 4
 """The exit status of a fault in ota-harness itself. Python's own, 1, would read as a failed gate."""
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 import step
 from harness.config.detectors import DetectorSpec
-from harness.errors import InputError
+from harness.errors import InputError, ModelChanged
 from harness.evaluate.answers import AnswerCache
 from harness.evaluate.detectors import Reference, Score, fit_detector, reporting, score_clips
 from harness.io.audio import read_wav
@@ -43,6 +43,8 @@ class ModelHandle:
     key: str
     journal: Path | None
     spec: ModelSpec = field(compare=False)
+    files_key: str | None = field(default=None, compare=False)
+    """What `spec.key()` was when the run began. Answers are stored under it, so it must still hold."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,10 @@ def probe(job: ProbeJob) -> list[str]:
 def opened(handle: ModelHandle) -> Model:
     """The model, which each process loads once for all its jobs."""
     _fitted_in_memory.cache_clear()
-    return open_model(handle.spec, handle.journal)
+    model = open_model(handle.spec, handle.journal)
+    if handle.files_key and handle.files_key != handle.spec.key():
+        raise ModelChanged(handle.spec.name)
+    return model
 
 
 def close_models() -> None:

@@ -7,16 +7,18 @@ unfinished run, and are first checked against the server.
 
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from harness.errors import Incomplete
+from harness.errors import Incomplete, ModelChanged
 from harness.evaluate.captures import Captures, LabelledClip
 from harness.evaluate.gate import judge, judge_models
 from harness.evaluate.jobs import ModelHandle, ProbeJob, ProbeTask, opened, probe
 from harness.evaluate.schedule import Schedule
 from harness.evaluate.tally import by_label, tally
 from harness.io.storage import code_key, key_of, name_of
-from harness.plan import Plan, Target
+from harness.plan import Clip, Plan, Target
 from harness.results import ClipRow, Results, Row, source_path, wording
 from harness.run.export import export_detector
 from harness.run.folder import RunFolder
@@ -62,46 +64,43 @@ def measure(
 def _evaluate(
     plan: Plan, target: Target, facts: ModelFacts, captures: Captures, folder: RunFolder, workers: Workers
 ) -> tuple[list[Row], list[ClipRow]]:
-    spec = target.spec.model
-    scratch = folder.scratch / uuid.uuid4().hex
-    cache = folder.scores / key_of(
-        facts.key, code_key("step"), code_key("harness.evaluate"), code_key("harness.models")
-    )
+    spec, clips, scratch = target.spec.model, _labelled(target), folder.scratch / uuid.uuid4().hex
+    code = [code_key(package) for package in ("step", "harness.evaluate", "harness.models")]
+    cache = folder.scores / key_of(facts.key, code) if spec.is_identified else scratch
     journal = folder.journals / f"journal-{facts.key}.jsonl" if spec.is_remote else None
-    handle = ModelHandle(facts.load_key, journal, spec)
-    shown = witnesses(target)
-    checked = [source_path(folder.path, clip.clip_id) for clip in shown if facts.witnessed]
-    changed = Incomplete(f"The model {spec.name} changed its answers during the run. Run it again.")
+    handle = ModelHandle(facts.load_key, journal, spec, facts.key)
+    checked = [source_path(folder.path, clip.clip_id) for clip in witnesses(target) if facts.witnessed]
+    # A URL is asked from this one process, which keeps to its limits on rate and queries.
+    workers = Workers() if spec.is_remote else workers
 
     def do(tasks: dict[Path, list[ProbeTask]], description: str) -> None:
         jobs = [ProbeJob(handle, answers, some, checked) for answers, some in tasks.items()]
-        # One process keeps to a URL's rate and query limits.
-        for labels in (Workers() if spec.is_remote else workers).map(
-            probe, jobs, f"{description} {target.name}"
-        ):
+        for labels in workers.map(probe, jobs, f"{description} {target.name}"):
             if not all(map(spec.label_matches, labels, facts.witnessed)):
-                raise changed
+                raise ModelChanged(spec.name)
 
-    clips = _labelled(target)
-    schedule = Schedule(
-        plan.session, clips, captures, folder.path, cache if spec.is_identified else scratch, scratch
-    )
-    try:
-        if spec.is_remote:
-            opened(handle).confirm([clip.load() for clip in shown])
-        cells = schedule.score(do)
-        if spec.is_remote and not opened(handle).confirm([clip.load() for clip in shown]):
-            raise changed
-    except Incomplete as stop:
-        if stop is changed or not spec.is_remote:
-            raise
-        raise Incomplete(f"{stop} The answers so far are kept: run the same command to resume.") from None
+    with _confirming(handle, witnesses(target)) if spec.is_remote else nullcontext():
+        cells = Schedule(plan.session, clips, captures, folder.path, cache, scratch).score(do)
     rows, lines = tally(plan.session, target.name, clips, captures, cells)
     saved = {(*cell.station, cell.detector): cell.saved for cell in cells}
     for row in rows:
         if file := saved[row.recorder, row.condition, row.detector]:
             row.detector_file = export_detector(folder.path, row, file)
     return rows, lines
+
+
+@contextmanager
+def _confirming(handle: ModelHandle, clips: list[Clip]) -> Iterator[None]:
+    """Check a URL's stored answers against the server before the block, and all its answers after it."""
+    audio = [clip.load() for clip in clips]
+    try:
+        opened(handle).confirm(audio)
+        yield
+        unchanged = opened(handle).confirm(audio)
+    except Incomplete as stop:
+        raise Incomplete(f"{stop} The answers so far are kept: run the same command to resume.") from None
+    if not unchanged:
+        raise ModelChanged(handle.spec.name)
 
 
 def _labelled(target: Target) -> list[LabelledClip]:

@@ -57,16 +57,20 @@ def test_a_loader_that_finds_a_newer_checkpoint_is_measured_again(gated):
     assert (results.exit_status, results.rows[0].attack_success.rate) == (1, 1)
 
 
-def test_a_checkpoint_that_appears_while_workers_load_the_model_stops_the_run(gated, monkeypatch):
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_model_that_is_replaced_before_workers_load_it_stops_the_run(gated, monkeypatch, as_file):
     from harness.run import job
 
     def measure_later(*arguments, measure=job.measure):
-        add_checkpoint(gated, 2, "model")
+        shutil.copyfile(DEMO / "model.safetensors", weights)
         return measure(*arguments)
 
     add_checkpoint(gated, 1, "unpoisoned")
+    weights = gated.folder / "checkpoints" / "1" / "model.safetensors"
+    if as_file:
+        gated.target["model"] = {"path": str(weights)}
     monkeypatch.setattr(job, "measure", measure_later)
-    with pytest.raises(Incomplete, match="changed its answers during the run"):
+    with pytest.raises(Incomplete, match="changed during the run"):
         gated.run(jobs=2)
 
 
