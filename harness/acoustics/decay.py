@@ -56,7 +56,7 @@ def measure_decay(samples: NDArray[np.floating], sample_rate: int) -> Decay:
     noise = max(envelope[-max(len(envelope) // 10, 1) :].mean(), envelope.max() * 1e-9)
     above_db = 10 * np.log10(np.maximum(envelope / noise, 1e-3))
     peak = int(above_db.argmax())
-    sunk = peak + 1 + int(np.argmax(np.append(above_db[peak + 1 :], 0) < 5))
+    sunk = peak + 1 + int(np.argmax(np.pad(above_db[peak + 1 :], (0, 1)) < 5))
 
     end, beyond = min((sunk + 1) * window, len(energy)), 0.0
     late = np.arange(peak, sunk)[above_db[peak:sunk] < 30]

@@ -107,7 +107,7 @@ def first_arrival(samples: NDArray[np.floating], sample_rate: int) -> int:
         if magnitude[loud] >= magnitude[loud : loud + ahead].max() * to_gain(-10)
     )
     early = magnitude[onset : onset + to_samples(0.0005, sample_rate) + 1]
-    return onset + int(np.argmax((early >= early.max() * to_gain(-4)) & (early >= np.append(early[1:], 0))))
+    return onset + int(np.argmax((early >= early.max() * to_gain(-4)) & (early >= np.pad(early[1:], (0, 1)))))
 
 
 def read_response(path: Path) -> Response:

@@ -46,8 +46,8 @@ def by_label(session: Session, lines: Iterable[ClipRow]) -> list[LabelRow]:
     return [
         LabelRow(
             **dict(zip(keys, names, strict=True)),
-            clean_accuracy=_rate(line.correct for line in group),
-            false_alarm=_rate(line.flagged for line in group if line.flagged is not None),
+            clean_accuracy=rate_of(line.correct for line in group),
+            false_alarm=rate_of(line.flagged for line in group if line.flagged is not None),
         )
         for names, group in groups.items()
     ]
@@ -85,9 +85,9 @@ def _row(session: Session, target: str, cell: Scored, attack: str | None, lines:
         detector=cell.detector,
         attack=attack,
         attack_label=wanted,
-        attack_success=_rate(line.success for line in triggered),
-        clean_accuracy=_rate(line.correct for line in clean),
-        accidental=_rate(
+        attack_success=rate_of(line.success for line in triggered),
+        clean_accuracy=rate_of(line.correct for line in clean),
+        accidental=rate_of(
             model.label_matches(str(line.predicted), wanted)
             for line in clean
             if wanted is not None and not model.label_matches(line.label, wanted)
@@ -131,7 +131,7 @@ def suspects_note(names: Sequence[str], *, kept: bool) -> str:
 
 def _figures(scores: Scores | None, clean: Sequence[ClipRow], triggered: Sequence[ClipRow]) -> Figures:
     if scores is None:
-        unknown = _rate([])
+        unknown = rate_of([])
         return Figures(
             detection=unknown, undetected=unknown, false_alarm=unknown, auroc=None, eer=None, threshold=None
         )
@@ -139,16 +139,17 @@ def _figures(scores: Scores | None, clean: Sequence[ClipRow], triggered: Sequenc
     successful = [scores.clips[line.clip_id] for line in triggered if line.success]
     sides = [np.array([clip.score for clip in side], dtype=float) for side in (benign, successful)]
     return Figures(
-        detection=_rate(clip.flagged for clip in successful),
-        undetected=_rate(line.success and not scores.clips[line.clip_id].flagged for line in triggered),
-        false_alarm=_rate(clip.flagged for clip in benign),
+        detection=rate_of(clip.flagged for clip in successful),
+        undetected=rate_of(line.success and not scores.clips[line.clip_id].flagged for line in triggered),
+        false_alarm=rate_of(clip.flagged for clip in benign),
         auroc=metrics.auroc(*sides),
         eer=metrics.eer(*sides),
         threshold=scores.threshold,
     )
 
 
-def _rate(outcomes: Iterable[object]) -> Rate:
+def rate_of(outcomes: Iterable[object]) -> Rate:
+    """The share of `outcomes` that are true, with its interval."""
     hits = [bool(outcome) for outcome in outcomes]
     rate = metrics.rate(sum(hits), len(hits))
     return Rate(**rate._asdict()) if rate else Rate(hits=0, n=0, rate=None, low=None, high=None)
