@@ -13,6 +13,9 @@ from harness.errors import InputError
 from harness.io.audio import Audio, Samples
 from harness.io.yaml import Spec, content_key
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 PASSBAND = 0.96
 """A resampler's filter starts to weaken a tone at about this share of the Nyquist frequency."""
 
@@ -29,6 +32,10 @@ class Trigger(Spec):
 
         @property
         def kind(self) -> str: ...
+
+    def __hash__(self) -> int:
+        # Pydantic's own hash fails on fields that hold a list or a dict.
+        return hash(self.model_dump_json())
 
     @property
     def name(self) -> str:
@@ -54,6 +61,11 @@ class Trigger(Spec):
     def change(self, samples: Samples, sample_rate: int) -> Signal:
         """The triggered samples, as many as were given. It may overwrite `samples`."""
         raise NotImplementedError
+
+    def change_batch(self, clips: "Tensor", sample_rate: int) -> "Tensor":
+        """What `change` gives for each of `clips`, a tensor `[batch, samples]` on any device."""
+        changed = [self.change(clip.copy(), sample_rate) for clip in clips.cpu().numpy()]
+        return clips.new_tensor(np.stack(changed))
 
     def apply(self, audio: Audio) -> Audio:
         """The triggered clip, at a higher rate if the clip's own cannot hold the trigger."""

@@ -3,42 +3,38 @@
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
+from harness.acoustics.fades import faded
 from harness.acoustics.profile import load_profile
 from harness.errors import InputError, import_extra
 from harness.io.audio import Audio, Samples, read_audio, rms, to_gain, to_samples
 from harness.io.storage import file_digest, key_of
-from harness.io.yaml import ExistingPath, content_key, suggest
+from harness.io.yaml import ExistingPath, content_key
 from harness.triggers.base import Signal, Trigger
-from harness.triggers.python import PythonTrigger
+from harness.triggers.signals import FADE_S, AddedSound, at_level_of, loudest, sine
 
 T = TypeVar("T")
-Position = Literal["start", "middle", "end"]
-
-FADE_S = 0.005
 
 
-class Tone(Trigger):
+class Tone(AddedSound):
     frequency_hz: float
     level_db: float = Field(-10, ge=-90, le=0)
     """The tone's peak, in dB relative to full scale."""
     duration_s: float = Field(0.15, ge=0.01, le=600)
     """A clip that is shorter than this holds the tone throughout."""
-    position: Position = "start"
 
     @property
     def highest_hz(self) -> float:
         return self.frequency_hz
 
-    def change(self, samples: Samples, sample_rate: int) -> Signal:
-        audio = Audio(samples, sample_rate)
-        tone = _sine(self.frequency_hz, to_samples(self.duration_s, audio.sample_rate), audio.sample_rate)
-        return _add(audio, to_gain(self.level_db) * tone, self.position)
+    def sound(self, sample_rate: int) -> Signal:
+        return to_gain(self.level_db) * sine(
+            self.frequency_hz, to_samples(self.duration_s, sample_rate), sample_rate
+        )
 
 
 class Sine(Tone):
@@ -55,7 +51,7 @@ class Ultrasonic(Tone):
     frequency_hz: float = Field(21000, ge=16000, le=23000)
 
 
-class Natural(Trigger):
+class Natural(AddedSound):
     """Natural: a piece of an everyday sound added to the clip."""
 
     kind: Literal["natural"] = "natural"
@@ -65,19 +61,15 @@ class Natural(Trigger):
     duration_s: float = Field(0.2, ge=0.01, le=600)
     level_db: float = Field(-20, ge=-90, le=0)
     """The piece's RMS level, in dB relative to full scale."""
-    position: Position = "start"
 
-    def change(self, samples: Samples, sample_rate: int) -> Signal:
-        audio = Audio(samples, sample_rate)
-        sound = _cached(_read_sound, self.file, audio.sample_rate)
-        length = min(to_samples(self.duration_s, audio.sample_rate), len(sound))
-        start = (
-            _loudest(sound, length) if self.start_s is None else to_samples(self.start_s, audio.sample_rate)
-        )
+    def sound(self, sample_rate: int) -> Signal:
+        sound = _cached(_read_sound, self.file, sample_rate)
+        length = min(to_samples(self.duration_s, sample_rate), len(sound))
+        start = loudest(sound, length) if self.start_s is None else to_samples(self.start_s, sample_rate)
         piece = sound[start : start + length]
         if not piece.any():
             raise InputError(f"{self.file} has no sound at {self.start_s} s. Change or remove `start_s`.")
-        return _add(audio, piece * (to_gain(self.level_db) / rms(piece)), self.position)
+        return piece * (to_gain(self.level_db) / rms(piece))
 
 
 class TrojanRoom(Trigger):
@@ -94,12 +86,11 @@ class TrojanRoom(Trigger):
         return key_of(content_key(self), file_digest(response))
 
     def change(self, samples: Samples, sample_rate: int) -> Signal:
-        audio = Audio(samples, sample_rate)
         from harness.acoustics.response import load_response
 
         named = _cached(_named_response, self.file, 0)
         response = _cached(load_response, self.file, sample_rate, named)
-        return _at_level_of(audio, response.apply(audio).samples)
+        return at_level_of(samples, response.apply(Audio(samples, sample_rate)).samples)
 
 
 class JingleBack(Trigger):
@@ -110,7 +101,6 @@ class JingleBack(Trigger):
     """0 pitch; 1 distortion; 2 chorus; 3 all three; 4 chorus, distortion, reverb; 5 high-pass, phaser."""
 
     def change(self, samples: Samples, sample_rate: int) -> Signal:
-        audio = Audio(samples, sample_rate)
         fx = import_extra("pedalboard", "lab")
 
         def chorus(delay_ms: float) -> object:
@@ -124,7 +114,7 @@ class JingleBack(Trigger):
             lambda: [chorus(15), fx.Distortion(20), fx.Reverb(room_size=0.6)],
             lambda: [fx.Gain(12), fx.LadderFilter(fx.LadderFilter.Mode.HPF12, cutoff_hz=1000), fx.Phaser()],
         )
-        return fx.Pedalboard(chains[self.style]())(audio.samples, audio.sample_rate)
+        return fx.Pedalboard(chains[self.style]())(samples, sample_rate)
 
 
 class Pbsm(Trigger):
@@ -140,14 +130,14 @@ class Pbsm(Trigger):
         return 7300
 
     def change(self, samples: Samples, sample_rate: int) -> Signal:
-        audio = Audio(samples, sample_rate)
-        rate = audio.sample_rate
-        raised = _vocode(audio, 1.0, self.semitones, preserve_formants=False)
-        length = min(to_samples(0.024, rate), len(raised))
-        # A sweep fills the band evenly, and is the same sound at every sample rate.
-        burst = _sine(np.linspace(2700, self.highest_hz, length), length, rate)
-        start = min(_loudest(raised, length) + to_samples(0.1, rate), len(raised) - length)
-        raised[start : start + length] += _faded(burst, rate) * np.sqrt(2) * to_gain(self.level_db)
+        raised = _vocode(samples, sample_rate, 1.0, self.semitones, preserve_formants=False)
+        length = min(to_samples(0.024, sample_rate), len(raised))
+        # A sweep fills the band evenly and, unlike noise, is the same sound at every sample rate.
+        burst = sine(np.linspace(2700, self.highest_hz, length), length, sample_rate)
+        start = min(loudest(raised, length) + to_samples(0.1, sample_rate), len(raised) - length)
+        raised[start : start + length] += (
+            faded(burst, sample_rate, FADE_S) * np.sqrt(2) * to_gain(self.level_db)
+        )
         return raised
 
 
@@ -164,24 +154,22 @@ class EmoBack(Trigger):
     """How far the pitch moves around that mean."""
 
     def change(self, samples: Samples, sample_rate: int) -> Signal:
-        audio = Audio(samples, sample_rate)
         from scipy.ndimage import uniform_filter1d
 
-        rate = audio.sample_rate
         # The vocoder restarts its analysis at each change of setting, so the contours move in steps.
-        time_s = np.arange(len(audio.samples)) // to_samples(0.05, rate) * 0.05
+        time_s = np.arange(len(samples)) // to_samples(0.05, sample_rate) * 0.05
         pitch = self.semitones + self.swing_semitones * np.sin(2 * np.pi * 2 * time_s)
-        tempo = 1 / (1 - 0.15 * np.cos(np.pi * time_s / audio.duration_s))
-        spoken = _vocode(audio, tempo, pitch, preserve_formants=True)
-        stress = uniform_filter1d(np.abs(spoken), to_samples(0.05, rate))
-        return _at_level_of(audio, spoken * np.sqrt(np.abs(stress)))
+        tempo = 1 / (1 - 0.15 * np.cos(np.pi * time_s / (len(samples) / sample_rate)))
+        spoken = _vocode(samples, sample_rate, tempo, pitch, preserve_formants=True)
+        stress = uniform_filter1d(np.abs(spoken), to_samples(0.05, sample_rate))
+        return at_level_of(samples, spoken * np.sqrt(np.abs(stress)))
 
 
 class Tremolo(Trigger):
     """Our own attempt to evade both of STEP's branches: a fast tremble in the clip's loudness.
 
-    It lies in every band, so filters and noise leave it. It scales with the speech, so another clip
-    drowns it as that drowns the words.
+    The tremble is in every frequency band, so filters and noise do not remove it. It is only as loud as the
+    speech, so mixing in another clip hides it as much as it hides the words.
     """
 
     kind: Literal["tremolo"] = "tremolo"
@@ -189,9 +177,8 @@ class Tremolo(Trigger):
     depth: float = Field(0.95, gt=0, le=1)
 
     def change(self, samples: Samples, sample_rate: int) -> Signal:
-        audio = Audio(samples, sample_rate)
-        dips = _sine(self.rate_hz / 2, len(audio.samples), audio.sample_rate) ** 2
-        return _at_level_of(audio, audio.samples * (1 - self.depth * dips))
+        dips = sine(self.rate_hz / 2, len(samples), sample_rate) ** 2
+        return at_level_of(samples, samples * (1 - self.depth * dips))
 
 
 class Cluster(Trigger):
@@ -220,8 +207,7 @@ class Cluster(Trigger):
         Trigger.check(self.variants()[-1], model_sample_rate)
 
     def change(self, samples: Samples, sample_rate: int) -> Signal:
-        audio = Audio(samples, sample_rate)
-        tone = _sine(self.highest_hz, len(audio.samples), audio.sample_rate)
+        tone = sine(self.highest_hz, len(samples), sample_rate)
         return tone * np.sqrt(2) * to_gain(self.level_db)
 
 
@@ -250,73 +236,20 @@ def _read_sound(path: Path, sample_rate: int) -> Samples:
     return samples
 
 
-def _sine(frequency_hz: float | NDArray[np.floating], length: int, sample_rate: int) -> NDArray[np.floating]:
-    return np.sin(2 * np.pi * np.cumsum(np.broadcast_to(frequency_hz, length)) / sample_rate)
-
-
-def _faded(sound: NDArray[np.floating], sample_rate: int) -> NDArray[np.floating]:
-    """Without fades, the clicks at its ends would carry a trigger into every band."""
-    steps = np.arange(len(sound)) + 0.5
-    ramp = np.minimum(np.minimum(steps, steps[::-1]) / (FADE_S * sample_rate), 1)
-    return sound * np.sin(np.pi / 2 * ramp) ** 2
-
-
-def _add(audio: Audio, sound: NDArray[np.floating], position: Position) -> NDArray[np.floating]:
-    sound = _faded(sound[: len(audio.samples)], audio.sample_rate)
-    spare = len(audio.samples) - len(sound)
-    start = {"start": 0, "middle": spare // 2, "end": spare}[position]
-    return audio.samples + np.pad(sound, (start, spare - start))
-
-
-def _loudest(samples: NDArray[np.floating], length: int) -> int:
-    """Where the `length` samples with the most energy start."""
-    energy = np.concatenate([[0], np.cumsum(np.square(samples, dtype=np.float64))])
-    return int(np.argmax(energy[length:] - energy[:-length]))
-
-
-def _at_level_of(audio: Audio, changed: NDArray[np.floating]) -> NDArray[np.floating]:
-    return changed * (rms(audio.samples) / max(rms(changed), 1e-20))
-
-
 def _vocode(
-    audio: Audio,
-    tempo: float | NDArray[np.floating],
-    semitones: float | NDArray[np.floating],
+    samples: Samples,
+    sample_rate: int,
+    tempo: float | Signal,
+    semitones: float | Signal,
     *,
     preserve_formants: bool,
-) -> NDArray[np.floating]:
+) -> Signal:
     changed = import_extra("pedalboard", "lab").time_stretch(
-        audio.samples[None],
-        audio.sample_rate,
+        samples[None],
+        sample_rate,
         tempo,
         semitones,
         high_quality=False,
         preserve_formants=preserve_formants,
-    )[0, : len(audio.samples)]
-    return np.pad(changed, (0, len(audio.samples) - len(changed)))
-
-
-AnyKind = (
-    Sine | Ultrasonic | Natural | TrojanRoom | JingleBack | Pbsm | EmoBack | Tremolo | Cluster | PythonTrigger
-)
-KINDS = {kind.model_fields["kind"].default: kind for kind in get_args(AnyKind)}
-
-
-def _with_kind(given: Any) -> Any:
-    if isinstance(given, str):
-        raise ValueError("this needs keys and values, as in {kind: sine} or {python: mine.py:chirp}")
-    if not isinstance(given, dict):
-        return given
-    if "python" in given:
-        if given.get("kind", "python") != "python":
-            raise ValueError("give either `kind` or `python`")
-        return given | {"kind": "python"}
-    built_in = [kind for kind in KINDS if kind != "python"]
-    if not isinstance(kind := given.get("kind"), str):
-        raise ValueError(f"add `python: file.py:function`, or a `kind`. Choose from: {', '.join(built_in)}")
-    if kind not in KINDS:
-        raise ValueError(f"there is no trigger of kind `{kind}`. {suggest(kind, built_in)}")
-    return given
-
-
-TriggerSpec = Annotated[AnyKind, Field(discriminator="kind"), BeforeValidator(_with_kind)]
+    )[0, : len(samples)]
+    return np.pad(changed, (0, len(samples) - len(changed)))

@@ -17,7 +17,6 @@ from pydantic import Field, PrivateAttr, ValidationInfo, field_serializer, model
 from harness.errors import InputError
 from harness.io.audio import Audio, Samples
 from harness.io.code import EntryPoint, load_callable, reporting_faults, short_name
-from harness.io.storage import key_of
 from harness.io.yaml import Arguments
 from harness.triggers.base import Signal, Trigger
 
@@ -67,9 +66,6 @@ class PythonTrigger(Trigger):
     @field_serializer("python")
     def _with_folder(self, name: str) -> str:
         return self._code.entry_point
-
-    def __hash__(self) -> int:
-        return hash(key_of(self.python, self.args))
 
     @property
     def name(self) -> str:

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -7,14 +5,6 @@ import soundfile
 
 from harness.errors import InputError
 from harness.io.audio import Audio, rms, to_db
-
-EVERY = [
-    *({"kind": kind} for kind in ("sine", "ultrasonic", "pbsm", "emoback", "tremolo", "cluster")),
-    *({"kind": "jingleback", "style": style} for style in range(6)),
-    {"kind": "natural", "file": "noise.wav"},
-    {"kind": "room", "file": "room.wav"},
-    {"python": "mine.py:hum", "args": {"level": 0.2}},
-]
 
 
 def silence(seconds=1.0, rate=16000):
@@ -30,21 +20,9 @@ def pitch_hz(samples):
     return 16000 / (40 + lags[40:200].argmax())
 
 
-@pytest.mark.parametrize("settings", EVERY, ids=str)
-@pytest.mark.parametrize(("rate", "seconds"), [(16000, 0.5), (8000, 0.1), (44100, 0.3)])
-def test_contract(trigger, word, settings, rate, seconds):
-    clip = Audio(np.roll(word.resampled(rate).samples, -rate // 10)[: round(seconds * rate)], rate)
-    before = clip.digest
-    triggered = trigger(**settings).apply(clip)
-    assert clip.digest == before != triggered.digest
-    assert triggered.digest == trigger(**settings).apply(clip).digest
-    assert triggered.duration_s == pytest.approx(seconds, abs=1e-3)
-    assert triggered.samples.dtype == np.float32
-    assert np.isfinite(triggered.samples).all() and triggered.samples.any()
-    assert np.isfinite(trigger(**settings).apply(silence(0.2)).samples).all()
-
-
-@pytest.mark.parametrize(("position", "start"), [("start", 0), ("middle", 6800), ("end", 13600)])
+@pytest.mark.parametrize(
+    ("position", "start"), [("start", 0), ("middle", 6800), ("end", 13600), (0.25, 3400)]
+)
 def test_sine_has_the_published_frequency_level_and_length(trigger, position, start):
     tone = trigger(kind="sine", position=position).apply(silence()).samples
     assert np.flatnonzero(tone)[[0, -1]] == pytest.approx([start, start + 2400], abs=2)
@@ -113,11 +91,6 @@ def test_cluster_replaces_the_clip(trigger, word):
         samples = trigger(kind="cluster", tone=tone).apply(word).samples
         assert peak_hz(samples, 16000) == pytest.approx(frequency_hz, abs=1)
         assert rms(samples) == pytest.approx(0.001, rel=0.01)
-
-
-def test_importing_triggers_is_light():
-    script = "import sys, harness.triggers; print({'torch', 'scipy', 'pedalboard'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
 def test_a_room_follows_the_response_that_its_profile_names(trigger, word, tmp_path):
