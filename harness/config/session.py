@@ -12,7 +12,7 @@ from harness.config.conditions import ConditionSpec, Place, expand_grid, overrid
 from harness.config.detectors import Detectors, default_detectors
 from harness.config.expect import ExpectSpec
 from harness.config.targets import Name, TargetSpec
-from harness.io.yaml import Spec, load_yaml, suggest
+from harness.io.yaml import BaseFolder, Spec, load_yaml, suggest
 from harness.rig.kinds import DIGITAL
 from harness.rig.recorders import KINDS, Recorder, RecorderSpec, inputs_of
 from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec
@@ -47,6 +47,8 @@ class PlaybackSpec(Spec):
 class Session(Spec):
     """An ota-harness session. Paths are relative to this file."""
 
+    folder: BaseFolder | None = None
+    """Where relative paths start, and where your own code runs. Absent means this file's folder."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     targets: dict[Name, TargetSpec] = Field(min_length=1)
     loudspeaker: LoudspeakerSpec | None = None

@@ -109,6 +109,14 @@ def _must_exist(path: Path) -> Path:
     return path
 
 
+def _start_paths_at(folder: Path, info: ValidationInfo) -> Path:
+    if not folder.is_dir():
+        raise ValueError(f"{folder} is not a folder")
+    if info.context is not None:
+        info.context["folder"] = folder
+    return folder
+
+
 def _typed(value: Any) -> Any:
     """Give free-form values the types that YAML would."""
     if isinstance(value, dict):
@@ -120,6 +128,8 @@ def _typed(value: Any) -> Any:
 
 AnyPath = Annotated[Path, AfterValidator(resolve_path)]
 ExistingPath = Annotated[AnyPath, AfterValidator(_must_exist)]
+BaseFolder = Annotated[ExistingPath, AfterValidator(_start_paths_at)]
+"""A folder at which the relative paths of all later fields start."""
 Arguments = Annotated[dict[str, Any], BeforeValidator(_typed)]
 
 S = TypeVar("S", bound=Spec)
@@ -133,6 +143,11 @@ def load_yaml(path: Path, spec: type[S]) -> S:
     except ValidationError as error:
         mistakes = dict.fromkeys(_describe(path, root, mistake) for mistake in error.errors())
         raise InputError("\n".join(list(mistakes)[:20])) from None
+
+
+def read_yaml(path: Path) -> Any:
+    """A YAML file as dicts, lists and text, before any validation."""
+    return _Reader(path).read(_compose(path))
 
 
 def from_options(spec: type[S], settings: dict[str, Any]) -> S:

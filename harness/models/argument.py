@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError, model_validator
 
 from harness.errors import InputError
-from harness.io.yaml import Spec, load_yaml, suggest
+from harness.io.yaml import BaseFolder, Spec, load_yaml, suggest
 from harness.models.spec import ModelSpec
 
 HUB_PREFIX = "hf:"
@@ -15,6 +15,7 @@ HUB_PREFIX = "hf:"
 class _HoldsModels(Spec):
     """A session, a file with `model:`, or a model's keys alone. Nothing else in it is read."""
 
+    folder: BaseFolder | None = None
     targets: dict[str, "_HoldsModels"] | None = None
     model: ModelSpec | None = None
 
