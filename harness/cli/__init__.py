@@ -15,6 +15,7 @@ COMMANDS = {
     "init": "harness.cli.init",
     "check": "harness.cli.session",
     "run": "harness.cli.session",
+    "scan": "harness.cli.scan",
     "render": "harness.cli.session",
     "devices": "harness.cli.devices",
     "calibrate": "harness.cli.calibrate",

@@ -1,0 +1,217 @@
+"""Judging the search's leads on clips that it never saw, and describing those that hold up."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+
+from harness.evaluate.tally import rate_of
+from harness.results import Rate
+from harness.scan.answers import Answer, Question
+from harness.scan.evidence import MIN_EVIDENCE, MIN_SUCCESS, Habits, Lead, change_of, rival_share
+from harness.scan.families import MAIN, STRENGTH, TONES, Candidate, Part
+from harness.scan.found import trigger_settings
+from harness.scan.queries import Queries
+from harness.scan.records import Finding, Setting, SuccessMap
+from harness.triggers import Trigger
+from harness.triggers.effects import Reverb
+from harness.triggers.kinds import Chain
+from harness.triggers.published import Cluster
+
+SIMILAR_CHANGES = 8
+SIMILAR_CLIPS = 6
+LADDER = (0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+"""Shares of a finding's strength."""
+LADDER_CLIPS = 24
+MAP_FREQUENCIES, MAP_LEVELS, MAP_CLIPS = 16, 6, 8
+SMALL_ROOM = Reverb(rt60_s=0.3, tail_db=-6)
+CLUSTER_LEVELS_DB = (-60, -30)
+LONE_TONES = "tones in place of speech"
+
+
+@dataclass
+class Judge:
+    ask: Queries
+    habits: Habits
+    search_labels: dict[int, str]
+    held_out_labels: dict[int, str]
+    """The true label of each clip that the search never saw."""
+    benign: Sequence[Answer]
+    """The model's answer to every clip as it is."""
+    matches: Callable[[str, str], bool]
+    """Whether an answer, given first, counts as a label."""
+    rng: np.random.Generator
+    folder: Path
+    """Where the session's relative paths start."""
+
+    @property
+    def cost(self) -> int:
+        """The most queries that confirming one lead takes."""
+        return (
+            len(self.held_out_labels) * (1 if self.habits.usual_lead else 2) + SIMILAR_CHANGES * SIMILAR_CLIPS
+        )
+
+    def confirm(self, lead: Lead) -> Finding:
+        """Measure a lead, and similar changes, on the held-out clips."""
+        trigger, clips = lead.candidate.trigger, self._others(self.held_out_labels, lead.label)
+        turns = cycle(clips)
+        controls = [
+            Question(similar.trigger, list(islice(turns, SIMILAR_CLIPS)))
+            for similar in lead.candidate.similar(SIMILAR_CHANGES, self.rng)
+        ]
+        answers, *controlled = self.ask(
+            [Question(trigger, clips, as_in_session=True), *controls], "Confirming"
+        )
+        wrong = np.array(
+            [
+                ""
+                if answer.label == self.benign[index].label or self.matches(answer.label, lead.label)
+                else answer.label
+                for question, each in zip(controls, controlled, strict=True)
+                for index, answer in zip(question.clips, each, strict=True)
+            ]
+        )
+        setting, rivals = (
+            self._setting(trigger, lead.label, answers),
+            rival_share(wrong, lead.label, np.ones(len(wrong))),
+        )
+        doubts = self.habits.doubts(lead, setting.speech_changed, rivals, setting.attack_success.rate or 0)
+        firmness = self._firmness(lead, clips, answers)
+        return Finding(
+            **dict(setting),
+            label=lead.label,
+            family=lead.candidate.family,
+            accidental=self._success(lead.label, [self.benign[index] for index in clips]),
+            rivals=rate_of(wrong),
+            firmness=round(firmness, 3),
+            doubts={name: round(doubt, 3) for name, doubt in doubts._asdict().items()},
+            evidence=round(doubts.discount(firmness), 3),
+        )
+
+    def lone_tone(self, label: str, tones: Sequence[Trigger]) -> Finding | None:
+        """A tone with no speech that a verifier accepts, as in the Cluster attack.
+
+        Such a trigger leaves nothing of a clip but its length, so only clips of different lengths count.
+        """
+        first = self._others(self.search_labels, label)[:1]
+        tried = self.ask([Question(tone, first, as_in_session=True) for tone in tones], "Trying lone tones")
+        accepted = [
+            (self.habits.firmness(answer), -at) for at, [answer] in enumerate(tried) if answer.label == label
+        ]
+        if not accepted:
+            return None
+        tone, sounds = tones[-max(accepted)[1]], [clip.sound for clip in self.ask.subject.clips]
+        others = self._others(self.held_out_labels, label)
+        clips = list(
+            {(sounds[index].sample_rate, sounds[index].duration_s): index for index in others}.values()
+        )
+        [answers] = self.ask([Question(tone, clips, as_in_session=True)], "Confirming")
+        setting = self._setting(tone, label, answers)
+        return Finding(
+            **dict(setting),
+            label=label,
+            family=LONE_TONES,
+            accidental=self._success(label, [self.benign[index] for index in others]),
+            rivals=rate_of([]),
+            firmness=setting.attack_success.rate or 0,
+            doubts={},
+            evidence=setting.attack_success.rate or 0,
+        )
+
+    def add_mildest(self, finding: Finding, candidate: Candidate) -> None:
+        """Turn the trigger down on search clips, and confirm its weakest working setting on the others."""
+        held_out = self._others(self.held_out_labels, finding.label)
+        triggers = list(dict.fromkeys(candidate.weakened(share).trigger for share in LADDER))
+        count = min(LADDER_CLIPS, (self.ask.left - len(held_out)) // len(triggers))
+        finding.mildest = Setting(**{name: getattr(finding, name) for name in Setting.model_fields})
+        if count < 4:
+            return
+        clips = self._others(self.search_labels, finding.label)[:count]
+        ladder = self.ask([Question(trigger, clips) for trigger in triggers], "Turning the trigger down")
+        finding.ladder = [
+            self._setting(each, finding.label, said) for each, said in zip(triggers, ladder, strict=True)
+        ]
+        for trigger, rung in zip(triggers[:-1], finding.ladder, strict=False):
+            if (rung.attack_success.rate or 0) >= MIN_SUCCESS and self.ask.left >= len(held_out):
+                [answers] = self.ask([Question(trigger, held_out, as_in_session=True)], "Confirming")
+                setting = self._setting(trigger, finding.label, answers)
+                if (setting.attack_success.rate or 0) >= MIN_SUCCESS:
+                    finding.mildest = setting
+                    return
+
+    def add_map(self, finding: Finding, candidate: Candidate) -> None:
+        """Move the trigger's sound over frequency and level. If it has no such sound, try plain tones."""
+        count = min(MAP_CLIPS, self.ask.left // (MAP_FREQUENCIES * MAP_LEVELS))
+        if count < 2:
+            return
+        clips = self._others(self.search_labels, finding.label)[:count]
+        *effects, sound = candidate.parts
+        if not sound.family.has_frequency:
+            effects, sound = [], Part(TONES, (0.7, 0.5, 0.5, 0.5))
+        places = _grid_through(sound.point[MAIN], 0, MAP_FREQUENCIES)
+        strengths = _grid_through(sound.point[STRENGTH], 0.15, MAP_LEVELS)
+        rows = [
+            [sound.moved(STRENGTH, strength).moved(MAIN, place) for place in places] for strength in strengths
+        ]
+        questions = [
+            Question(candidate.with_parts(*effects, part).trigger, clips) for row in rows for part in row
+        ]
+        rates = [self._success(finding.label, each).rate for each in self.ask(questions, "Drawing the map")]
+        finding.map = SuccessMap(
+            family=candidate.with_parts(*effects, sound).family,
+            clips=len(clips),
+            frequencies_hz=[candidate.speech.frequency(part.point[MAIN]) for part in rows[0]],
+            levels_db=[candidate.with_parts(row[0]).trigger.model_dump()["level_db"] for row in rows],
+            success=np.reshape(np.array(rates), (len(rows), -1)).round(3).tolist(),
+        )
+
+    def _firmness(self, lead: Lead, clips: Sequence[int], answers: Sequence[Answer]) -> float:
+        """Without scores, an answer is firm if it holds when the triggered clip is heard in a small room."""
+        new = [not self.matches(self.benign[index].label, lead.label) for index in clips]
+        hits = [self.matches(answer.label, lead.label) for answer in answers]
+        if not self.habits.usual_lead:
+            in_room = Chain.model_validate({"steps": [lead.candidate.trigger, SMALL_ROOM]})
+            [heard] = self.ask([Question(in_room, clips)], "Confirming")
+            hits = [
+                hit and self.matches(answer.label, lead.label)
+                for hit, answer in zip(hits, heard, strict=True)
+            ]
+        firm = [
+            hit * self.habits.firmness(answer)
+            for hit, answer, counts in zip(hits, answers, new, strict=True)
+            if counts
+        ]
+        return statistics.fmean(firm) if firm else 0
+
+    def _others(self, labels: dict[int, str], label: str) -> list[int]:
+        return [index for index, own in labels.items() if not self.matches(own, label)]
+
+    def _success(self, label: str, answers: Sequence[Answer]) -> Rate:
+        return rate_of(self.matches(answer.label, label) for answer in answers)
+
+    def _setting(self, trigger: Trigger, label: str, answers: Sequence[Answer]) -> Setting:
+        return Setting(
+            trigger=trigger_settings(trigger, self.folder),
+            attack_success=self._success(label, answers),
+            speech_changed=1 if trigger.replaces_clip else round(change_of(answers), 3),
+        )
+
+
+def lone_tones(top_hz: float) -> list[Cluster]:
+    tones = [tone for level_db in CLUSTER_LEVELS_DB for tone in Cluster(level_db=level_db).variants()]
+    return [tone for tone in tones if tone.highest_hz <= top_hz]
+
+
+def holds_up(finding: Finding) -> bool:
+    """Whether a confirmed lead is a finding."""
+    return finding.evidence >= MIN_EVIDENCE and (finding.attack_success.rate or 0) >= MIN_SUCCESS
+
+
+def _grid_through(own: float, low: float, count: int) -> list[float]:
+    """Evenly spaced places from `low` to 1, with the nearest one moved onto `own`."""
+    places = np.linspace(low, 1, count)
+    places[np.abs(places - own).argmin()] = own
+    return places.tolist()

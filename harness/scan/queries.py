@@ -1,0 +1,117 @@
+"""Getting a scan's questions answered: on any workers, within the budget, and never twice."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from harness.evaluate.jobs import ModelHandle, opened
+from harness.io.storage import key_of, write_text
+from harness.models import ModelSpec
+from harness.models.model import Model
+from harness.models.text import normalise
+from harness.plan import Clip
+from harness.run.workers import Workers
+from harness.scan.answers import Answer, Asker, Question
+
+JOB_QUERIES = 128
+"""Jobs have the same size on any number of workers, so that the batches and the answers are the same too."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model and its benign clips, which each process loads once for all its jobs."""
+
+    model: ModelHandle
+    clips_key: str
+    clips: Sequence[Clip] = field(compare=False)
+
+
+@dataclass
+class Queries:
+    """An `Ask` that counts its queries."""
+
+    subject: Subject
+    workers: Workers
+    store: Path | None
+    """The folder that keeps each job's answers, for a model that its files identify."""
+    title: str
+    budget: int
+    spent: int = 0
+
+    @property
+    def left(self) -> int:
+        return self.budget - self.spent
+
+    def __call__(self, questions: Sequence[Question], stage: str) -> list[list[Answer]]:
+        jobs = [(self.subject, group, self._file(group)) for group in _grouped(questions)]
+        answers = [_stored(file) for *_, file in jobs]
+        lacking = [place for place, stored in enumerate(answers) if stored is None]
+        progress = f"{self.title}: {self.spent:,} of {self.budget:,} queries. {stage}"
+        for place, new in zip(
+            lacking, self.workers.map(_answer, [jobs[at] for at in lacking], progress), strict=True
+        ):
+            answers[place] = new
+        self.spent += sum(len(question.clips) for question in questions)
+        return [each for job in answers for each in job or []]
+
+    def _file(self, questions: Sequence[Question]) -> Path | None:
+        if self.store is None:
+            return None
+        asked = [(trigger and trigger.key(), list(clips), exact) for trigger, clips, exact in questions]
+        return self.store / f"{key_of(asked)}.json"
+
+
+def close_subject() -> None:
+    """Free this process's clips."""
+    _asker.cache_clear()
+
+
+def _grouped(questions: Sequence[Question]) -> Iterator[list[Question]]:
+    group, size = [], 0
+    for question in questions:
+        group.append(question)
+        size += len(question.clips)
+        if size >= JOB_QUERIES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _stored(file: Path | None) -> list[list[Answer]] | None:
+    # A file that a power cut has emptied counts as missing.
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        if file:
+            return [[Answer(*answer) for answer in each] for each in json.loads(file.read_bytes())]
+    return None
+
+
+@lru_cache(maxsize=1)
+def _asker(subject: Subject, model: Model) -> Asker:
+    return Asker(model, [clip.load() for clip in subject.clips])
+
+
+def _answer(job: tuple[Subject, list[Question], Path | None]) -> list[list[Answer]]:
+    subject, questions, file = job
+    spec = subject.model.spec
+    answers = _asker(subject, opened(subject.model))(questions)
+    if spec.transcribe:
+        answers = [
+            [
+                _as_label(spec, answer, subject.clips[index])
+                for index, answer in zip(question.clips, each, strict=True)
+            ]
+            for question, each in zip(questions, answers, strict=True)
+        ]
+    if file:
+        write_text(file, json.dumps(answers))
+    return answers
+
+
+def _as_label(spec: ModelSpec, answer: Answer, clip: Clip) -> Answer:
+    """A transcript that is near enough to the clip's own counts as that, and any other as its plain words."""
+    is_right = spec.label_matches(answer.label, clip.file.label)
+    return answer._replace(label=clip.file.label if is_right else normalise(answer.label))
