@@ -36,7 +36,7 @@ class Reverb(Effect):
     """The time that the tail takes to die away by 60 dB."""
     tail_db: float = Field(0, ge=-60, le=40)
     """The tail's level in the speech band, relative to the direct sound."""
-    tail_response_db: Curve = Field({100: 0, 8000: 0})
+    tail_response_db: Curve = Field({100.0: 0.0, 8000.0: 0.0})
     """The tail's colour, as decibels by frequency in Hz."""
     seed: int = Field(0, ge=0)
     """Chooses the pattern of reflections."""

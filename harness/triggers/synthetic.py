@@ -52,7 +52,7 @@ class Chirp(SyntheticSound):
 
 
 class ShapedSound(SyntheticSound):
-    spectrum_db: Curve = Field({100: 0, 7500: 0})
+    spectrum_db: Curve = Field({100.0: 0.0, 7500.0: 0.0})
     """Relative levels by frequency in Hz. There is no sound below the first point or above the last."""
     seed: int = Field(0, ge=0)
     """Chooses the random noise."""
