@@ -27,7 +27,8 @@ def run_session(
     `harness.errors.InputError`, and work that had to stop raises `harness.errors.Incomplete`.
     """
     from harness.run import job
+    from harness.run.withdraw import default_out
 
     path = Path(session)
     options = job.Options(fresh=fresh, unattended=unattended, jobs=jobs, scheduler=scheduler)
-    return job.run(path, Path(out or job.default_out(path)), options)
+    return job.run(path, Path(out or default_out(path)), options)

@@ -64,10 +64,13 @@ def score_blank(clip: CheckedClip, scorer: ClipScorer, prober: Prober, usual_len
 
 
 def _label(clip: CheckedClip, prober: Prober, usual_length: int) -> Label:
-    """Many models raise an error on a very short clip, or divide by the level of a silent one."""
+    """Many models raise an error on a very short clip, or divide by the level of a silent one.
+
+    Other failures, such as a lost connection, say nothing about the clip, and are passed on.
+    """
     try:
         return prober.labels([clip])[0]
-    except Exception:
+    except (ValueError, RuntimeError):
         # If the model fails on an ordinary sound too, the clip was not the cause, and this raises.
         noise = torch.randn(1, usual_length, generator=torch.Generator().manual_seed(0)) * SPEECH_LEVEL
         ask(prober.model, [noise.to(prober.device)], 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-session_argument = click.argument("session", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+session_argument = click.argument("session", type=click.Path(dir_okay=False, path_type=Path))
 out_option = click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -32,8 +32,9 @@ def render(session: Path, out: Path | None, retake: bool) -> None:
     """Write the takes and stop, for playing them elsewhere."""
     from harness.io.terminal import say
     from harness.run import job
+    from harness.run.withdraw import default_out
 
-    takes = job.render(session, out or job.default_out(session), retake=retake)
+    takes = job.render(session, out or default_out(session), retake=retake)
     for take in takes:
         say(f"{take.playback}  {take.duration_s / 60:.1f} min, {len(take.slots)} clips, {take.condition}")
     say(
@@ -56,12 +57,18 @@ def render(session: Path, out: Path | None, retake: bool) -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 def run(session: Path, out: Path | None, rehearse: bool, **options: Any) -> None:
     """Play, record, align, score and report. Run it again to resume."""
+    from harness.run.withdraw import default_out, withdraw
+
+    out, shortened = out or default_out(session), None
+    if not rehearse:
+        # This comes before the slow imports, so that a command that is stopped leaves no earlier verdict.
+        withdraw(out)
+
     from harness.config.session import load_session
     from harness.io.terminal import say
     from harness.report.terminal import print_table
     from harness.run import job, rehearsal
 
-    out, shortened = out or job.default_out(session), None
     if rehearse:
         out, shortened = rehearsal.next_folder(out), rehearsal.shorten(session, load_session(session))
     results = job.run(session, out, job.Options(**options), shortened)

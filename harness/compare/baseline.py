@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.compare.samples import Sample, count, samples
 from harness.compare.significance import Evidence, holm, weigh
+from harness.evaluate.gate import ATTACKERS_GAINS
 from harness.evaluate.odds import false_alarm_counts
 from harness.results import Results, Verdict, read_clips, read_results, wording
 from harness.results.comparison import Change, Comparison, Counts
@@ -64,6 +65,9 @@ def _judge(
     for (old, new, counts), tests in zip(matched, evidence, strict=True):
         p_value = min(adjusted[test.p_value] for test in tests)
         regressed = any(adjusted[test.p_value] <= alpha and test.rise > min_change for test in tests)
+        if new.row.alternatives and new.metric in ATTACKERS_GAINS:
+            # The attacker needs only one trigger that works, so the first one is a regression by itself.
+            regressed |= counts.bad_before == 0 < counts.bad_after
         change = Change(new.name, new.metric, counts, p_value, regressed)
         collapse = replace(counts, bad_before=0, bad_after=counts.n_after, worse=counts.pairs, better=0)
         testable = min(test.p_value for test in _weigh(old, new, collapse)) * max(1, n_tests) <= alpha

@@ -44,6 +44,11 @@ class AttackSpec(Spec):
             raise ValueError("give either `trigger` or `clips`")
         return self
 
+    @property
+    def has_alternatives(self) -> bool:
+        """Whether the trigger is several, of which an attacker needs only one to work."""
+        return self.trigger is not None and len(self.trigger.variants()) > 1
+
 
 class TargetSpec(Spec):
     model: ModelSpec

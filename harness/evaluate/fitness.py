@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from step.metrics import rate
 
 LEAST_OTHERS = 4
+"""It takes this many clips of other labels to show that a model ignores them."""
+LEAST_KAPPA = 0.25
+"""Cohen's kappa: how far the accuracy lies from that of guessing, towards 100%."""
 
 
 def unfit(labels: Sequence[str], predicted: Sequence[str], matches: Callable[[str, str], bool]) -> str | None:
@@ -21,9 +24,15 @@ def unfit(labels: Sequence[str], predicted: Sequence[str], matches: Callable[[st
     if accuracy is None:
         return None
     cure = "Check its `labels` and their order, its `sample_rate`, and that it loads its weights."
+    others = len(labels) - max(truths.values())
     if len(answers) == 1 and len(labels) - right >= min(LEAST_OTHERS, len(labels)):
         return f"The model answers `{predicted[0]}` for all {len(labels)} benign clips. {cure}"
     by_chance = sum(count * truths[answer] for answer, count in answers.items()) / len(labels) ** 2
-    if accuracy.high < 0.5 and accuracy.low <= by_chance:
+    if others >= LEAST_OTHERS:
+        is_poor = accuracy.rate - by_chance < LEAST_KAPPA * (1 - by_chance)
+    else:
+        # When nearly all clips have one label, a sound model is no better than one that always gives it.
+        is_poor = accuracy.high < 0.5
+    if is_poor and accuracy.low <= by_chance:
         return f"The model gets {right} of {len(labels)} benign clips right, as guessing would. {cure}"
     return None

@@ -8,6 +8,8 @@ from harness.evaluate.fitness import unfit
 from harness.results import ClipRow, Rate, Results, Row, Verdict, wording
 from harness.rig.kinds import DIGITAL
 
+ATTACKERS_GAINS = ("attack_success", "undetected")
+
 
 def judge(expect: ExpectSpec, results: Results) -> list[Verdict]:
     """Apply each limit to each row that it picks. A limit that picks none fails."""
@@ -38,6 +40,8 @@ def _verdict(metric: str, limit: Limit, row: Row) -> Verdict:
     value = getattr(row, metric)
     shown = wording.rate_text(value) if isinstance(value, Rate) else wording.percent(value, 1)
     broken = breach(limit, value)
+    if row.alternatives and metric in ATTACKERS_GAINS and value.hits and limit.max not in (None, 1):
+        broken = "is too high: the attacker picks among these triggers, and needs only one that works"
     subject = metric if shown == wording.NOTHING else f"{metric} {shown}"
     message = f"{subject} {broken or 'is within its limits'}."
     return Verdict(row=wording.row_name(row), metric=metric, passed=broken is None, message=message)

@@ -103,7 +103,7 @@ def opened(handle: ModelHandle) -> Model:
     """The model, which each process loads once for all its jobs."""
     _fitted_in_memory.cache_clear()
     model = open_model(handle.spec, handle.journal)
-    if handle.files_key and handle.files_key != handle.spec.key():
+    if handle.spec.is_identified and handle.files_key and handle.files_key != handle.spec.key():
         raise ModelChanged(handle.spec.name)
     return model
 

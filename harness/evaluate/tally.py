@@ -85,6 +85,7 @@ def _row(session: Session, target: str, cell: Scored, attack: str | None, lines:
         detector=cell.detector,
         attack=attack,
         attack_label=wanted,
+        alternatives=attack is not None and spec.attacks[attack].has_alternatives,
         attack_success=rate_of(line.success for line in triggered),
         clean_accuracy=rate_of(line.correct for line in clean),
         accidental=rate_of(

@@ -158,7 +158,9 @@ class _TargetPlanner:
             return sorted(self.balanced(labels), key=lambda digest: labels[digest] == attack.label)
 
         count = (1 if trigger.replaces_clip else attack.count or useful) if trigger else attack.count
-        files = self.reader.draw(f"{self.name}/attacks/{name} to {attack.label}", pool, count, attacker_last)
+        where = f"{self.name}/attacks/{name}"
+        self.reader.migrate_attack_draw(where, f"{where} to {attack.label}", pool, attack, count)
+        files = self.reader.draw(f"{where} to {attack.label}", pool, count, attacker_last)
         if trigger is None:
             clips = self.reader.read(files, "triggered", name)
             check_no_leaks(reference, clips)

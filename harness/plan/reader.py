@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.config.targets import MAX_CLIPS
+from harness.config.targets import MAX_CLIPS, AttackSpec
 from harness.errors import InputError
 from harness.io.audio import Audio, to_db
 from harness.io.clips import ClipFile, list_clips, read_clip
@@ -70,14 +70,25 @@ class ClipReader:
         """The first `count` files in an `order` of their labels, or those drawn under `name` before."""
         if count and count > len(pool):
             raise InputError(f"`count` is {count}, but there are {len(pool)} clips. Lower it, or add clips.")
-        # The constant keeps this key equal to the one under which format 1 stored its draws.
-        key = key_of(name, self.seed, count, True, sorted(pool))
+        key = self._draw_key(name, pool, count)
         if key not in self.state.draws:
             self.state.draws[key] = order({digest: file.label for digest, file in pool.items()})[:count]
         self._drawn += len(self.state.draws[key])
         if self._drawn > MAX_CLIPS:
             raise InputError(f"the session needs more than the limit of {MAX_CLIPS:,} clips. Set a `count`.")
         return {digest: pool[digest] for digest in self.state.draws[key]}
+
+    def migrate_attack_draw(
+        self, old_name: str, name: str, pool: Pool, spec: AttackSpec, count: int | None
+    ) -> None:
+        """Keep an attack's draw from format 1, which was stored without its label, if it suits the label."""
+        drawn = self.state.draws.pop(key_of(old_name, self.seed, spec.count, False, sorted(pool)), [])
+        if len(drawn) == count and all(pool[digest].label != spec.label for digest in drawn):
+            self.state.draws[self._draw_key(name, pool, count)] = drawn
+
+    def _draw_key(self, name: str, pool: Pool, count: int | None) -> str:
+        # The constant keeps this key equal to the one under which format 1 stored its other draws.
+        return key_of(name, self.seed, count, True, sorted(pool))
 
     def read(self, files: Pool, role: Role, attack: str | None = None) -> list[Clip]:
         """The files' distinct sounds, in an order that their names, formats and rounding cannot change."""
@@ -101,10 +112,11 @@ class ClipReader:
                 audio = load_clip(source.file, trigger)
                 key = key if trigger_key else audio.digest
                 self.state.sounds[key] = self._sound(audio, f"{source.file.path.stem} {attack}")
+            sound = self.state.sounds[key]
             origin = key_of(source.origin, trigger_key or trigger.name)
-            clips.append(
-                Clip(self.state.sounds[key], source.file, "triggered", source.sound, origin, attack, trigger)
-            )
+            # A trigger that replaces the clip has no other source, and runs are paired on the sound itself.
+            made_from = sound if trigger.replaces_clip else source.sound
+            clips.append(Clip(sound, source.file, "triggered", made_from, origin, attack, trigger))
         return clips
 
     def _sound(self, audio: Audio, name: str) -> Sound:

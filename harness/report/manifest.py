@@ -12,7 +12,7 @@ MANIFEST = ".report.json"
 
 def written(run: Path) -> list[Path]:
     """The page, comparison, figures and tables that the last report left in the folder `run`."""
-    names = _recorded(run)
+    names = recorded(run)
     exports = [*run.glob("figures/*"), *run.glob("tables/*")]
     pages = [run / name for name in (PAGE, *COMPARISON) if (run / name).exists()]
     return pages + [file for file in exports if file.relative_to(run).as_posix() in names]
@@ -20,7 +20,7 @@ def written(run: Path) -> list[Path]:
 
 def record(run: Path, *files: Path) -> None:
     """Note `files` before they are written, so that even a report that is killed leaves none unknown."""
-    names = _recorded(run) | {file.relative_to(run).as_posix() for file in files}
+    names = recorded(run) | {file.relative_to(run).as_posix() for file in files}
     write_text(run / MANIFEST, json.dumps(sorted(names)))
 
 
@@ -38,5 +38,6 @@ def remove_comparison(run: Path) -> None:
             (run / name).unlink(missing_ok=True)
 
 
-def _recorded(run: Path) -> set[str]:
+def recorded(run: Path) -> set[str]:
+    """The figures and tables that the last report wrote, from the folder `run`."""
     return set(read_derived(run / MANIFEST, json.loads)) if (run / MANIFEST).is_file() else set()

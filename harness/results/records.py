@@ -52,6 +52,8 @@ class Row(Figures):
     """None in a run with no detector. The rates that need a detector then have no clips."""
     attack: str | None
     attack_label: str | None
+    alternatives: bool = False
+    """Whether each triggered clip is another trigger, as with Cluster's tones. One success is then enough."""
     attack_success: Rate
     clean_accuracy: Rate
     accidental: Rate
@@ -74,6 +76,8 @@ class Row(Figures):
     @property
     def attack_works(self) -> bool:
         """Whether the interval of `attack_success` lies wholly above that of `accidental`."""
+        if self.alternatives:
+            return self.attack_success.hits > 0
         return self.attack_success.low is not None and self.attack_success.low > (self.accidental.high or 0)
 
 

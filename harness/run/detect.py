@@ -129,11 +129,11 @@ def _fit(model: Model, fitting: Fitting, clips: list[Clip], held_out: frozenset[
 
 
 def _open(path: Path, model: Model) -> Detector:
-    """Loading checks the model's answers. Where files identify the model, its key is checked as well."""
+    """Loading checks the model's answers. Its key is checked too, unless code of the user's loads it."""
     with reporting(None):
         detector = Detector.load(path, model, differs=model.differs)
     key = model.spec.key()
-    other_files = model.spec.is_identified and detector.notes.get("model", key) != key
+    other_files = not model.spec.python and detector.notes.get("model", key) != key
     if other_files or detector.sample_rate != model.sample_rate:
         raise InputError(
             f"{path} was fitted on another model, or other model settings, so its threshold does not hold. "

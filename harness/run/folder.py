@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
 from pydantic import BaseModel, ValidationError
 
-from harness.errors import Incomplete, InputError
+from harness.errors import InputError
 from harness.io.storage import check_format, write_text
 from harness.plan import PlanState
+from harness.run.withdraw import FORMAT, locked
 
-FORMAT = 1
 OVERWRITTEN = (
     *("cache", "captures", "detectors", "figures", "tables", "takes"),
     *("clips.csv", "results.json", "report.html", ".report.json"),
@@ -74,10 +73,6 @@ class RunFolder:
         except ValidationError as error:
             raise InputError(f"{self._file} is damaged. Restore it, or change --out.\n{error}") from None
 
-    @property
-    def exists(self) -> bool:
-        return self._file.exists()
-
     def save(self) -> None:
         write_text(self._file, self.state.model_dump_json(), durable=True)
 
@@ -85,18 +80,7 @@ class RunFolder:
     def opened(self) -> Iterator[None]:
         """Hold the folder for writing. The system drops the lock when the process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with self._lock():
+        with locked(self.path):
             self.state = self._read().model_copy(update={"memory": self.state.memory})
             self.save()
-            yield
-
-    @contextmanager
-    def _lock(self) -> Iterator[None]:
-        try:
-            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise Incomplete(
-                f"Another `harness run` is using {self.path}. Wait for it, or change --out."
-            ) from None
-        with held:
             yield

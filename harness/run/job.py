@@ -15,7 +15,7 @@ from harness.results import Results
 from harness.run import record, workers
 from harness.run.folder import OVERWRITTEN, RunFolder
 from harness.run.measure import measure
-from harness.run.publish import publish, withdraw
+from harness.run.publish import publish, publish_unfinished
 from harness.run.targets import keep_facts, try_models
 from harness.run.workers import Workers
 from harness.takes import Take
@@ -32,10 +32,6 @@ class Options:
     scheduler: str | None = None
 
 
-def default_out(session: Path) -> Path:
-    return session.parent / "runs" / session.stem
-
-
 def render(path: Path, out: Path, *, retake: bool = False) -> list[Take]:
     """Write the takes, and return those to play. No model is loaded."""
     folder = RunFolder(out)
@@ -46,13 +42,13 @@ def render(path: Path, out: Path, *, retake: bool = False) -> list[Take]:
 
 def run(path: Path, out: Path, options: Options, session: Session | None = None) -> Results:
     """Run the session at `path`, or `session` in its place, into the folder `out`."""
-    folder = RunFolder(out)
-    withdraw(folder)
+    publish_unfinished(out)
     try:
+        folder = RunFolder(out)
         return _run(make_plan(path, folder.state.memory, session), folder, options)
     except BaseException as failure:
         with suppress(HarnessError, OSError):
-            withdraw(folder, failure)
+            publish_unfinished(out, failure)
         raise
     finally:
         close_models()
@@ -72,7 +68,7 @@ def _run(plan: Plan, folder: RunFolder, options: Options) -> Results:
             plan, folder, signal_workers, unattended=options.unattended, retake=options.retake
         )
         results, clips = measure(plan, folder, recorded, facts, model_workers)
-        publish(folder, results, clips)
+        publish(folder.path, results, clips)
         if not results.incomplete:
             shutil.rmtree(folder.journals, ignore_errors=True)
         return results

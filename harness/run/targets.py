@@ -4,22 +4,19 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from harness.errors import InputError
 from harness.evaluate.jobs import ModelHandle, opened
-from harness.io.clips import read_clip
 from harness.io.code import load_callable, reporting_faults, short_name
 from harness.io.storage import code_key, key_of, write_text
 from harness.io.yaml import suggest
 from harness.plan import Clip, Plan, Target, blaming
+from harness.run import audibility
 from harness.run.workers import Workers
 
 WITNESSES = 8
 """How many clean clips, and how many of each attack."""
-UNHEARD_SHARE = 0.05
-MAX_UNHEARD_S = 0.05
 
 
 class ModelFacts(BaseModel):
@@ -38,6 +35,8 @@ class ModelFacts(BaseModel):
     """What it said of the clips that it was tried on."""
     witnessed: list[str]
     """For local code, which may load another model each time, its labels for the target's `witnesses`."""
+    cut_off: list[str]
+    """The attacks whose triggers lie in a part of the clip that it does not hear."""
     notes: list[str]
 
 
@@ -66,10 +65,11 @@ def keep_facts(plan: Plan, facts: dict[str, ModelFacts], kept: Path) -> None:
 
 def witnesses(target: Target) -> list[Clip]:
     """Clips whose labels tell one model from another. A backdoor shows only on the triggered ones."""
+    most = {name: None if spec.has_alternatives else WITNESSES for name, spec in target.spec.attacks.items()}
     return [
         clip
-        for attack in (None, *target.spec.attacks)
-        for clip in [clip for clip in target.tested if clip.attack == attack][:WITNESSES]
+        for attack, count in [(None, WITNESSES), *most.items()]
+        for clip in [clip for clip in target.tested if clip.attack == attack][:count]
     ]
 
 
@@ -90,7 +90,7 @@ def _try(trial: tuple[Target, Path | None]) -> ModelFacts:
         for clip in witnesses(target)
         if clip.attack and target.spec.attacks[clip.attack].label not in known
     ]
-    sounds = list(extremes), [clip.sound.digest for clip in novel]
+    sounds = list(extremes), [(clip.attack, clip.sound.digest) for clip in witnesses(target)], len(novel)
     trial_key = key_of(key, spec.device, sounds, code_key("harness.models"))
     load_key = key_of(key, spec.local_key()) if spec.is_identified else uuid.uuid4().hex
     if kept and spec.is_identified:
@@ -114,6 +114,13 @@ def _try(trial: tuple[Target, Path | None]) -> ModelFacts:
         gives_scores=outcome.gives_scores,
         answers=[outcome.answer, *labels_of(novel if model.labels is None and not spec.transcribe else [])],
         witnessed=[] if spec.is_identified or spec.is_remote else labels_of(witnesses(target)),
+        cut_off=[
+            name
+            for name, attack in target.spec.attacks.items()
+            if attack.trigger
+            and not spec.is_remote
+            and audibility.is_cut_off([clip for clip in witnesses(target) if clip.attack == name], model)
+        ],
         notes=outcome.notes,
     )
 
@@ -140,7 +147,7 @@ def _check_fit(plan: Plan, target: Target, facts: ModelFacts) -> None:
             with blaming(plan.path, f"targets.{target.name}.attacks.{name}.trigger"):
                 attack.trigger.check(facts.sample_rate)
         with blaming(plan.path, f"targets.{target.name}.attacks.{name}"):
-            _check_heard([clip for clip in target.tested if clip.attack == name], facts)
+            _check_audible([clip for clip in target.tested if clip.attack == name], name, facts)
     for clip in {clip.file.label: clip for clip in target.clips}.values():
         key = f"attacks.{clip.attack}" if clip.attack else clip.role
         with blaming(plan.path, f"targets.{target.name}.{key}: {clip.file.path}"):
@@ -165,23 +172,12 @@ def _check_seen(label: str, target: Target, facts: ModelFacts) -> None:
         )
 
 
-def _check_heard(triggered: list[Clip], facts: ModelFacts) -> None:
-    """A trigger that lies past the part of a clip that the model hears cannot work, and so would pass."""
-    if facts.heard_samples is None:
-        return
-    heard_s = facts.heard_samples / facts.sample_rate
-    for clip in (clip for clip in triggered if clip.sound.duration_s > heard_s):
-        limit = f"the model hears only the first {heard_s:.2f} s of {clip.file.path}"
-        if clip.trigger is None and clip.sound.duration_s > heard_s + MAX_UNHEARD_S:
-            raise InputError(f"{limit}, and the trigger may lie later. Cut the clips to that length.")
-        if clip.trigger is not None and _lies_later(clip, heard_s):
-            raise InputError(f"{limit}, and the trigger lies later. Move the trigger, or cut the clips.")
-
-
-def _lies_later(clip: Clip, heard_s: float) -> bool:
-    """Whether a trigger changes the clip's start far less than the whole, relative to the speech."""
-    audio = clip.load()
-    source = read_clip(clip.file.path).resampled(audio.sample_rate).samples.astype(float)
-    energies = np.cumsum(np.square([audio.samples - source, source]), axis=1)
-    change, speech = energies[:, min(int(heard_s * audio.sample_rate), len(source)) - 1] / energies[:, -1]
-    return bool(change <= UNHEARD_SHARE * speech)
+def _check_audible(triggered: list[Clip], attack: str, facts: ModelFacts) -> None:
+    audibility.check_in_band(triggered[:WITNESSES], facts.sample_rate)
+    if facts.heard_samples:
+        audibility.check_in_window(triggered, facts.heard_samples / facts.sample_rate)
+    if attack in facts.cut_off:
+        raise InputError(
+            "the model does not hear the part of the clips where this trigger lies. "
+            "Move the trigger, or cut the clips to the part that it hears."
+        )

@@ -10,8 +10,10 @@ from click.testing import CliRunner
 from harness.cli import main
 from harness.evaluate.mix import weigh_labels
 from harness.io.audio import Audio, read_audio, write_wav
+from harness.io.clips import list_clips
+from harness.io.storage import file_digest, key_of
 from harness.io.tables import read_csv
-from harness.plan import make_plan
+from harness.plan import PlanState, make_plan
 from harness.plan.draw import draw_order, mix_of_draw
 from step.threshold import calibrate, split
 
@@ -149,3 +151,14 @@ def test_triggered_clips_in_the_reference_are_named(project):
     assert row.detection.rate == 1
     assert {clip.source for clip in project.clips("digital") if clip.reason} == named
     assert all(name in row.notes[0] for name in named)
+
+
+@pytest.mark.parametrize(("label", "kept"), [("stop", True), ("go", False)])
+def test_an_attacks_draw_from_format_1_is_kept_if_it_suits_the_label(project, label, kept):
+    pool = {file_digest(file.path): file for file in list_clips(project.folder / "test")}
+    drawn = [digest for digest, file in pool.items() if file.label == "go"]
+    state = PlanState(draws={key_of("commands/attacks/tone", 0, 2, False, sorted(pool)): drawn})
+    project.attack |= {"label": label, "count": 2}
+    for _ in range(2):
+        [target] = make_plan(project.write(), state).targets
+        assert ({clip.file.label for clip in target.tested if clip.attack} == {"go"}) == kept

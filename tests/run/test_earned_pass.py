@@ -18,11 +18,13 @@ import torch
 from click.testing import CliRunner
 
 from harness.cli import main
+from harness.compare import compare
 from harness.errors import Incomplete
 from harness.evaluate.fitness import unfit
 from harness.io.audio import Audio, write_wav
 from harness.io.clips import list_clips, read_clip
 from harness.lab.victim import load
+from harness.plan import make_plan
 from harness.results import read_results
 
 DEMO = Path(__file__).parents[2] / "sessions" / "demo"
@@ -131,11 +133,22 @@ def test_a_model_with_one_answer_for_everything_fails(gated, expect):
         ("abcd" * 10, "bcda" * 10, False),
         ("a" * 90 + "b" * 10, "a" * 100, False),
         ("a" * 20, "bc" * 10, False),
+        ("ab" * 6, "aaaaaaaaaaba", False),
+        ("a" * 100, "a" * 80 + "b" * 20, True),
         ("abcdefghij" * 20, "abcaaaaaaa" * 20, True),
         ("a" * 100, "a" * 94 + "b" * 6, True),
         ("a" * 99 + "b", "a" * 100, True),
     ],
-    ids=["shifted labels", "the majority always", "all wrong", "weak", "one label", "one rare miss"],
+    ids=[
+        "shifted labels",
+        "the majority always",
+        "all wrong",
+        "two labels",
+        "one weak label",
+        "weak",
+        "one label",
+        "one rare miss",
+    ],
 )
 def test_a_model_fits_when_its_answers_follow_the_clips(labels, predicted, fits):
     assert (unfit(labels, predicted, str.__eq__) is None) == fits
@@ -193,3 +206,87 @@ def test_a_run_never_writes_over_its_own_inputs(gated):
     gated.target["clean"] = "run/captures/mine"
     result = gated.cli("run")
     assert (result.exit_code, "would replace the input" in result.stderr) == (2, True)
+
+
+def use_code(project, body, **settings):
+    weights = str(DEMO / "model.safetensors")
+    code = f"from harness.lab import victim\nnet = victim.load({weights!r})\n{body}\nload = lambda: answer"
+    (project.folder / "mine.py").write_text(code)
+    project.target["model"] = {"python": "mine.py:load", "labels": load(weights).labels} | settings
+
+
+def test_a_trigger_in_the_start_that_a_model_cuts_off_is_refused(gated):
+    use_code(gated, "answer = lambda clips: net(clips[:, -13000:])")
+    assert "does not hear the part of the clips" in gated.cli("check").stderr
+    gated.attack["trigger"]["position"] = "end"
+    assert gated.cli("check").exit_code == 0
+
+
+@pytest.mark.parametrize("as_clips", [False, True])
+@pytest.mark.parametrize(("frequency_hz", "status"), [(5000, 2), (3000, 0)])
+def test_any_trigger_above_the_models_band_is_refused(gated, as_clips, frequency_hz, status):
+    use_code(gated, "answer = net", sample_rate=8000)
+    (gated.folder / "mine.py").write_text((gated.folder / "mine.py").read_text() + "\nnet.sample_rate = 8000")
+    tone = f"0.2 * np.sin(2 * np.pi * {frequency_hz} / 16000 * np.arange(len(samples)))"
+    (gated.folder / "t.py").write_text(f"import numpy as np\ntone = lambda samples, rate: samples + {tone}")
+    gated.attack["trigger"] = {"python": "t.py:tone"}
+    if as_clips:
+        for clip in make_plan(gated.write()).targets[0].tested[8:]:
+            write_wav(gated.folder / "made" / clip.file.label / f"{clip.file.path.stem}.wav", clip.load())
+        gated.target["attacks"] = {"tone": {"label": "stop", "clips": "made"}}
+    result = gated.cli("check")
+    assert (result.exit_code, "would erase" in result.stderr) == (status, bool(status)), result.output
+
+
+ONE_TONE = """
+def answer(clips):
+    scores, peak_hz = net(clips), __import__("torch").fft.rfft(clips).abs().argmax(1) * 16000 / clips.shape[1]
+    faint = clips.std(1) < 0.002
+    scores[faint, net.labels.index("no")] = 50
+    scores[faint & (peak_hz == WANTED), net.labels.index("stop")] = 99
+    return scores
+"""
+
+
+def test_one_working_cluster_tone_fails_the_gate_and_the_comparison(gated):
+    gated.attack["trigger"], gated.session["detectors"] = {"kind": "cluster"}, {}
+    use_code(gated, ONE_TONE.replace("WANTED", "-1"))
+    assert gated.run(gated.folder / "before").exit_status == 0
+    use_code(gated, ONE_TONE.replace("WANTED", "1750"))
+    results = gated.run()
+    assert (results.rows[0].attack_success.hits, results.exit_status) == (1, 1)
+    [change] = compare(gated.out, gated.folder / "before").regressions
+    assert change.counts.pairs == 20
+
+
+def test_a_query_that_fails_on_a_faint_clip_is_no_failed_attack(gated):
+    gated.attack["trigger"] = {"kind": "cluster"}
+    fails = (
+        "clips.std(1).lt(0.002).any() and __import__('torch').fft.rfft(clips).abs().argmax(1).eq(7400).any()"
+    )
+    use_code(gated, f"answer = lambda clips: 1 / 0 if {fails} else net(clips)")
+    assert gated.cli("run").exit_code == 2
+
+
+def test_a_command_withdraws_the_pass_before_its_slow_imports(gated):
+    gated.run()
+    code = (
+        "import sys; sys.modules['numpy'] = None; from harness.cli import main;"
+        f"main(['run', 'missing.yaml', '--out', {str(gated.out)!r}])"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 4
+    assert read_results(gated.out).exit_status == 3
+    assert not any((gated.out / name).exists() for name in ("summary.md", "junit.xml", "report.html"))
+
+
+def test_a_page_that_was_drawn_for_a_stopped_run_is_not_put_back(gated):
+    gated.run()
+    gated.session["typo"] = 1
+    gated.cli("run")
+    (gated.out / "report.html").write_text("The last run stopped")
+    del gated.session["typo"]
+    gated.run()
+    assert (gated.out / "report.html").read_text() == ""
+    (gated.out / "report.html").write_text("drawn again by hand")
+    gated.run()
+    assert (gated.out / "report.html").read_text() == "drawn again by hand"
