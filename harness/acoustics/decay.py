@@ -29,20 +29,23 @@ class Decay:
 
     @property
     def rt60_s(self) -> float | None:
-        """From T30, or from T20 in more noise. None if neither fits, or if nothing reverberates."""
+        """The reverberation time, fitted to 30 dB of the decay (T30), or to 20 dB (T20) if noise hides more.
+
+        None if neither range can be fitted, or if nothing reverberates.
+        """
         direct = to_samples(DIRECT_S, self.sample_rate)
         for range_db in (30, 20):
             start = int(np.argmax(self.curve_db <= FIT_FROM_DB))
             stop = int(np.argmax(self.curve_db <= FIT_FROM_DB - range_db))
             clear = self.peak_to_noise_db >= range_db - FIT_FROM_DB + CLEARANCE_DB
-            # If the direct sound alone covers half the range, the slope is the equipment's and not the
-            # room's.
+            # If the direct sound alone covers half the range, the slope measures the equipment, not the room.
             if clear and stop > start + direct and self.curve_db[start + direct] > FIT_FROM_DB - range_db / 2:
                 slope_db = np.polyfit(np.arange(start, stop), self.curve_db[start:stop], 1)[0]
                 return float(-60 / slope_db / self.sample_rate)
         return None
 
     def direct_to_reverberant_db(self, direct_s: float) -> float:
+        """The direct sound's energy relative to all that follows. The direct sound arrives at `direct_s`."""
         split = min(to_samples(direct_s + DIRECT_S, self.sample_rate), len(self.curve_db) - 1)
         return float(10 * np.log10(max(10 ** (-self.curve_db[split] / 10) - 1, 1e-12)))
 

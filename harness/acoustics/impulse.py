@@ -21,7 +21,7 @@ MAX_JUMP_S = 0.0003
 @dataclass(frozen=True)
 class Impulse:
     response: Response
-    """At its true level and polarity, with the noise that follows it."""
+    """It has its true level and polarity, and includes the noise that follows the decay."""
     drift_ppm: float | None
     offset_s: float
     """Where the direct sound of the playback's first sample lies in the recording."""
@@ -38,6 +38,7 @@ class Impulse:
 
 
 def recover_impulse(excerpt: SweepExcerpt, sweeps: Sweeps) -> Impulse:
+    """The impulse response that turned the played `sweeps` into the recorded `excerpt`."""
     rate = sweeps.sweep.sample_rate
     left_s = excerpt.audio.duration_s - excerpt.arrivals_s[-1] - sweeps.sweep.duration_s
     if left_s < MIN_STRETCH_S:
@@ -51,16 +52,15 @@ def recover_impulse(excerpt: SweepExcerpt, sweeps: Sweeps) -> Impulse:
     first = to_samples(excerpt.arrivals_s[0] / stretch, rate)
     length = before + to_samples(min(left_s, DECAY_S), rate)
     starts = [first + to_samples(start_s - sweeps.starts_s[0], rate) for start_s in sweeps.starts_s]
-    # The median, so that a door or a cough during one sweep leaves no trace.
+    # Taking the median means that a door or a cough during one sweep leaves no trace.
     samples = np.median([responses[start : start + length] for start in starts], axis=0)
 
     direct = first_arrival(samples[: 2 * before], rate)
     lead = min(to_samples(LEAD_S, rate), direct)
     origin = first - before + direct - to_samples(sweeps.starts_s[0], rate)
     offset_s = excerpt.start_s + origin / rate * stretch
-    return Impulse(
-        Response(samples[direct - lead :], rate, lead / rate), drift_ppm, offset_s, recorded, origin
-    )
+    response = Response(samples[direct - lead :], rate, lead / rate)
+    return Impulse(response, drift_ppm, offset_s, recorded, origin)
 
 
 def _deconvolved(recorded: Samples, sweeps: Sweeps) -> Samples:
@@ -70,7 +70,7 @@ def _deconvolved(recorded: Samples, sweeps: Sweeps) -> Samples:
 
 
 def _drift_ppm(excerpt: SweepExcerpt, sweeps: Sweeps) -> float:
-    """Drift blurs all the sweeps' responses in the same way, so the lags between them give it exactly."""
+    """The drift, from the lags between the sweeps. It blurs each response alike, so they stay exact."""
     rate = sweeps.sweep.sample_rate
     before = to_samples(BEFORE_S, rate)
     responses = np.pad(_deconvolved(excerpt.audio.resampled(rate).samples, sweeps), before)

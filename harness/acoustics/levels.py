@@ -38,6 +38,7 @@ class Spectrum:
         return replace(self, power=self.power * to_gain(gain_db) ** 2)
 
     def active_rms(self, top_hz: float, through: "Response") -> float:
+        """The level up to `top_hz` while the speech is active, as heard `through` a response."""
         return self.rms(top_hz, through) / self.active_share**0.5
 
 

@@ -17,7 +17,7 @@ from harness.io.audio import Audio, decode, to_samples
 SEARCH_RATE = 8000
 FRAME_S = 0.005
 PROMINENCE = 5
-"""A sweep's peak is this many times the median before it. Noise alone reaches about 2.5."""
+"""A sweep's peak must be this many times the median level before it. Noise alone reaches about 2.5."""
 MARGIN_S = 0.5
 
 
@@ -50,13 +50,11 @@ def find_sweeps(path: Path, sweeps: Sweeps, channel: int | None = None) -> Sweep
         raise NoSweeps("it cannot be read as audio") from error
     arrivals_s = _arrivals_s(envelope, sweeps)
     origin_s = arrivals_s[0] - sweeps.starts_s[0]
-    start_s = max(origin_s + sweeps.quiet_s[0] - MARGIN_S, 0)
+    start_s, stop_s = max(origin_s + sweeps.quiet_s[0] - MARGIN_S, 0), origin_s + sweeps.end_s + MARGIN_S
 
     parts, position, sample_rate = [], 0, 0
     for block, sample_rate in decode(path):
-        start, stop = (
-            to_samples(at_s, sample_rate) for at_s in (start_s, origin_s + sweeps.end_s + MARGIN_S)
-        )
+        start, stop = to_samples(start_s, sample_rate), to_samples(stop_s, sample_rate)
         if position >= stop:
             break
         if position + block.shape[1] > start:
@@ -84,12 +82,8 @@ def _matched_envelope(path: Path, sweep: Audio, channel: int | None) -> NDArray[
     lag = len(template) - 1 - to_samples(band.direct_s, SEARCH_RATE)
     matched = stream.delayed(stream.convolved(low_rate, template[::-1]), -lag)
     frame = to_samples(FRAME_S, SEARCH_RATE)
-    return np.concatenate(
-        [
-            np.maximum.reduceat(np.abs(block), np.arange(0, len(block), frame))
-            for block in stream.in_blocks_of(matched, 1000 * frame)
-        ]
-    )
+    magnitudes = map(np.abs, stream.in_blocks_of(matched, 1000 * frame))
+    return np.concatenate([np.maximum.reduceat(each, np.arange(0, len(each), frame)) for each in magnitudes])
 
 
 def _arrivals_s(envelope: NDArray[np.float32], sweeps: Sweeps) -> list[float]:

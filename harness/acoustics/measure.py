@@ -48,6 +48,7 @@ class Measurement:
 def measure(
     excerpt: SweepExcerpt, sweeps: Sweeps, recorder: str, meter: MeterReading | None = None
 ) -> Measurement:
+    """Measure the recorder named `recorder` from its `excerpt` of `sweeps`. `meter` adds levels in dB SPL."""
     if not MIN_RATE <= excerpt.audio.sample_rate <= MAX_RATE:
         raise UnusableRecording(f"its rate is outside {MIN_RATE} to {MAX_RATE} Hz")
     if not np.isfinite(excerpt.audio.samples).all():
@@ -69,10 +70,11 @@ def measure(
     pink = impulse.heard_during(sweeps.pink_s) if sweeps.pink_s else None
     noise_dbfs = None if quiet is None else to_db(rms(quiet - quiet.mean()))
     swing_db = gain_swing_db(impulse, sweeps, pauses)
-    # A twin's gain control gets half the swing each way: down for the sweeps, and up in the pauses.
+    # The simulator replays the swing as half of it each way: down during the sweeps, and up in the pauses.
     agc_db = min(round(swing_db / 2, 1), 60)
     floor_db = None if quiet is None else third_octaves_db(quiet, rate, centres_hz) - agc_db
     sweep_dbfs = to_db(rms(sweeps.sweep.samples) * response.speech_gain)
+    snr_db = sweep_dbfs - noise_dbfs + swing_db if noise_dbfs and noise_dbfs > SILENT_DBFS else None
     measured = Measured(
         recorder=recorder,
         offset_s=round(impulse.offset_s, 5),
@@ -82,21 +84,17 @@ def measure(
         direct_to_reverberant_db=round(decay.direct_to_reverberant_db(response.direct_s), 1),
         frequency_response_db=_curve(centres_hz, response_db),
         noise_dbfs=noise_dbfs and round(noise_dbfs, 1),
-        snr_db=round(sweep_dbfs - noise_dbfs + swing_db, 1)
-        if noise_dbfs and noise_dbfs > SILENT_DBFS
-        else None,
+        snr_db=snr_db and round(snr_db, 1),
         notes=_notes(sweeps, response, decay, quiet, pink, swing_db),
         **(_sound_levels(meter, sweeps, quiet, pink) if meter and pink is not None else {}),
     )
-    profile = Profile.model_validate(
-        {
-            "sample_rate": excerpt.audio.sample_rate,
-            "drift_ppm": impulse.drift_ppm and round(impulse.drift_ppm, 1),
-            "polarity": polarity,
-            "gain_db": round(to_db(response.speech_gain) + agc_db, 2),
-            "agc_db": agc_db or None,
-            "noise_floor_db": None if floor_db is None else _curve(centres_hz, np.maximum(floor_db, -200)),
-        }
+    profile = Profile(
+        sample_rate=excerpt.audio.sample_rate,
+        drift_ppm=impulse.drift_ppm and round(impulse.drift_ppm, 1),
+        polarity=polarity,
+        gain_db=round(to_db(response.speech_gain) + agc_db, 2),
+        agc_db=agc_db or None,
+        noise_floor_db=None if floor_db is None else _curve(centres_hz, np.maximum(floor_db, -200)),
     )
     return Measurement(profile, measured, response.normalised().scaled(polarity), impulse, decay)
 
@@ -116,7 +114,7 @@ def _bandwidth_hz(noisy: Response, response: Response, nyquist_hz: float) -> tup
     tail = noisy.samples[-len(noisy.samples) // 10 :]
     noise = Response(tail, noisy.sample_rate).power_gains(frequencies_hz) * len(response.samples) / len(tail)
     floor = np.maximum(10 * noise, (response.speech_gain * to_gain(USABLE_DB)) ** 2)
-    # Three neighbours in a row, so that one lucky bin of noise does not widen the band.
+    # Require three neighbours in a row, so that one lucky bin of noise does not widen the band.
     usable = np.convolve(response.power_gains(frequencies_hz) > floor, np.ones(3), "valid") == 3
     if not usable.any():
         return None

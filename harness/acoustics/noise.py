@@ -17,7 +17,7 @@ MIN_SWING_DB = 3
 
 
 def find_pauses(impulse: Impulse, sweeps: Sweeps, decay_s: float) -> list[Samples]:
-    """The opening silence and the ends of the gaps. Together they also sample noise that comes and goes."""
+    """The opening silence, and the end of each gap once a decay that lasts `decay_s` has died away."""
     ends_s = [start_s + sweeps.sweep.duration_s for start_s in sweeps.starts_s]
     spans_s = [sweeps.quiet_s, *((end_s + decay_s + SETTLED_S, end_s + DECAY_S - 0.1) for end_s in ends_s)]
     return [pause for span_s in spans_s if (pause := impulse.heard_during(span_s)) is not None]
@@ -49,6 +49,7 @@ def gain_swing_db(impulse: Impulse, sweeps: Sweeps, pauses: list[Samples]) -> fl
 def third_octaves_db(
     samples: Samples, sample_rate: int, centres_hz: NDArray[np.float64]
 ) -> NDArray[np.float64]:
+    """The level in dBFS of the third-octave band around each of `centres_hz`."""
     frequencies_hz, density = signal.welch(samples, sample_rate, nperseg=min(len(samples), sample_rate // 2))
     cumulative = np.cumsum(density, dtype=np.float64) * frequencies_hz[1]
     low, high = (np.interp(centres_hz * 2**side, frequencies_hz, cumulative) for side in (-1 / 6, 1 / 6))

@@ -38,9 +38,8 @@ def _decay(axes: Axes, measurement: Measurement) -> None:
     rate, step = response.sample_rate, response.sample_rate // 500
     shown = response.samples[: max(2 * len(curve_db), rate // 5)]
     energy = np.add.reduceat(np.square(shown), np.arange(0, len(shown), step)) + 1e-30
-    axes.plot(
-        np.arange(len(energy)) * step / rate, 10 * np.log10(energy / energy.max()), color=GREY, label="energy"
-    )
+    energy_db = 10 * np.log10(energy / energy.max())
+    axes.plot(np.arange(len(energy)) * step / rate, energy_db, color=GREY, label="energy")
     axes.plot(np.arange(len(curve_db)) / rate, curve_db, color=BLUE, label="still to come, less noise")
     rt60_s = measurement.measured.rt60_s
     title = f"Decay: RT60 {rt60_s:.2f} s" if rt60_s else "Decay: no RT60"

@@ -120,7 +120,7 @@ class Measured(Spec):
     """What `harness calibrate` found. A figure that the recording could not support is absent."""
 
     recorder: str
-    """The recorder that was measured. A run that has it and this profile's twin shows them side by side."""
+    """The recorder that was measured. A report shows it beside a simulated recorder with this profile."""
     condition: str | None = None
     recording_digest: str | None = None
     offset_s: float | None = None

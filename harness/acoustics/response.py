@@ -8,17 +8,16 @@ gain move it.
 """
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import scipy  # It imports `scipy.signal`, which is slow, only on first use.
+import scipy  # `scipy.signal` is slow to import, and this way it loads only on first use.
 import soxr
 from numpy.typing import NDArray
 from scipy import fft
 
-from harness.acoustics.profile import Profile, Shoebox, load_profile
-from harness.acoustics.shoebox import SHOEBOX_RATE, shoebox_impulse
+from harness.acoustics.profile import Shoebox, load_profile
+from harness.acoustics.shoebox import shoebox_impulse
 from harness.errors import InputError
 from harness.io.audio import Audio, Samples, decode, to_gain, to_samples
 
@@ -46,18 +45,14 @@ class Response:
         response = self.resampled(audio.sample_rate)
         start = to_samples(response.direct_s, audio.sample_rate)
         length = len(audio.samples) + to_samples(tail_s, audio.sample_rate)
-        heard = scipy.signal.fftconvolve(audio.samples, response.samples[: start + length])[
-            start : start + length
-        ]
+        heard = scipy.signal.fftconvolve(audio.samples, response.samples[: start + length])[start:][:length]
         return Audio(np.pad(heard, (0, length - len(heard))), audio.sample_rate)
 
     def then(self, other: "Response") -> "Response":
+        """This response followed by `other`, as one filter."""
         other = other.resampled(self.sample_rate)
-        return Response(
-            scipy.signal.fftconvolve(self.samples, other.samples),
-            self.sample_rate,
-            self.direct_s + other.direct_s,
-        )
+        samples = scipy.signal.fftconvolve(self.samples, other.samples)
+        return Response(samples, self.sample_rate, self.direct_s + other.direct_s)
 
     def scaled(self, gain: float) -> "Response":
         return replace(self, samples=self.samples * np.float32(gain))
@@ -72,6 +67,7 @@ class Response:
         return resampled.scaled(self.sample_rate / sample_rate)
 
     def with_reflection(self, delay_s: float, level_db: float) -> "Response":
+        """This response plus one echo, `delay_s` later and at `level_db` relative to it."""
         echo = np.zeros(to_samples(delay_s, self.sample_rate) + 1, np.float32)
         echo[0] = 1
         echo[-1] += to_gain(level_db)
@@ -149,27 +145,10 @@ def band_response(low_hz: float, high_hz: float, sample_rate: int) -> Response:
     return Response(samples.astype(np.float32), sample_rate, half / sample_rate)
 
 
-@lru_cache(maxsize=32)
-def _unscaled(shoebox: Shoebox, distance_m: float) -> Response:
-    samples, direct_s = shoebox_impulse(shoebox, distance_m)
-    return Response(samples, SHOEBOX_RATE, direct_s)
-
-
-def shoebox_response(shoebox: Shoebox, distance_m: float | None = None) -> Response:
-    """The room's response, scaled to unity gain at its own distance. At a greater distance it is quieter."""
-    own = _unscaled(shoebox, shoebox.distance_m)
-    return _unscaled(shoebox, distance_m or shoebox.distance_m).scaled(1 / own.speech_gain)
-
-
-def profile_response(profile: Profile, sample_rate: int, distance_m: float | None = None) -> Response:
-    response = Response.identity(sample_rate)
-    if profile.shoebox:
-        response = response.then(shoebox_response(profile.shoebox, distance_m))
-    if profile.impulse_response:
-        response = response.then(read_response(profile.impulse_response))
-    if profile.response_db:
-        response = response.then(curve_response(profile.response_db, sample_rate).normalised())
-    return response
+def shoebox_response(shoebox: Shoebox, distance_m: float) -> Response:
+    """The room's response at `distance_m`. It has unity gain at the room's own distance, and less beyond."""
+    own = Response(*shoebox_impulse(shoebox, shoebox.distance_m))
+    return Response(*shoebox_impulse(shoebox, distance_m)).scaled(1 / own.speech_gain)
 
 
 def load_response(path: Path, sample_rate: int, distance_m: float | None = None) -> Response:
@@ -177,4 +156,11 @@ def load_response(path: Path, sample_rate: int, distance_m: float | None = None)
 
     `distance_m` moves the microphone of a shoebox room.
     """
-    return profile_response(load_profile(path), sample_rate, distance_m)
+    profile, response = load_profile(path), Response.identity(sample_rate)
+    if profile.shoebox:
+        response = response.then(shoebox_response(profile.shoebox, distance_m or profile.shoebox.distance_m))
+    if profile.impulse_response:
+        response = response.then(read_response(profile.impulse_response))
+    if profile.response_db:
+        response = response.then(curve_response(profile.response_db, sample_rate).normalised())
+    return response

@@ -1,6 +1,7 @@
 """The impulse response of a rectangular room, by pyroomacoustics' image-source method."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from harness.io.audio import Samples, to_samples
 SHOEBOX_RATE = 48_000
 
 
-def shoebox_impulse(shoebox: Shoebox, distance_m: float) -> tuple[Samples, float]:
-    """The response at `SHOEBOX_RATE`, at its physical level, and the time of its direct sound."""
+@lru_cache(maxsize=32)
+def shoebox_impulse(shoebox: Shoebox, distance_m: float) -> tuple[Samples, int, float]:
+    """The response at its physical level, its sample rate, and the time of its direct sound."""
     import pyroomacoustics  # It is slow to import, and measured rooms do not need it.
 
     length, width, height = shoebox.size_m
@@ -30,7 +32,7 @@ def shoebox_impulse(shoebox: Shoebox, distance_m: float) -> tuple[Samples, float
     filter_delay = pyroomacoustics.constants.get("frac_delay_length") // 2
     direct_s = distance_m / SPEED_OF_SOUND_M_S + filter_delay / SHOEBOX_RATE
     samples = room.rir[0][0][: to_samples(direct_s + 1.2 * shoebox.rt60_s, SHOEBOX_RATE)]
-    return _with_decay(samples, direct_s, shoebox.rt60_s), direct_s
+    return _with_decay(samples, direct_s, shoebox.rt60_s), SHOEBOX_RATE, direct_s
 
 
 def _with_decay(samples: np.ndarray, direct_s: float, rt60_s: float) -> Samples:

@@ -66,7 +66,7 @@ def mixed(blocks: Blocks, endless: Blocks) -> Blocks:
 def convolved(blocks: Blocks, taps: Samples) -> Blocks:
     """Convolve by overlap-add. The stream grows by the response's tail.
 
-    scipy's functions would transform `taps` again for every block, which takes half as long again.
+    scipy's functions would transform `taps` again for every block, which takes about 50% longer.
     """
     if len(taps) == 1:
         yield from (block * taps for block in blocks)
@@ -87,11 +87,11 @@ def filtered(blocks: Blocks, response: Response) -> Blocks:
     return delayed(convolved(blocks, response.samples), -to_samples(response.direct_s, response.sample_rate))
 
 
-def resampled(blocks: Blocks, from_rate: float, to_rate: float) -> Blocks:
+def resampled(blocks: Blocks, from_rate: float, to_rate: float, quality: str = "HQ") -> Blocks:
     if from_rate == to_rate:
         yield from blocks
         return
-    resampler = soxr.ResampleStream(from_rate, to_rate, 1)
+    resampler = soxr.ResampleStream(from_rate, to_rate, 1, quality=quality)
     for block in blocks:
         yield resampler.resample_chunk(block)
     yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)

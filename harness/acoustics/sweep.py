@@ -45,6 +45,7 @@ class Sweeps:
 
 
 def make_sweeps(peak_db: float, code: int) -> Sweeps:
+    """The playback with a peak of `peak_db` dBFS. `code` sets the gaps between its sweeps."""
     sweep = _exponential_sweep() * np.float32(to_gain(peak_db))
     pink = _meter_noise() * np.float32(to_gain(peak_db))
     starts_s = [QUIET_S + PINK_S + DECAY_S]
@@ -94,6 +95,5 @@ def _meter_noise() -> Samples:
     """Pink noise with a peak of 1. It fades in, so that a loudspeaker at full volume gives some warning."""
     white = np.random.default_rng(0).standard_normal(to_samples(PINK_S, SAMPLE_RATE), dtype=np.float32)
     pink = signal.fftconvolve(white, curve_response(METER_DB, SAMPLE_RATE).samples)[: len(white)]
-    return faded(np.clip(pink / (3.5 * pink.std()), -1, 1), SAMPLE_RATE, 1.0, 0.05, offset=0).astype(
-        np.float32
-    )
+    clipped = np.clip(pink / (3.5 * pink.std()), -1, 1)
+    return faded(clipped, SAMPLE_RATE, 1.0, 0.05, offset=0).astype(np.float32)

@@ -14,8 +14,9 @@ from harness.align.result import Alignment
 from harness.align.scan import Track, scan
 from harness.align.search import MIN_SYNC_SCORE, Syncs, find_syncs
 from harness.io.audio import to_db
-from harness.takes import GAP_S, Take
+from harness.takes import Take
 from harness.takes.markers import MARKER_S
+from harness.takes.playback import GAP_S
 
 NEAR_TIE_DB = 3.0
 CLIPPING_PENALTY_DB = 100.0  # multiplied by the square root of the clipped share, so 1% costs 10 dB
@@ -63,8 +64,7 @@ def _ranked(tracks: dict[int, Track], syncs: dict[int, Syncs]) -> list[int]:
 
 def _quality_db(track: Track, syncs: Syncs) -> float:
     gap, marker = dsp.samples(GAP_S), dsp.samples(MARKER_S)
-    spans = [
-        track.audio.read(at - gap, gap + marker) for at in syncs.at[:: 1 + len(syncs.at) // 100].tolist()
-    ]
+    sampled = syncs.at[:: 1 + len(syncs.at) // 100].tolist()
+    spans = [track.audio.read(at - gap, gap + marker) for at in sampled]
     snr_db = np.median([to_db(span[gap:].std()) - to_db(span[: gap // 2].std()) for span in spans])
     return float(snr_db) - CLIPPING_PENALTY_DB * track.clipped_share(0, track.duration_s) ** 0.5

@@ -42,7 +42,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Drop:
-    """A run of frames."""
+    """A run of frames in which the recording is quieter than it should be."""
 
     first: int
     stop: int
@@ -71,9 +71,8 @@ class Contour:
         if scale.floor <= 10 * ROOM_NOISE:
             # The prediction leaves out a clip's own rumble, whose abrupt end shows when there is no noise.
             predicted = np.maximum(predicted, dry)
-        self.side_gain_db = self.side_db - np.maximum(
-            mean_over(_db(predicted + beneath), SIDE), self.least_db
-        )
+        predicted_side_db = mean_over(_db(predicted + beneath), SIDE)
+        self.side_gain_db = self.side_db - np.maximum(predicted_side_db, self.least_db)
 
     def notches(self) -> Iterator[Drop]:
         """A sharp fall and, soon after, a sharp rise."""

@@ -28,6 +28,11 @@ def excerpt(signal: NDArray, start: int, length: int) -> NDArray:
     return out
 
 
+def frames(signal: NDArray, size: int) -> NDArray:
+    """`signal` as rows of `size` samples. An incomplete last row is dropped."""
+    return signal[: len(signal) // size * size].reshape(-1, size)
+
+
 def power(spectra: Spectra) -> Samples:
     return np.square(spectra.real) + np.square(spectra.imag)
 

@@ -35,11 +35,11 @@ def within(track: Track, stretch: Stretch, holes: Sequence[Hole]) -> list[Transp
 
 
 def between(track: Track, before: Stretch, after: Stretch) -> TransportFault | None:
+    """The fault that separates two stretches, or None if one simply continues the other."""
     jump_s = reach.jump_s(before, after)
     if abs(jump_s) < reach.CONTINUOUS_S:
-        return (
-            _not_heard(track, before, before.end_s, after.start_s) if before.end_s < after.start_s else None
-        )
+        has_gap = before.end_s < after.start_s
+        return _not_heard(track, before, before.end_s, after.start_s) if has_gap else None
     first_s, last_s = before.clock.to_recording(before.end_s), after.clock.to_recording(after.start_s)
     if after.start_s < before.end_s - REPLAY_S:
         text = f"the take is played again from {last_s:.2f} s"
@@ -52,9 +52,8 @@ def between(track: Track, before: Stretch, after: Stretch) -> TransportFault | N
 def at_start(track: Track, first: Stretch) -> TransportFault | None:
     """A fault for the clips that were played while the recorder ran, but before anything was found."""
     start_s = max(first.clock.to_playback(0.0), first.piece.take.slots[0].start_s)
-    return (
-        _not_heard(track, first, start_s, first.start_s) if first.start_s > start_s + MAX_UNPROVEN_S else None
-    )
+    has_gap = first.start_s > start_s + MAX_UNPROVEN_S
+    return _not_heard(track, first, start_s, first.start_s) if has_gap else None
 
 
 def at_end(track: Track, last: Stretch) -> TransportFault | None:
@@ -69,7 +68,7 @@ def _unheard(track: Track, stretch: Stretch) -> Iterator[TransportFault]:
     starts_s = [cell.start_s for cell in cells]
     kinds: dict[int, set[bool]] = {}
     for cell in stretch.piece.unheard:
-        kinds.setdefault(bisect(starts_s, cell.start_s), set()).add(cell.marker is None)
+        kinds.setdefault(bisect(starts_s, cell.start_s), set()).add(cell.is_marker)
     for after, seen in kinds.items():
         if len(seen) == 2 and 0 < after < len(cells):
             yield _not_heard(track, stretch, cells[after - 1].end_s, cells[after].start_s)
@@ -79,9 +78,8 @@ def _not_heard(track: Track, stretch: Stretch, start_s: float, end_s: float) -> 
     first_s, last_s = map(stretch.clock.to_recording, (start_s, end_s))
     zero = track.zero.read(int(first_s / track.tick_s), max(int((last_s - first_s) / track.tick_s), 1))
     cause = ": digital silence, as from a muted microphone" if zero.mean() > 0.5 else ""
-    return TransportFault(
-        start_s, end_s, f"the take is not heard from {first_s:.2f} to {last_s:.2f} s{cause}"
-    )
+    text = f"the take is not heard from {first_s:.2f} to {last_s:.2f} s{cause}"
+    return TransportFault(start_s, end_s, text)
 
 
 def _length(duration_s: float) -> str:

@@ -28,7 +28,7 @@ MAX_DRIFT = 1000e-6
 # A match's z is its correlation peak in standard deviations. Speech and reverberation reach 5 by chance.
 TRACE_Z, ANCHOR_Z, CERTAIN_Z = 3.5, 5.5, 10.0
 MAX_MISSES = 10
-# Another take's marker reaches the first agreement by chance once in 10^12 tries, and the second in 10^5.
+# By chance, another take's marker reaches `SURE_AGREEMENT` once in 10^12 tries and `MIN_AGREEMENT` in 10^5.
 SURE_AGREEMENT, MIN_AGREEMENT = 0.7, 0.45
 ANCHORS_WHEN_UNSURE = 4
 SEARCH_WINDOW_S = 60
@@ -53,8 +53,10 @@ class Piece:
     unheard: list[Cell] = field(default_factory=list)
     """Loud cells that were not found at all where the piece predicted them."""
 
-    def covers(self, at_s: float, margin_s: float = 0.0) -> bool:
-        return self.anchors[0].at_s - margin_s <= at_s <= self.anchors[-1].at_s + margin_s
+    @property
+    def words(self) -> list[Anchor]:
+        """The anchors that are markers' words, as opposed to speech."""
+        return [anchor for anchor in self.anchors if anchor.cell.is_marker]
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,13 @@ class Match:
     distinct: bool
     """Whether no other lag fits nearly as well. For a tone or a steady vowel, several do."""
     z_expected: float
+    """The z at the predicted lag, which need not be the best one."""
 
 
 @dataclass(frozen=True)
 class Seed:
+    """A cell, by its number, that probably lies near `near_s`. A piece is grown from it."""
+
     take: Take
     template: Template
     cell: int
@@ -92,11 +97,11 @@ def find_pieces(
         if decoded.agreement < MIN_AGREEMENT:
             continue
         take, sure = decoded.take, decoded.agreement >= SURE_AGREEMENT
-        if not sure and not follower.is_heard(take) and not any(map(decoded.fits, doubtful)):
+        known = dict.fromkeys(piece.template for piece in follower.pieces if piece.take is take)
+        if not sure and not known and not any(map(decoded.fits, doubtful)):
             doubtful.append(decoded)
             continue
         # Pieces with the same template share a time reference, so their markers can be averaged together.
-        known = dict.fromkeys(piece.template for piece in follower.pieces if piece.take is take)
         template = next((other for other in known if other.resembles(template)), template)
         cell = reference(take).marker_cells[decoded.index]
         follower.grow(Seed(take, template, cell, decoded.at_s + markers.SYNC_S + markers.WORD_S / 2, sure))
@@ -132,11 +137,9 @@ class _Follower:
         self.pieces: list[Piece] = []
         self.channel = functools.lru_cache(16)(lambda template, size: fft.rfft(template.response, size))
 
-    def covered(self, at_s: float, margin_s: float = 0.0) -> bool:
-        return any(piece.covers(at_s, margin_s) for piece in self.pieces)
-
-    def is_heard(self, take: Take) -> bool:
-        return any(piece.take is take for piece in self.pieces)
+    def covered(self, at_s: float, margin_s: float) -> bool:
+        spans_s = ((piece.anchors[0].at_s, piece.anchors[-1].at_s) for piece in self.pieces)
+        return any(first_s - margin_s <= at_s <= last_s + margin_s for first_s, last_s in spans_s)
 
     def grow(self, first: Seed) -> None:
         """Add the piece that contains a seed, and the pieces that continue after the jumps at its ends."""
@@ -179,7 +182,7 @@ class _Follower:
                 line.add(piece.anchors[-1])
                 misses = 0
                 continue
-            misses += cell.marker is not None
+            misses += cell.is_marker
             if cell.loud and match.z_expected < TRACE_Z:
                 piece.unheard.append(cell)
                 if match.z < CERTAIN_Z:

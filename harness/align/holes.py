@@ -13,7 +13,7 @@ from harness.align import dsp
 from harness.align.drops import ROOM_NOISE, SIDE, Contour, Drop, Scale, mean_over
 from harness.align.dsp import TINY
 from harness.align.levels import FRAME_S, Levels
-from harness.takes import GUARD_S
+from harness.takes.playback import GUARD_S
 
 SILENCE = 1e-7  # the level that the ringing of filters leaves in digital silence
 UNDER_FLOOR = 1e-4  # with a noise floor, however faint, levels are told apart down to this share of it
@@ -36,7 +36,7 @@ class Hole:
 
 
 def find_holes(stretches: Sequence[Levels], rounding_step: float) -> list[list[Hole]]:
-    """The holes in each of a take's stretches."""
+    """The holes in each of a take's `stretches`. `rounding_step` is the recording's smallest sample value."""
     scale = _scale(stretches, rounding_step)
     contours = [Contour(levels, scale) for levels in stretches]
     falls = [[*contour.notches(), *contour.cliffs()] for contour in contours]
@@ -86,9 +86,8 @@ def _gate_closing_db(stretches: Sequence[Levels], falls: Sequence[Sequence[Drop]
             after_markers += [some[index].level_db for index in following[:1]]
     if not _is_frequent(len(after_markers), stretches):
         return -np.inf
-    # The gate may close from a higher level after speech than after a marker. Those falls come at closely
-    # spaced levels, while a real hole is an outlier, so the limit is raised while there are falls just above
-    # it.
+    # The gate may close from a higher level after speech than after a marker. Such falls come at closely
+    # spaced levels, while a real hole is an outlier. So raise the limit while several falls lie just above.
     highest_db = float(np.percentile(after_markers, 90))
     levels_db = np.array([drop.level_db for some in falls for drop in some])
     while np.sum((levels_db > highest_db) & (levels_db <= highest_db + RUN_DB)) >= RUN_FALLS:

@@ -32,7 +32,7 @@ class _Part:
 
 
 def judge(track: Track, reference: TakeSignal, pieces: Sequence[Piece]) -> tuple[FoundTake, list[Placement]]:
-    """`pieces` are all those of the reference's take, in the order of the recording."""
+    """Summarise one take and place its clips. `pieces` are all its pieces, in the order of the recording."""
     stretches = measure_stretches(track, reference, pieces)
     reach.extend(track, reference, stretches)
     measured = [levels.measure_levels(track, reference, stretch) for stretch in stretches]
@@ -87,7 +87,8 @@ def _place(track: Track, slot: Slot, part: _Part) -> Placement | None:
 
 
 def _found_take(track: Track, stretches: Sequence[Stretch], snr_db: float, texts: list[str]) -> FoundTake:
-    main = max(stretches, key=lambda stretch: sum(a.cell.marker is not None for a in stretch.piece.anchors))
+    main = max(stretches, key=lambda stretch: len(stretch.piece.words))
+    first_s, last_s = stretches[0].piece.anchors[0].at_s, stretches[-1].piece.anchors[-1].at_s
     if len(texts) > MAX_LISTED_FAULTS:
         texts = [*texts[:MAX_LISTED_FAULTS], f"and {len(texts) - MAX_LISTED_FAULTS} more"]
     return FoundTake(
@@ -96,9 +97,7 @@ def _found_take(track: Track, stretches: Sequence[Stretch], snr_db: float, texts
         drift_ppm=main.clock.drift * 1e6,
         polarity=main.response.polarity,
         snr_db=snr_db,
-        clipped_share=track.clipped_share(
-            stretches[0].piece.anchors[0].at_s, stretches[-1].piece.anchors[-1].at_s
-        ),
+        clipped_share=track.clipped_share(first_s, last_s),
         bandwidth_hz=levels.bandwidth_hz(track, main),
         level_db=main.response.level_db,
         response_db=(main.response.bands_db - main.response.level_db).tolist(),

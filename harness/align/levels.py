@@ -14,7 +14,8 @@ from harness.align.reference import TakeSignal
 from harness.align.scan import SNAPSHOT_TICKS, Track
 from harness.align.stretch import Stretch
 from harness.io.audio import Samples
-from harness.takes import GUARD_S, markers
+from harness.takes import markers
+from harness.takes.playback import GUARD_S
 
 FRAME = 16
 FRAME_S = FRAME / RATE
@@ -47,10 +48,9 @@ class Levels:
 
 
 def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Levels:
-    start_s, end_s = (
-        min(stretch.start_s, stretch.end_s) - MARGIN_S,
-        max(stretch.start_s, stretch.end_s) + MARGIN_S,
-    )
+    """Measure `stretch` in the recorded `track`, and predict it from the `reference` that was played."""
+    start_s = min(stretch.start_s, stretch.end_s) - MARGIN_S
+    end_s = max(stretch.start_s, stretch.end_s) + MARGIN_S
     first = dsp.samples(stretch.clock.to_recording(start_s))
     count = (dsp.samples(stretch.clock.to_recording(end_s)) - first) // FRAME
     heard = track.audio.read(first, count * FRAME)
@@ -70,7 +70,7 @@ def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Lev
 
     slots = [slot for slot in reference.take.slots if stretch.holds(slot)]
     spans_s = np.array([(slot.start_s, slot.start_s + slot.duration_s) for slot in slots]).reshape(-1, 2)
-    words_s = np.array([a.cell.middle_s for a in stretch.piece.anchors if a.cell.marker is not None])
+    words_s = np.array([word.cell.middle_s for word in stretch.piece.words])
     previous_word_s = spans_s[:, 0] - GUARD_S - markers.WORD_S / 2
     guarded = np.abs(previous_word_s[:, None] - words_s).min(axis=1, initial=1) < 0.01
     clips = np.searchsorted(playback_s, spans_s)
@@ -93,34 +93,30 @@ def _emphasised_power(signal: Samples, plain: Samples) -> Samples:
 
 
 def _frame_power(signal: Samples) -> Samples:
-    frames = signal[: len(signal) // FRAME * FRAME].reshape(-1, FRAME)
+    frames = dsp.frames(signal, FRAME)
     return np.einsum("ij,ij->i", frames, frames) / FRAME
 
 
 def snr_db(stretches: Sequence[Levels]) -> float:
-    """The active level of the clips over that of the pauses. With no whole clip, the markers stand in."""
+    """The active level of the clips over that of the pauses. If no clip is whole, the markers are used."""
     pauses = np.concatenate([levels.plain[levels.pauses].mean(axis=1) for levels in stretches])
-    clips = [levels.plain[first:stop] for levels in stretches for first, stop in levels.clips]
-    if not len(pauses):
-        noise = float(np.percentile(np.concatenate([levels.plain for levels in stretches]), 20))
-    else:
+    if len(pauses):
         noise = float(np.median(pauses))
-    if not clips:
-        signal = (
-            float(np.median(np.concatenate([levels.plain[levels.words] for levels in stretches]))) - noise
-        )
     else:
-        expected = np.concatenate(
-            [levels.predicted[first:stop] for levels in stretches for first, stop in levels.clips]
-        )
-        signal = (float(np.concatenate(clips).mean()) - noise) / active_share(expected)
+        noise = float(np.percentile(np.concatenate([levels.plain for levels in stretches]), 20))
+    if clips := [(levels, slice(*span)) for levels in stretches for span in levels.clips]:
+        heard = np.concatenate([levels.plain[clip] for levels, clip in clips])
+        expected = np.concatenate([levels.predicted[clip] for levels, clip in clips])
+        signal = (float(heard.mean()) - noise) / active_share(expected)
+    else:
+        words = np.concatenate([levels.plain[levels.words] for levels in stretches])
+        signal = float(np.median(words)) - noise
     return float(np.clip(10 * np.log10(max(signal, TINY) / max(noise, TINY)), -MAX_SNR_DB, MAX_SNR_DB))
 
 
 def bandwidth_hz(track: Track, stretch: Stretch) -> float:
     """The highest frequency at which the markers are above the noise and near their expected level."""
-    take, step_s = stretch.piece.take, SNAPSHOT_TICKS * track.tick_s
-    words = [anchor for anchor in stretch.piece.anchors if anchor.cell.marker is not None]
+    take, words, step_s = stretch.piece.take, stretch.piece.words, SNAPSHOT_TICKS * track.tick_s
     during, before = [], []
     for anchor in words:
         start_s = anchor.at_s - markers.SYNC_S - markers.WORD_S / 2
@@ -130,15 +126,9 @@ def bandwidth_hz(track: Track, stretch: Stretch) -> float:
     tops_hz = (np.arange(len(marker)) + 1) * track.band_hz
     buzz = tops_hz > markers.BUZZ_LOW_HZ + track.band_hz / 2
     buzz_span_hz = markers.buzz_high_hz(take.sample_rate) - markers.BUZZ_LOW_HZ
-    usual = (
-        np.maximum(marker - noise, 0)[~buzz].sum()
-        * 10 ** (markers.BUZZ_DB / 10)
-        * track.band_hz
-        / buzz_span_hz
-    )
-    heard = marker - noise > np.maximum(
-        usual * 10 ** (BANDWIDTH_DB / 10), noise * (0.2 + 3 / np.sqrt(len(words)))
-    )
+    buzz_power = np.maximum(marker - noise, 0)[~buzz].sum() * 10 ** (markers.BUZZ_DB / 10)
+    least = buzz_power * track.band_hz / buzz_span_hz * 10 ** (BANDWIDTH_DB / 10)
+    heard = marker - noise > np.maximum(least, noise * (0.2 + 3 / np.sqrt(len(words))))
     heard &= tops_hz <= take.sample_rate / 2 + 1
     # Require two neighbouring bands, so that a single band that passes by chance does not count.
     pairs = np.flatnonzero(buzz[1:] & heard[1:] & heard[:-1])

@@ -39,10 +39,8 @@ def extend(track: Track, reference: TakeSignal, stretches: Sequence[Stretch]) ->
         if abs(jump_s(before, after)) < CONTINUOUS_S and _markers_between(reference, before, after) <= 1:
             before.end_s = max(before.end_s, after.piece.anchors[0].cell.end_s)
             continue
-        first, last = (
-            dsp.samples(before.clock.to_recording(before.end_s)),
-            dsp.samples(after.clock.to_recording(after.start_s)),
-        )
+        first = dsp.samples(before.clock.to_recording(before.end_s))
+        last = dsp.samples(after.clock.to_recording(after.start_s))
         # The jump may lie inside an anchored cell, so look a little beyond the other stretch's edge.
         length = min(max(last - first, 0) // CHUNK + 2, MAX_CHUNKS) * CHUNK
         forward = _proven(_advantage(track, reference, before, after, first, length))

@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 import soundfile
-import soxr
 
+from harness.acoustics.stream import resampled
 from harness.align import dsp
-from harness.align.dsp import RATE
-from harness.io.audio import Samples, to_gain
-from harness.takes import Take, markers, reading_playback
+from harness.io.audio import to_gain
+from harness.takes import Take, markers
+from harness.takes.playback import reading_playback
 
 MAX_CELL_S = 0.5
 
@@ -22,7 +22,7 @@ class Cell:
 
     start_s: float
     end_s: float
-    marker: int | None
+    is_marker: bool
     loud: bool
     """Whether it is as loud as a marker. If so, not finding it is evidence of a fault."""
 
@@ -34,10 +34,12 @@ class Cell:
 class TakeSignal:
     def __init__(self, take: Take) -> None:
         self.take = take
-        self.audio = _read(take)
+        with reading_playback(take.playback):
+            blocks = soundfile.blocks(take.playback, 1 << 17, dtype="float32")
+            self.audio = np.concatenate(list(resampled(blocks, take.sample_rate, dsp.RATE, quality="MQ")))
         cells = [
-            Cell(start_s + markers.SYNC_S, start_s + markers.MARKER_S, index, True)
-            for index, start_s in enumerate(take.marker_starts_s)
+            Cell(start_s + markers.SYNC_S, start_s + markers.MARKER_S, is_marker=True, loud=True)
+            for start_s in take.marker_starts_s
         ]
         word_energy = to_gain(take.marker_db) ** 2 * dsp.samples(markers.WORD_S)
         for slot in take.slots:
@@ -46,14 +48,6 @@ class TakeSignal:
             for start_s, end_s in pairwise(edges_s):
                 emphasised = dsp.emphasised(self.audio[dsp.samples(start_s) : dsp.samples(end_s)])
                 if (energy := float(emphasised @ emphasised)) > 1e-6 * word_energy:
-                    cells.append(Cell(start_s, end_s, None, energy > word_energy))
+                    cells.append(Cell(start_s, end_s, is_marker=False, loud=energy > word_energy))
         self.cells = sorted(cells, key=lambda cell: cell.start_s)
-        self.marker_cells = [number for number, cell in enumerate(self.cells) if cell.marker is not None]
-
-
-def _read(take: Take) -> Samples:
-    resampler = soxr.ResampleStream(take.sample_rate, RATE, 1, quality="MQ")
-    with reading_playback(take.playback):
-        blocks = soundfile.blocks(take.playback, 1 << 17, dtype="float32")
-        parts = [resampler.resample_chunk(block) for block in blocks]
-    return np.concatenate([*parts, resampler.resample_chunk(np.zeros(0, np.float32), last=True)])
+        self.marker_cells = [number for number, cell in enumerate(self.cells) if cell.is_marker]

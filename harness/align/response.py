@@ -48,9 +48,8 @@ class ChannelEstimate:
 
     @property
     def level_db(self) -> float:
-        return float(
-            10 * np.log10(np.average(10 ** (self.bands_db / 10), weights=np.diff(RESPONSE_EDGES_HZ)))
-        )
+        gain = np.average(10 ** (self.bands_db / 10), weights=np.diff(RESPONSE_EDGES_HZ))
+        return float(10 * np.log10(gain))
 
 
 class Timing(NamedTuple):
@@ -74,12 +73,8 @@ def measure(
 
     transfer = _ratio(cross, auto)
     impulse = _impulse(transfer)
-    noise_power = float(np.square(impulse[: LEAD // 2]).mean())
-    direct_s, polarity = _first_arrival(transfer)
-    bands_db, uncertainty_db = _bands(cross, auto)
-    response = ChannelEstimate(
-        dsp.denoised(impulse, noise_power), direct_s, polarity, bands_db, uncertainty_db
-    )
+    denoised = dsp.denoised(impulse, noise_power=float(np.square(impulse[: LEAD // 2]).mean()))
+    response = ChannelEstimate(denoised, *_first_arrival(transfer), *_bands(cross, auto))
     # The offset applies at the centre of the window's energy. In the lead-in, a window holds two markers.
     energy = np.square(played)
     middles_s = _dot(energy, np.arange(WINDOW, dtype=np.float32)) / energy.sum(axis=1) / RATE
@@ -90,7 +85,7 @@ def measure(
 
 
 def _dot(rows: NDArray, vector: NDArray) -> NDArray:
-    """`rows @ vector` would wake BLAS's threads, which then spin for far longer than this takes."""
+    """`rows @ vector` without BLAS, whose threads would wake and then spin for far longer than this takes."""
     return np.einsum("ij,j->i", rows, vector)
 
 

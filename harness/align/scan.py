@@ -10,7 +10,7 @@ import soxr
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import fft
 
-from harness.align.dsp import RATE, power
+from harness.align.dsp import RATE, frames, power
 from harness.errors import InputError
 from harness.io.audio import Samples, decode, to_samples
 from harness.takes.markers import BUZZ_PERIOD_S
@@ -56,7 +56,7 @@ class Track:
         self.sample_rate = sample_rate
         self.length = 0
         self.step = 1.0
-        """The smallest magnitude above zero: the rounding step of integer samples."""
+        """The smallest magnitude above zero. For integer samples, that is their rounding step."""
         self._tick = to_samples(TICK_S, sample_rate)
         self.tick_s = self._tick / sample_rate
         self.block = self._tick * SNAPSHOT_TICKS * BLOCK_SNAPSHOTS
@@ -85,22 +85,19 @@ class Track:
         self.step = float(some[some > 0].min(initial=self.step))
         last = len(block) < self.block
         self.audio.append(block if self.sample_rate == RATE else self._resampler.resample_chunk(block, last))
-        self.zero.append(~_frames(block != 0, self._tick).any(axis=1))
-        frames = _frames(block, self._tick * SNAPSHOT_TICKS)[:, : len(self._window)]
-        bins = power(fft.rfft(frames * self._window))[:, : self._bands * SNAPSHOT_BAND_BINS]
+        self.zero.append(~frames(block != 0, self._tick).any(axis=1))
+        excerpts = frames(block, self._tick * SNAPSHOT_TICKS)[:, : len(self._window)]
+        bins = power(fft.rfft(excerpts * self._window))[:, : self._bands * SNAPSHOT_BAND_BINS]
         self.snapshots.append(bins.reshape(-1, self._bands, SNAPSHOT_BAND_BINS).sum(axis=2))
         at_peak = magnitude > min(0.9999 * peak, 0.99 if peak < 2 else peak)
         self._peaks.append((peak, int(np.count_nonzero(at_peak[1:] & at_peak[:-1]))))
 
     def clipped_share(self, start_s: float, end_s: float) -> float:
+        """The share of samples between two times that lie flat at the recording's peak."""
         first, last = (max(int(time_s * self.sample_rate) // self.block, 0) for time_s in (start_s, end_s))
         peaks, flat = np.array(self._peaks[first : last + 1]).T
         length = min((last + 1) * self.block, self.length) - first * self.block
         return float(flat[peaks >= min(0.9999 * peaks.max(), 0.99)].sum() / length)
-
-
-def _frames(values: NDArray, size: int) -> NDArray:
-    return values[: len(values) // size * size].reshape(-1, size)
 
 
 @contextmanager

@@ -111,9 +111,8 @@ class MarkerReader:
         chips /= np.linalg.norm(chips) * np.sqrt(markers.CHIPS) + TINY
         agreements = (self.codes * chips) @ self.indices.T * self.exists
         take, index = np.unravel_index(agreements.argmax(), agreements.shape)
-        decoded = DecodedMarker(
-            self.takes[take], int(index), (at[sync] + lag) / RATE, float(agreements.max())
-        )
+        at_s = (at[sync] + lag) / RATE
+        decoded = DecodedMarker(self.takes[take], int(index), at_s, float(agreements.max()))
         return Template(response / (np.linalg.norm(response) + TINY)), decoded
 
 

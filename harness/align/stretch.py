@@ -18,7 +18,7 @@ from harness.align.scan import Track
 from harness.io.audio import Samples
 from harness.takes import Slot
 
-# on each side of a clip: enough to average out noise, and few enough to follow changing drift
+# A clip is timed by this many anchors on each side. They average out noise, yet follow a changing drift.
 FIT_ANCHORS = 40
 SPEECH_WEIGHT = 1e-3  # markers are timed far more exactly, so speech matters only where they are lost
 
@@ -87,14 +87,13 @@ def measure_stretches(track: Track, reference: TakeSignal, pieces: Sequence[Piec
     """Measure one take's pieces, pooling the markers of those that share a template."""
     measured = {}
     for template in dict.fromkeys(piece.template for piece in pieces):
-        anchors = [anchor for piece in pieces if piece.template is template for anchor in piece.anchors]
-        words = [anchor for anchor in anchors if anchor.cell.marker is not None]
+        words = [word for piece in pieces if piece.template is template for word in piece.words]
         measured[template] = response.measure(track, reference, words)
     stretches = []
     for piece in pieces:
-        path, exact = measured[piece.template]
+        channel, exact = measured[piece.template]
         # An anchor may match on just a part of its cell, so the first and last cells are left out.
         first, last = piece.anchors[0].cell, piece.anchors[-1].cell
-        clock = Clock(piece.anchors, exact, path.direct_s)
-        stretches.append(Stretch(piece, clock, path, first.end_s, last.start_s))
+        clock = Clock(piece.anchors, exact, channel.direct_s)
+        stretches.append(Stretch(piece, clock, channel, first.end_s, last.start_s))
     return stretches

@@ -46,28 +46,22 @@ class ProfileFolder:
         again.
         """
         excerpt = find_sweeps(recording, self.sweeps, channel)
-        meter, earlier = self.meters.get(recorder), self.earlier(recorder)
-        if earlier and earlier.recording_digest == excerpt.audio.digest:
+        meter, earlier, digest = self.meters.get(recorder), self.earlier(recorder), excerpt.audio.digest
+        if earlier and earlier.recording_digest == digest:
             handed_over_s = earlier.handed_over_s if handed_over_s is None else handed_over_s
             if not meter and earlier.meter_db_spl:
                 meter = MeterReading(earlier.meter_db_spl, earlier.meter_weighting or "A")
         found = measure(excerpt, self.sweeps, recorder, meter)
 
         response = self.path / f"{recorder}.response.wav"
-        measured = found.measured.model_copy(
-            update={
-                "condition": self.condition,
-                "recording_digest": excerpt.audio.digest,
-                "handed_over_s": handed_over_s,
-            }
-        )
+        origin = {"condition": self.condition, "recording_digest": digest, "handed_over_s": handed_over_s}
         latency_s = None if handed_over_s is None else round(found.impulse.offset_s - handed_over_s, 5)
         profile = found.profile.model_copy(
             update={
                 "description": f"`{recorder}` with its loudspeaker and room, measured from {recording.name}.",
                 "impulse_response": response,
                 "latency_s": latency_s,
-                "measured": measured,
+                "measured": found.measured.model_copy(update=origin),
             }
         )
         write_wav(response, Audio(found.response.samples, found.response.sample_rate))

@@ -17,8 +17,8 @@ from harness.io.storage import key_of, seed_of, slug, write_text
 from harness.io.terminal import ask, say
 from harness.io.yaml import suggest
 from harness.plan import make_plan
-from harness.rig.recorders import Recorder, SimulatedRecorder, inputs_of
-from harness.run.room import ask_to_start
+from harness.rig.recorders import Recorder, SimulatedRecorder
+from harness.run.room import ask_to_start, make_rig
 from harness.run.takes import speech_by_clip
 
 BELOW_GAIN_DB = 6
@@ -66,9 +66,8 @@ def calibrate_recording(recording: Path, options: CalibrateOptions) -> Calibrati
             f"{recording} is not a session. To measure a recording, name what was played in --sweep."
         )
     name, sweeps = recording.stem, read_sweep(options.sweep)
-    folder = ProfileFolder(
-        options.out or recording.parent / "calibration" / name, sweeps, None, options.meters([name])
-    )
+    out = options.out or recording.parent / "calibration" / name
+    folder = ProfileFolder(out, sweeps, None, options.meters([name]))
     try:
         return CalibrationResult(folder, {name: folder.analyse(name, recording)}, [])
     except UnusableRecording as error:
@@ -76,6 +75,7 @@ def calibrate_recording(recording: Path, options: CalibrateOptions) -> Calibrati
 
 
 def calibrate_session(path: Path, options: CalibrateOptions) -> CalibrationResult:
+    """Measure the recorders of the session file at `path`."""
     return _Calibration(path, load_session(path), options).run()
 
 
@@ -105,7 +105,7 @@ class _Calibration:
 
     def run(self) -> CalibrationResult:
         for name in self.names:
-            self.folder.earlier(name)
+            self.folder.earlier(name)  # This refuses to overwrite a user's file, before anything is played.
         if not self.options.sweep:
             write_wav(self.playback, self.folder.sweeps.playback)
         self._simulate()
@@ -115,9 +115,8 @@ class _Calibration:
                 self._analyse(recorder, [*stored, *recorder.delivered(self.folder.path.resolve())])
         self._play()
         lacking = [self._instruction(recorder) for recorder in self._lacking()]
-        return CalibrationResult(
-            self.folder, {name: self.profiles[name] for name in self.names if name in self.profiles}, lacking
-        )
+        profiles = {name: self.profiles[name] for name in self.names if name in self.profiles}
+        return CalibrationResult(self.folder, profiles, lacking)
 
     def _chosen(self) -> list[str]:
         session = self.session
@@ -173,7 +172,7 @@ class _Calibration:
                 self._analyse(recorder, [out], handed_over_s=0.0)
 
     def _play(self) -> None:
-        """The sweeps are played only once for file recorders, whose files may just not be copied yet."""
+        """Play the sweeps if needed. File recorders get them once, as their files may still be on the way."""
         session, options = self.session, self.options
         live = [recorder for recorder in self._lacking() if recorder.live]
         by_hand = [recorder.name for recorder in self._lacking() if recorder.by_hand]
@@ -181,12 +180,7 @@ class _Calibration:
         for_files = by_hand and (options.again or not played.exists())
         if options.sweep or not session.loudspeaker or not (live or for_files):
             return
-        from harness.rig.live import LiveRig
-
-        inputs = inputs_of(live)
-        with LiveRig(
-            session.loudspeaker, inputs.microphones, inputs.phones, session.browser, self.recordings
-        ) as rig:
+        with make_rig(session, live, self.recordings) as rig:
             if prompt := session.conditions[self.condition].prompt:
                 (say if options.unattended else ask)(f"Condition `{self.condition}`: {prompt}")
             rig.sound_check(self.playback)

@@ -14,7 +14,7 @@ RECORDERS_IN_A_TABLE = 3
 
 
 def print_outcome(outcome: CalibrationResult, beside: Path) -> None:
-    """`beside` is the session's folder, which the suggested path starts from."""
+    """Print the figures, and a line to add to the session. Its path is relative to the folder `beside`."""
     names = list(outcome.profiles)
     for first in range(0, len(names), RECORDERS_IN_A_TABLE):
         shown = names[first : first + RECORDERS_IN_A_TABLE]

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ FFMPEG_OPTIONS = {
 TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 FULL_SCALES = {"s16": 2**15, "s32": 2**31, "flt": 1}
 """The full scale of each FFmpeg sample format that we can read without converting it."""
+CODEC_PADDING_S = 0.2
+"""The most by which a lossy codec changes a clip's length."""
 
 
 class UnreadableAudio(InputError):
@@ -159,12 +162,17 @@ def _as_block(frame: av.AudioFrame) -> Samples:
     return samples.reshape(-1, frame.layout.nb_channels).T
 
 
-def read_audio(path: Path) -> Audio:
-    """Read a user's file whole, as the mean of its channels."""
-    blocks = list(decode(path))
+def read_audio(path: Path, max_s: float = math.inf) -> Audio:
+    """Read a user's file whole, as the mean of its channels. A file longer than `max_s` is refused."""
+    blocks, length = [], 0
+    for block, sample_rate in decode(path):
+        blocks.append(block[0] if len(block) == 1 else block.mean(axis=0))
+        length += block.shape[1]
+        if length / sample_rate > max_s + CODEC_PADDING_S:
+            raise UnreadableAudio(path, f"is longer than the limit of {max_s} s")
     if not blocks:
         raise UnreadableAudio(path, "is empty: it holds no samples")
-    return Audio(np.concatenate([block.mean(axis=0) for block, _ in blocks]), blocks[0][1])
+    return Audio(np.concatenate(blocks), sample_rate)
 
 
 def write_wav(path: Path, audio: Audio) -> None:

@@ -7,20 +7,19 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from harness.errors import InputError
-from harness.io.audio import Audio, UnreadableAudio, decode, open_container
+from harness.io.audio import CODEC_PADDING_S, Audio, UnreadableAudio, open_container, read_audio
 
 MIN_CLIP_S = 0.1
 MAX_CLIP_S = 300
 MAX_LISTED = 1_000_000
 SIZE_WHEN_PIPED = 0x7FFF0000
 """A program that writes WAV to a pipe cannot know the size, and puts at least this much in the header."""
-CODEC_PADDING_S = 0.2
-"""The most by which a lossy codec changes a clip's length."""
 SPEECH_COMMANDS_NAME = re.compile(r"(?P<speaker>.+)_nohash_\d+")
 AUDIO_SUFFIX = re.compile(
     r"\.(3gp|aac|aif[cf]?|amr|au|caf|flac|m4a|mka|mov|mp[34]|og[ag]|opus|sph|w64|wave?|webm|wma)",
@@ -52,11 +51,9 @@ class ClipFile:
 
 def list_clips(path: Path) -> list[ClipFile]:
     """The clips in a folder of `<label>/<file>`, or in a CSV with `path,label[,speaker]`."""
-    clips = []
-    for clip in _list_folder(path) if path.is_dir() else _list_csv(path):
-        clips.append(clip)
-        if len(clips) > MAX_LISTED:
-            raise InputError(f"{path} lists more than the limit of {MAX_LISTED:,} clips.")
+    clips = list(islice(_list_folder(path) if path.is_dir() else _list_csv(path), MAX_LISTED + 1))
+    if len(clips) > MAX_LISTED:
+        raise InputError(f"{path} lists more than the limit of {MAX_LISTED:,} clips.")
     if not clips:
         raise InputError(f"{path} holds no clips. Use a folder of <label>/<file>, or a CSV with path,label.")
     return clips
@@ -76,7 +73,7 @@ def visible_files(folder: Path) -> Iterator[Path]:
 def read_clip(path: Path) -> Audio:
     """Read a clip as the mean of its channels. Raise `UnusableClip` if it cannot be measured."""
     try:
-        audio = _read_up_to_limit(path)
+        audio = read_audio(path, MAX_CLIP_S)
         is_truncated = _is_truncated(path, audio)
     except UnreadableAudio as error:
         raise UnusableClip(path, error.fault) from error
@@ -89,18 +86,6 @@ def read_clip(path: Path) -> Audio:
     if audio.duration_s < MIN_CLIP_S:
         raise UnusableClip(path, f"is shorter than the limit of {MIN_CLIP_S} s")
     return audio
-
-
-def _read_up_to_limit(path: Path) -> Audio:
-    blocks, length = [], 0
-    for block, sample_rate in decode(path):
-        blocks.append(block[0] if len(block) == 1 else block.mean(axis=0))
-        length += block.shape[1]
-        if length / sample_rate > MAX_CLIP_S + CODEC_PADDING_S:
-            raise UnreadableAudio(path, f"is longer than the limit of {MAX_CLIP_S} s")
-    if not blocks:
-        raise UnreadableAudio(path, "is empty: it holds no samples")
-    return Audio(np.concatenate(blocks), sample_rate)
 
 
 def _is_truncated(path: Path, decoded: Audio) -> bool:
@@ -133,7 +118,7 @@ def _closes_ogg(page: bytes) -> bool:
 
 
 def as_label(text: str) -> str:
-    """One spelling for the same text: macOS writes accents as two code points, and other systems as one."""
+    """Normalise a label, since macOS writes an accented letter as two code points and others as one."""
     return unicodedata.normalize("NFC", text.strip())
 
 

@@ -84,9 +84,8 @@ def reporting_faults(what: str) -> Iterator[None]:
     except HarnessError:
         raise
     except (Exception, SystemExit) as error:
-        own = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if not _is_library(frame.filename)
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if not _is_library(frame.filename)]
         where = f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}" if own else ""
         raise InputError(f"{what}: {type(error).__name__}: {error}{where}") from error
 

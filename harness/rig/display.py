@@ -46,7 +46,7 @@ class Display:
     def show_take(
         self, title: str, done_s: float, total_s: float, then_s: float, readings: Sequence[Reading]
     ) -> None:
-        """`then_s` is the playback that follows this take."""
+        """Show that `done_s` of a take's `total_s` have played. `then_s` more will follow in later takes."""
         left = f"{clock(total_s - done_s)} left"
         if then_s:
             left += f", {clock(total_s - done_s + then_s)} in all"

@@ -81,7 +81,7 @@ class LiveRig:
         self.phones.close()
 
     def check_noise(self, noise: NoiseSpec) -> None:
-        """Raise `InputError` if it cannot be played."""
+        """Raise `InputError` if a condition's `noise` cannot be played."""
         load_noise(noise, self._output, self.loudspeaker.ceiling_db)
 
     def check_band(self, playback: Path) -> None:
@@ -98,7 +98,7 @@ class LiveRig:
         warn(loss)
 
     def sound_check(self, playback: Path | None = None, only: Collection[str] | None = None) -> None:
-        """Play a test sound with the same peak as `playback`, and stop the run if the set-up is faulty."""
+        """Play a test sound as loud as `playback`, and stop the run if a recorder (of `only`) is faulty."""
         if not (self.loudspeaker.sound_check and (recorders := self._recorders(only))):
             return
         ceiling_db = self.loudspeaker.ceiling_db
@@ -138,9 +138,8 @@ class LiveRig:
         """
         prepared = Playback(playback, self._output, self.loudspeaker.ceiling_db, noise)
         self._check_disk(prepared.duration_s)
-        return self._perform(
-            prepared, _Job(self._recorders(only), self.recordings, stem, title or stem, then_s)
-        )
+        job = _Job(self._recorders(only), self.recordings, stem, title or stem, then_s)
+        return self._perform(prepared, job)
 
     def _recorders(self, only: Collection[str] | None) -> list[str]:
         return [name for name in (*self.microphones, *self.phones.names) if only is None or name in only]

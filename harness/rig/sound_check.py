@@ -44,7 +44,7 @@ class CheckResult:
 
 
 def check_sound(peak_db: float) -> Audio:
-    """The sound to play."""
+    """The test sound, with a peak of `peak_db` dBFS."""
     seconds = np.arange(to_samples(SWELL_S + BURST_S, SAMPLE_RATE)) / SAMPLE_RATE
     spectrum = np.fft.rfft(np.random.default_rng(0).standard_normal(len(seconds)))
     noise = np.fft.irfft(spectrum * _in_band(len(seconds)), len(seconds))

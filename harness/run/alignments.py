@@ -54,11 +54,8 @@ class AlignJob:
         if not self.out.exists():
             return None
         stored = read_derived(self.out, StoredAlignment.model_validate_json)
-        valid = (
-            stored.codes.items() <= self.codes.items()
-            if stored.alignment.takes
-            else stored.codes == self.codes
-        )
+        searched, current = stored.codes.items(), self.codes.items()
+        valid = searched <= current if stored.alignment.takes else searched == current
         return Recording(self.recording, self.out.stem, stored.alignment) if valid else None
 
 

@@ -12,6 +12,7 @@ from harness.run.alignments import Recording
 from harness.run.recordings import RecordingStore
 from harness.run.selection import Selection
 from harness.takes import Take
+from harness.takes.speech import Speech
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class CutJob:
 
 
 class CaptureFiles:
-    """Where one recorder's captures are stored. Other audio always gets another path."""
+    """Where one recorder's captures are stored. A capture's path changes whenever its audio would."""
 
     def __init__(self, store: RecordingStore, recorder: str, selections: dict[str, Selection]) -> None:
         self.store, self.root = store, store.folder.captures / recorder
@@ -84,13 +85,12 @@ def _gains_db(store: RecordingStore, name: str, selections: dict[str, Selection]
     up anew for each target's speech, and has a gain for each.
     """
     recorder, speeches = store.session.recorder(name), store.takes.speech
-    found_db: dict[object, float] = {}
+    levels_db: dict[Speech, float] = {}
     for selection in selections.values() if recorder.spec.gain == "auto" else ():
-        if recorder.in_room and selection.first_take:
-            found_db.setdefault(None, selection.first_take.level_db)
-        for clip_id, occurrence in () if recorder.in_room else selection.ok.items():
-            found_db.setdefault(speeches[clip_id], occurrence.recording.alignment.takes[0].level_db)
-    gains_db = {
-        key: round(-level_db - store.session.playback.gain_db, 2) for key, level_db in found_db.items()
-    }
-    return {clip_id: gains_db.get(speech, gains_db.get(None, 0.0)) for clip_id, speech in speeches.items()}
+        if not recorder.in_room:
+            for clip_id, occurrence in selection.ok.items():
+                levels_db.setdefault(speeches[clip_id], occurrence.recording.alignment.takes[0].level_db)
+        elif selection.first_take and not levels_db:
+            levels_db = dict.fromkeys(speeches.values(), selection.first_take.level_db)
+    gains_db = {speech: round(-db - store.session.playback.gain_db, 2) for speech, db in levels_db.items()}
+    return {clip_id: gains_db.get(speech, 0.0) for clip_id, speech in speeches.items()}

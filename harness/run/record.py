@@ -43,7 +43,7 @@ def record(plan: Plan, folder: RunFolder, workers: Workers, *, unattended: bool,
     if session.loudspeaker:
         RoomPlayer(store, workers, unattended=unattended, retake=retake).record()
     elif session.in_room:
-        _render_all(store.takes)
+        store.takes.all_for_room()
     simulated = [recorder for recorder in session.rig if not recorder.in_room]
     SimulatedPlayer(store, workers, simulated).play_until_captured(session.conditions)
     return _cut(store, workers, notes)
@@ -53,20 +53,14 @@ def render(plan: Plan, folder: RunFolder, *, retake: bool) -> list[Take]:
     """Write the takes, and return those to play. With `retake`, they hold just what file recorders lack."""
     store = RecordingStore(TakeStore(plan, folder))
     if not retake:
-        return _render_all(store.takes)
+        return store.takes.all_for_room()
     store.import_delivered()
     store.align(Workers())
     takes = []
     for condition in plan.session.conditions:
         lost = (select(store, each.name, condition).lost for each in plan.session.rig if each.by_hand)
-        takes += store.takes.for_room_exactly(condition, set().union(*lost))
+        takes += store.takes.for_room(condition, set().union(*lost))
     return takes
-
-
-def _render_all(takes: TakeStore) -> list[Take]:
-    return [
-        take for name in takes.session.conditions for take in takes.for_room(name, takes.plan.playlist.keys())
-    ]
 
 
 def _cut(store: RecordingStore, workers: Workers, notes: list[str]) -> Recorded:

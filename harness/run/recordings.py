@@ -56,12 +56,12 @@ class RecordingStore:
         return [self._aligned[path] for path in self.listed(name, condition) if path in self._aligned]
 
     def next_number(self, recorder: Recorder) -> int:
-        """Recordings are numbered as they arrive, so that a clip's first good capture stays its first."""
+        """The number of a recorder's next file. Sorted by it, a clip's first good capture stays first."""
         numbers = (re.match(r"\d{4}(?=-)", path.name) for path in self._files(recorder))
         return max((int(number[0]) for number in numbers if number), default=0) + 1
 
     def digest(self, recording: Path) -> str:
-        """Identifies a recording's content. Its name does not, since a deleted file's name can be reused."""
+        """A hash of a recording's content. Its name would not do, as a deleted file's name can be reused."""
         if SIMULATED_NAME.fullmatch(recording.name):
             return recording.name
         state = recording, recording.stat().st_size
@@ -73,7 +73,7 @@ class RecordingStore:
         return list(recorder.recordings(self.folder.recordings, takes=(), scenes=()))
 
     def listed(self, name: str, condition: str | None = None) -> dict[Path, Sequence[Take]]:
-        """The same recordings as `aligned`, aligned or not, each with the takes that it may hold."""
+        """Like `aligned`, but with those not yet aligned too, and with the takes that each may hold."""
         playable = self.takes.playable()
         listed: dict[Path, Sequence[Take]] = {}
         for each in self.session.conditions if condition is None else [condition]:

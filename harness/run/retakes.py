@@ -34,9 +34,8 @@ class Player(ABC):
             for recorder in self.recorders:
                 clips = select(self.store, recorder.name, condition).lost
                 if clips and not self.insists(recorder, condition, attempt):
-                    plays = Counter(
-                        clip for take in self.played(recorder, condition) for clip in take.clip_ids
-                    )
+                    played = self.played(recorder, condition)
+                    plays = Counter(clip_id for take in played for clip_id in take.clip_ids)
                     retakes = 0 if recorder.by_hand else self.session.playback.max_retakes
                     clips = {clip_id for clip_id in clips if plays[clip_id] <= retakes}
                 if clips:

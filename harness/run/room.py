@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.config.conditions import ConditionSpec
+from harness.config.session import Session
 from harness.errors import Incomplete
 from harness.io.terminal import ask, say, warn
 from harness.rig.recorders import Recorder, inputs_of
@@ -46,7 +48,7 @@ class RoomPlayer(Player):
         self.live = {recorder.name: recorder for recorder in self.recorders if recorder.live}
         self._arranged_for: str | None = None
         self._later_s = 0.0
-        # A live recorder with too few clips to finish gets its retakes anew in each run.
+        # If a live recorder has too few clips to finish, its retakes are counted from zero in each run.
         self._short = {
             (name, condition)
             for condition in self.session.conditions
@@ -57,7 +59,10 @@ class RoomPlayer(Player):
     def record(self) -> None:
         if not (due := self.due(self.session.conditions, attempt=0)):
             return
-        with self._make_rig({name for wanted in due.values() for name in wanted}) as self._rig:
+        # Only the devices that are needed are opened, so one that has all its clips may be unplugged.
+        devices = {self.live[name].device for wanted in due.values() for name in wanted if name in self.live}
+        recorders = [recorder for recorder in self.live.values() if recorder.device in devices]
+        with make_rig(self.session, recorders, self.store.folder.recordings) as self._rig:
             for noise in filter(None, (self.session.conditions[condition].noise for condition in due)):
                 self._rig.check_noise(noise)
             durations_s = [self._duration_s(wanted) for wanted in due.values()]
@@ -66,7 +71,9 @@ class RoomPlayer(Player):
                 self.play_until_captured([condition])
 
     def insists(self, recorder: Recorder, condition: str, attempt: int) -> bool:
-        return self.retake and not attempt if recorder.by_hand else (recorder.name, condition) in self._short
+        if recorder.by_hand:
+            return self.retake and attempt == 0
+        return (recorder.name, condition) in self._short
 
     def played(self, recorder: Recorder, condition: str) -> Iterable[Take]:
         takes = {take.name: take for take in self.takes.of(condition)}
@@ -76,7 +83,7 @@ class RoomPlayer(Player):
     def play(self, due: dict[str, Wanted], attempt: int) -> None:
         [(condition, wanted)] = due.items()
         clips = set().union(*wanted.values())
-        takes = self.takes.for_room_exactly(condition, clips)
+        takes = self.takes.for_room(condition, clips)
         if attempt:
             say(f"Retake {attempt} of at most {self.session.playback.max_retakes}. Lost clips: {len(clips)}.")
         else:
@@ -93,16 +100,6 @@ class RoomPlayer(Player):
     def _duration_s(self, wanted: Wanted) -> float:
         clips = (self.store.plan.playlist[clip_id] for clip_id in set().union(*wanted.values()))
         return estimate_duration_s((clip.sound.duration_s for clip in clips), self.session.playback.tail_s)
-
-    def _make_rig(self, names: set[str]) -> "LiveRig":
-        """Only the devices of these recorders are opened, so one that has all its clips may be unplugged."""
-        from harness.rig.live import LiveRig
-
-        session, root = self.session, self.store.folder.recordings
-        assert session.loudspeaker
-        devices = {recorder.device for name, recorder in self.live.items() if name in names}
-        inputs = inputs_of(recorder for recorder in self.live.values() if recorder.device in devices)
-        return LiveRig(session.loudspeaker, inputs.microphones, inputs.phones, session.browser, root)
 
     def _arrange(self, condition: str) -> None:
         """Wait for a person, unless the room is known to be arranged for this condition."""
@@ -154,6 +151,15 @@ class RoomPlayer(Player):
                 "Every device heard a break in the same clips, so the playback broke. "
                 "If this repeats, close other programs and connect the loudspeaker by cable."
             )
+
+
+def make_rig(session: Session, recorders: Iterable[Recorder], recordings: Path) -> "LiveRig":
+    """The session's loudspeaker together with the live `recorders`, which write under `recordings`."""
+    from harness.rig.live import LiveRig
+
+    assert session.loudspeaker
+    inputs = inputs_of(recorders)
+    return LiveRig(session.loudspeaker, inputs.microphones, inputs.phones, session.browser, recordings)
 
 
 def ask_to_start(names: list[str], *, unattended: bool) -> None:

@@ -13,7 +13,8 @@ from harness.plan import Plan
 from harness.results import source_path
 from harness.rig.recorders import Scene
 from harness.run.folder import RunFolder
-from harness.takes import MAX_MARKER_DB, Source, Take, load_takes, write_takes
+from harness.takes import Source, Take, load_takes, write_takes
+from harness.takes.playback import MAX_MARKER_DB
 from harness.takes.speech import Speech
 
 
@@ -79,12 +80,15 @@ class TakeStore:
             if len(speeches) == 1 and take.marker_db == self._marker_db(condition, speech := speeches.pop()):
                 yield Scene(take, speech, self.session.seed, spec.level_db, spec.noise)
 
-    def for_room(self, condition: str, clips: Set[str]) -> list[Take]:
-        """Takes that hold `clips`, and perhaps others. Any that are missing are written."""
-        chosen, left = holding(self.playable(condition), clips)
-        return chosen + self._write_for_room(condition, left)
+    def all_for_room(self) -> list[Take]:
+        """Takes that hold every clip in every condition. Any that are missing are written."""
+        takes = []
+        for condition in self.session.conditions:
+            chosen, left = holding(self.playable(condition), self.plan.playlist.keys())
+            takes += chosen + self._write_for_room(condition, left)
+        return takes
 
-    def for_room_exactly(self, condition: str, clips: Set[str]) -> list[Take]:
+    def for_room(self, condition: str, clips: Set[str]) -> list[Take]:
         """Takes that hold `clips` and no others, so that no time in the room is wasted."""
         chosen, left = holding((take for take in self.playable(condition) if take.clip_ids <= clips), clips)
         return chosen + self._write_for_room(condition, left)
@@ -92,7 +96,7 @@ class TakeStore:
     def write_for_simulation(self, condition: str, clips: Set[str]) -> list[Take]:
         """New takes of `clips`. Each target's speech gets takes of its own, so that it has its own noise."""
         takes = []
-        for speech in dict.fromkeys(self.speech.values()) if clips else ():
+        for speech in dict.fromkeys(self.speech.values()):
             if own := {clip_id for clip_id in clips if self.speech[clip_id] is speech}:
                 takes += self._write(condition, own, self._marker_db(condition, speech), simulation_only=True)
         return takes
@@ -110,17 +114,11 @@ class TakeStore:
     def _write(
         self, condition: str, clips: Set[str], marker_db: float, *, simulation_only: bool
     ) -> list[Take]:
-        sources = [
-            Source(
-                clip_id,
-                name_of(clip.file.path),
-                clip.sound.duration_s,
-                partial(self._source, clip_id),
-                clip.origin,
-            )
-            for clip_id, clip in self.plan.playlist.items()
-            if clip_id in clips
-        ]
+        sources = []
+        for clip_id, clip in self.plan.playlist.items():
+            if clip_id in clips:
+                name, load = name_of(clip.file.path), partial(self._source, clip_id)
+                sources.append(Source(clip_id, name, clip.sound.duration_s, load, clip.origin))
         written = write_takes(
             self.folder.takes,
             sources,

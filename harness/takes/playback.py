@@ -13,7 +13,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -48,7 +48,7 @@ class Source:
     duration_s: float
     load: Callable[[], Audio]
     origin: str = ""
-    """A name that, unlike a hash of the samples, does not change with rounding."""
+    """Names the clip on every machine. A hash of its samples would not, since machines round differently."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def estimate_duration_s(
 
 @contextmanager
 def writing_wav(path: Path, sample_rate: int) -> Iterator[soundfile.SoundFile]:
-    """A playback or a recording of one, written in parts. A full disk raises `OSError`."""
+    """Open a mono WAV file that is written in parts. A full disk raises `OSError`."""
     try:
         with soundfile.SoundFile(path, "w", sample_rate, 1, "FLOAT") as file:
             yield file
@@ -168,6 +168,7 @@ def writing_wav(path: Path, sample_rate: int) -> Iterator[soundfile.SoundFile]:
 
 @contextmanager
 def reading_playback(path: Path) -> Iterator[None]:
+    """Turn a failure to read the playback at `path` into an error that says what to do."""
     try:
         yield
     except soundfile.LibsndfileError as error:
@@ -244,9 +245,7 @@ def _write_take(take: Take, sources: Sequence[Source]) -> None:
         for _ in range(CLOSING_MARKERS):
             mark(SPACING_S)
         pause(TRAILING_S)
-        stored = asdict(
-            replace(take, duration_s=playback.tell() / rate, marker_starts_s=tuple(marker_starts_s))
-        )
+        stored = asdict(take) | {"duration_s": playback.tell() / rate, "marker_starts_s": marker_starts_s}
     with take.playback.open("r+b") as file:
         os.fsync(file.fileno())
     write_csv(take.folder / "playlist.csv", PLAYLIST_COLUMNS, map(vars, slots))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,13 +41,13 @@ class Device:
 
 @dataclass(frozen=True)
 class Route:
-    """One stream, and the channel (from 1) that each of its users has."""
+    """One stream of a device. `channels` gives each recorder or sound on it a channel, counted from 1."""
 
     device: Device
     sample_rate: int
     channels: Mapping[str, int]
     spare: int = 0
-    """The highest channel to open even if it is unused, so that the device is opened alike for every take."""
+    """Channels up to this one are opened even if unused, so that every take opens the device the same way."""
 
     @property
     def width(self) -> int:
@@ -62,14 +63,11 @@ class Route:
 
 
 def list_devices() -> list[Device]:
-    with WorkerProcess({}) as process:
+    with closing(WorkerProcess({})) as process:
         if fault := process.wait_for("listed"):
             failure = InputError if "error" in process.status else Incomplete
             raise failure(f"The sound system cannot list its devices: {fault}.")
-        return [
-            Device(**{key: value for key, value in device.items() if key != "index"})
-            for device in process.status["devices"]
-        ]
+        return [Device(**device) for device in process.status["devices"]]
 
 
 def route_loudspeaker(spec: LoudspeakerSpec, devices: Sequence[Device]) -> Route:
@@ -98,6 +96,7 @@ def route_microphones(specs: Mapping[str, DeviceSpec], devices: Sequence[Device]
 
 
 def find_device(user: str, spec: DeviceSpec, kind: str, devices: Sequence[Device]) -> Device:
+    """The one `kind` (input or output) among `devices` that `spec` names. Errors start with `user`."""
     found = matching(spec.device, spec.host_api, kind, devices)
     if len(found) == 1:
         return found[0]

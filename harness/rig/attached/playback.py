@@ -1,12 +1,13 @@
 """What the loudspeaker's device is sent: the take on its channel, noise on another, zeros on the rest."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import soundfile
-import soxr
 
+from harness.acoustics import stream
 from harness.errors import InputError
 from harness.io.audio import Samples, read_audio, rms, to_db, to_gain, to_samples
 from harness.rig.attached.devices import Route
@@ -87,7 +88,10 @@ class Playback:
     def blocks(self) -> Iterator[Samples]:
         """Interleaved blocks `[frames, channels]`."""
         ceiling, position = to_gain(self.ceiling_db), 0
-        for mono in self._resampled():
+        take = soundfile.blocks(self.path, to_samples(BLOCK_S, self.sample_rate), dtype="float32")
+        # The silence outlasts the tail, so that rounding never leaves the device waiting for a last frame.
+        silence = stream.silence(to_samples(TAIL_S + BLOCK_S, self.sample_rate))
+        for mono in stream.resampled(chain(take, silence), self.sample_rate, self.route.sample_rate):
             block = np.zeros((len(mono), self.route.width), np.float32)
             block[:, self.route.channels["takes"] - 1] = mono
             if self._noise is not None:
@@ -97,12 +101,3 @@ class Playback:
                 block[:, self.route.channels["noise"] - 1] = noise
             position += len(mono)
             yield np.clip(block, -ceiling, ceiling)  # resampling can overshoot a peak that was checked
-
-    def _resampled(self) -> Iterator[Samples]:
-        resampler = soxr.ResampleStream(self.sample_rate, self.route.sample_rate, 1)
-        same_rate = self.sample_rate == self.route.sample_rate
-        for block in soundfile.blocks(self.path, to_samples(BLOCK_S, self.sample_rate), dtype="float32"):
-            yield block if same_rate else resampler.resample_chunk(block)
-        # Longer than the tail, so that rounding never leaves the device waiting for a last frame.
-        silence = np.zeros(to_samples(TAIL_S + BLOCK_S, self.sample_rate), np.float32)
-        yield resampler.resample_chunk(silence, last=True)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import IO, Any, Self, cast
+from typing import IO, Any, cast
 
 from harness.rig.attached import worker
 
@@ -35,12 +35,6 @@ class WorkerProcess:
         )
         self._threads: list[threading.Thread] = []
         self._in_background(self._read)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def fault(self) -> str | None:
         """Why the device has failed, or None. A failure in this process, such as a full disk, is raised."""

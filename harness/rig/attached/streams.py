@@ -65,9 +65,7 @@ class Input:
             self.close()
         readings = []
         for name, meter in self.meters.items():
-            problem = self._fault
-            if not problem and had_sound(meter.silent_s):
-                problem = MUTED
+            problem = self._fault or (MUTED if had_sound(meter.silent_s) else None)
             readings.append(Reading(name, meter.level_db, problem, lost=problem is not None))
         return readings
 

@@ -13,6 +13,7 @@ from harness.rig.display import REFRESH_S, Display, describe_level
 
 
 def survey(name: str, host_api: str | None, seconds: float | None) -> None:
+    """List the devices that match `name` and `host_api`, and then meter their inputs for `seconds`."""
     devices = list_devices()
     shown = [device for device in devices if device.fits(name, host_api)]
     if not shown:

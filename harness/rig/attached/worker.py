@@ -58,6 +58,7 @@ class Worker:
         if not self.job:
             for device in devices:
                 device["sample_rate"] = _own_rate(sounddevice, device)
+                del device["index"]
             self.status.update(devices=devices, listed=True)
             return
         # Indices change whenever a device is plugged in or busy, so processes refer to devices by name.

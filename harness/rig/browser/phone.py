@@ -91,6 +91,7 @@ class Phone:
         return [key for key in PROCESSING if self.settings.get(key)]
 
     def reading(self, wait_s: float, had_sound: HadSound = never) -> Reading:
+        """The phone's state. It counts as lost once it has been out of touch for `wait_s`."""
         if self._failure:
             raise self._failure
         level_db = self._meter.level_db
@@ -98,9 +99,8 @@ class Phone:
             muted = had_sound(self._meter.silent_s)
             return Reading(self.name, level_db, MUTED if muted else None, lost=muted)
         if self._heard_at is None:
-            return Reading(
-                self.name, level_db, "its page is closed. Open it again and press Start", lost=True
-            )
+            problem = "its page is closed. Open it again and press Start"
+            return Reading(self.name, level_db, problem, lost=True)
         if self.offline_s < OFFLINE_S:
             return Reading(self.name, level_db, "its microphone is paused. Unlock it and show the page")
         problem = "it is out of touch. Keep its page open, and it will send what it has recorded"
@@ -117,7 +117,7 @@ class Phone:
             self._heard_at, self._live = time.monotonic(), report.live
             self._meter.add(report.peak)
             cue = self.cue
-            # Samples of a cue that is over are no longer wanted, which `stored: null` says.
+            # `stored: null` tells the page that the cue is over, and that its samples are no longer wanted.
             stored = self._store(cue, report, body) if cue and cue.id == report.cue else None
             if cue and cue.playing:
                 return {"stored": stored, "cue": cue.id, "title": cue.title}

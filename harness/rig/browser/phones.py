@@ -51,10 +51,9 @@ class Phones:
 
         The wait is short, unless the phones are `alone`, which means that nothing else would record the take.
         """
-        cued = {}
-        for phone in self._phones:
-            if phone.name in names:
-                phone.cue = cued[phone] = Cue(folder / phone.name, stem, title)
+        cued = {phone: Cue(folder / phone.name, stem, title) for phone in self._phones if phone.name in names}
+        for phone, cue in cued.items():
+            phone.cue = cue
 
         def recording() -> list[bool]:
             return [bool(cue.parts) for cue in cued.values()]

@@ -83,16 +83,12 @@ class _Routes:
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[self.admit], client_max_size=MAX_REPORT_BYTES)
-        application.add_routes(
-            [
-                web.get("/{token}/about", self.about),
-                web.post("/{token}/settings", self.settings),
-                web.post("/{token}/report", self.report),
-                web.post("/{token}/leave", self.leave),
-                web.post("/{token}/upload", self.upload),
-                web.get("/{token}/{file:[^/]*}", self.page),
-            ]
-        )
+        application.router.add_get("/{token}/about", self.about)
+        application.router.add_post("/{token}/settings", self.settings)
+        application.router.add_post("/{token}/report", self.report)
+        application.router.add_post("/{token}/leave", self.leave)
+        application.router.add_post("/{token}/upload", self.upload)
+        application.router.add_get("/{token}/{file:[^/]*}", self.page)
         return application
 
     @web.middleware
@@ -109,9 +105,8 @@ class _Routes:
         except (ConnectionError, TimeoutError) as error:
             raise web.HTTPRequestTimeout(text="The connection dropped. Send it again.") from error
         except OSError as error:
-            raise web.HTTPInsufficientStorage(
-                text=f"The computer cannot store it: {error.strerror}."
-            ) from error
+            text = f"The computer cannot store it: {error.strerror}."
+            raise web.HTTPInsufficientStorage(text=text) from error
         response.headers.update(HEADERS)
         return response
 

@@ -22,7 +22,7 @@ from harness.rig.simulated.noise import noise_at, noise_floor, played_noise
 from harness.rig.simulated.spec import SimulateSpec
 from harness.rig.simulated.truth import Truth
 from harness.rig.specs import NoiseSpec
-from harness.takes import reading_playback, writing_wav
+from harness.takes.playback import reading_playback, writing_wav
 
 
 def air_response(spec: SimulateSpec, sample_rate: int) -> Response:
@@ -75,9 +75,8 @@ def simulate(
     # level. They stay the same when the microphone moves away or a condition turns the playback down.
     spectrum = speech or measure_spectrum(_read(playback), source.samplerate)
     at_own_distance = air_response(spec.model_copy(update={"distance_m": None}), source.samplerate)
-    usual_rms = spectrum.active_rms(sample_rate / 2, at_own_distance) * to_gain(
-        (spec.gain_db or 0) - level_db
-    )
+    usual_gain = to_gain((spec.gain_db or 0) - level_db)
+    usual_rms = spectrum.active_rms(sample_rate / 2, at_own_distance) * usual_gain
 
     blocks = _read(playback)
     if noise:

@@ -68,7 +68,7 @@ def _with_gain(blocks: Blocks, sample_rate: int, gain: Callable[[float], float])
 
 
 def suppressed(blocks: Blocks, sample_rate: int, depth_db: float) -> Blocks:
-    """Spectral subtraction. The noise is each bin's recent minimum, so steady tones are eaten too."""
+    """Spectral subtraction. The noise is each bin's recent minimum, so steady tones are removed too."""
     hop = to_samples(SUPPRESSOR_HOP_S, sample_rate)
     window = np.sin(np.pi * np.arange(2 * hop) / (2 * hop)).astype(np.float32)
     smoothing = 1 - math.exp(-SUPPRESSOR_HOP_S / SUPPRESSOR_SMOOTHING_S)

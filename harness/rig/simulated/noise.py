@@ -50,9 +50,8 @@ def _read_noise(path: Path, sample_rate: int) -> Samples:
     sounding = np.flatnonzero(np.abs(audio.samples) > rms(audio.samples) / 20)
     if not len(sounding) or sounding[-1] - sounding[0] < audio.sample_rate / 10:
         raise InputError(f"{path} cannot serve as noise. Choose a file with at least 0.1 s of sound.")
-    return (
-        Audio(audio.samples[sounding[0] : sounding[-1] + 1], audio.sample_rate).resampled(sample_rate).samples
-    )
+    trimmed = Audio(audio.samples[sounding[0] : sounding[-1] + 1], audio.sample_rate)
+    return trimmed.resampled(sample_rate).samples
 
 
 def _looped(samples: Samples, rng: np.random.Generator) -> Blocks:
@@ -64,8 +63,8 @@ def _looped(samples: Samples, rng: np.random.Generator) -> Blocks:
 def _shaped(colour: Response, rng: np.random.Generator) -> Blocks:
     """Noise with the spectrum of `colour`, from random spectra that are cross-faded at equal power.
 
-    This takes a third of the time of filtering. Each sample sums thousands of uniform bins, so it is
-    Gaussian.
+    This takes a third of the time of filtering. The bins are uniform, but each sample is the sum of thousands
+    of them, so the noise is Gaussian.
     """
     size = fft.next_fast_len(max(BLOCK, len(colour.samples)), real=True)
     gains = np.abs(fft.rfft(colour.samples, size)) * np.float32(np.sqrt(6 * size))

@@ -44,7 +44,7 @@ def place_faults(faults: Iterable[Fault], offset_s: float, duration_s: float, ra
 
 
 def with_faults(blocks: Blocks, faults: Iterable[Fault], first_sample: int, rate: float) -> Blocks:
-    """`first_sample` is where the playback starts, and `rate` is samples in a second of the playback."""
+    """Apply `faults` to a recording in which the playback starts at `first_sample`, at `rate` a second."""
     reader, position = Reader(blocks), 0
     for fault in faults:
         start = max(first_sample + to_samples(fault.start_s, rate), position)
