@@ -58,15 +58,11 @@ def count(old: Sample, new: Sample) -> Counts:
     # Format 1 has no hash of the audio before the trigger. A clip's id ends in the hash of what was played.
     has_sources = all(clip.source_audio for clip in old.clips + new.clips)
 
-    def bad_by_audio(sample: Sample) -> dict[str | None, bool]:
-        return {
-            clip.source_audio if has_sources else clip.clip_id.rpartition("-")[2]: _is_bad(
-                sample.metric, clip
-            )
-            for clip in sample.clips
-        }
+    def audio_of(clip: ClipRow) -> str | None:
+        return clip.source_audio if has_sources else clip.clip_id.rpartition("-")[2]
 
-    before, after = bad_by_audio(old), bad_by_audio(new)
+    before = {audio_of(clip): _is_bad(old.metric, clip) for clip in old.clips}
+    after = {audio_of(clip): _is_bad(new.metric, clip) for clip in new.clips}
     pairs = Counter((before[audio], after[audio]) for audio in before.keys() & after.keys())
     return Counts(
         n_before=len(old.clips),

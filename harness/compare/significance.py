@@ -21,8 +21,8 @@ class Evidence(NamedTuple):
 def weigh(counts: Counts) -> list[Evidence]:
     """McNemar's test on the paired clips, and Fisher's test on all clips unless all are paired.
 
-    Fisher's test takes the runs for independent. Where they share clips it errs less often than it promises,
-    since a clip tends to have the same outcome in both.
+    Fisher's test assumes that the runs are independent. If they share clips, it is conservative, since a
+    clip tends to have the same outcome in both.
     """
     found = []
     if counts.pairs:
@@ -30,11 +30,9 @@ def weigh(counts: Counts) -> list[Evidence]:
         p_value = float(stats.binom.sf(counts.worse - 1, changed, 0.5))
         found.append(Evidence(p_value, 0.5**changed, (counts.worse - counts.better) / counts.pairs))
     if not counts.all_paired:
-        bad = counts.bad_before + counts.bad_after
+        bad, total = counts.bad_before + counts.bad_after, counts.n_before + counts.n_after
         seen_and_most = [counts.bad_after - 1, min(bad, counts.n_after) - 1]
-        p_value, lowest = stats.hypergeom.sf(
-            seen_and_most, counts.n_before + counts.n_after, bad, counts.n_after
-        )
+        p_value, lowest = stats.hypergeom.sf(seen_and_most, total, bad, counts.n_after)
         rise = counts.bad_after / counts.n_after - counts.bad_before / counts.n_before
         found.append(Evidence(float(p_value), float(lowest), rise))
     return found
@@ -43,7 +41,7 @@ def weigh(counts: Counts) -> list[Evidence]:
 def holm(tests: Sequence[Evidence], alpha: float) -> tuple[dict[float, float], int]:
     """The adjusted value of each p-value, by Holm's method, and the number of tests that it corrects for.
 
-    A test whose lowest p-value is above `alpha` cannot err, so it is left out, as Tarone proposed.
+    A test whose lowest p-value is above `alpha` can never reject, so it is left out, as Tarone proposed.
     """
     p_values = sorted(test.p_value for test in tests if test.lowest_p_value <= alpha)
     adjusted, highest = {test.p_value: test.p_value for test in tests}, 0.0

@@ -34,6 +34,7 @@ def locate(model: str, revision: str | None, *, trust: bool) -> Path:
 
 
 def model_files(model: str, revision: str | None, *, trust: bool) -> list[Path]:
+    """The files of `model` at `revision` that loading may read. With `trust`, code and pickles count."""
     folder = locate(model, revision, trust=trust)
     return [file for pattern in DATA + (PICKLED + CODE) * trust for file in folder.glob(pattern)]
 

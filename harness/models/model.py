@@ -63,9 +63,8 @@ class Model:
         """What the detector sees when the model gives `label`: the label, or the index of its score."""
         if self._gives_scores is None:
             self(noise(self.sample_rate, 0.01))  # Only an answer shows whether the model gives scores.
-        return (
-            self.labels.index(label) if self._gives_scores and self.labels and label in self.labels else label
-        )
+        labels = self.labels or []
+        return labels.index(label) if self._gives_scores and label in labels else label
 
     def differs(self, changed: str | int, original: str | int) -> bool:
         """Whether two of the detector's answers count as a flip."""
@@ -81,12 +80,10 @@ class Model:
 
         A model that cuts clips short in its own code shows that only in `try_out`, which updates this.
         """
-        if self._backend.front_end:
-            return (
-                samples_heard(self._features, noise(FRONT_END_TEST_S * self.sample_rate, 0.1))
-                or self.input_samples
-            )
-        return self.input_samples
+        if not self._backend.front_end:
+            return self.input_samples
+        long_clip = noise(FRONT_END_TEST_S * self.sample_rate, 0.1)
+        return samples_heard(self._features, long_clip) or self.input_samples
 
     def try_out(self, audio: Sequence[Audio]) -> TryOut:
         """Refuse a model whose answers the detector cannot work with.
@@ -109,9 +106,8 @@ class Model:
                 self.heard_samples = samples_heard(self._features, longest)
         notes = []
         if self.heard_samples and longest.shape[1] > self.heard_samples:
-            notes.append(
-                f"The model hears only the first {self.heard_samples / self.sample_rate:.2f} s of each clip."
-            )
+            heard_s = self.heard_samples / self.sample_rate
+            notes.append(f"The model hears only the first {heard_s:.2f} s of each clip.")
         if not self.spec.sample_rate and not self._backend.sample_rate:
             notes.append(
                 f"The model is given audio at {self.sample_rate} Hz. Set `sample_rate` if that is wrong."
@@ -119,7 +115,7 @@ class Model:
         return TryOut(reply.label, bool(self._gives_scores), notes)
 
     def confirm(self, clips: Sequence[Audio]) -> bool:
-        """Ask a server about these witness clips, and return whether it still answers as its journal says.
+        """Ask a server about `clips`, and return whether it still answers as its journal says.
 
         If it does not, the journal is dropped. A local model has no journal, so it is not asked.
         """
@@ -127,9 +123,8 @@ class Model:
 
     def raw(self, clips: torch.Tensor) -> Rows:
         """The model's output before it is read as labels or scores."""
-        size = self._input_batch or min(
-            filter(None, [self.spec.batch_size, self._backend.max_batch, len(clips)])
-        )
+        limits = filter(None, [self.spec.batch_size, self._backend.max_batch, len(clips)])
+        size = self._input_batch or min(limits)
         parts = [self._ask(batch) for batch in self._fitted(clips).split(size)]
         if isinstance(parts[0], list):
             return [str(label) for part in parts for label in part]
@@ -143,7 +138,7 @@ class Model:
 
     def _ask(self, batch: torch.Tensor) -> Rows:
         size = self._input_batch or len(batch)
-        # Indexing fills a fixed batch. It also copies, so a model that works in place cannot spoil the clips.
+        # Repeat the last clip to fill a fixed batch. Indexing also copies, so the model cannot alter `batch`.
         given = batch[torch.arange(size).clamp(max=len(batch) - 1)].to(self.device)
         failure = f"The model {self.spec.name} failed on audio of shape {list(given.shape)}"
         with reporting_faults(failure), torch.no_grad():

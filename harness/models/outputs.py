@@ -13,6 +13,7 @@ Rows = list[str] | torch.Tensor
 
 
 def as_rows(spec: ModelSpec, returned: Any) -> Rows:
+    """What the model of `spec` has `returned` for a batch, as one row for each clip."""
     output = _pick(spec, returned)
     try:
         if not isinstance(output, torch.Tensor):

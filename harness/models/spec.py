@@ -242,9 +242,8 @@ class ModelSpec(Spec):
         deciding = {key: value for key, value in self.settings().items() if key not in neutral}
         # Headers count as they were typed, so a renewed token keeps the answers that were paid for.
         request = self.url and key_of(without_login(expand(self.url)), self.headers)
-        return key_of(
-            deciding | {"args": self.arguments(), "request": request}, files.digests(self._named_paths())
-        )
+        deciding |= {"args": self.arguments(), "request": request}
+        return key_of(deciding, files.digests(self._named_paths()))
 
     def local_key(self) -> str:
         """A hash of all settings and of where the files lie, but not of what they hold."""

@@ -17,7 +17,7 @@ from harness.models.spec import ModelSpec
 BLEND_STEPS = 512
 REPEATS = 16
 COSTLY_REPEATS = 4
-"""For a URL, where a query may cost money, and for speech to text, where it is slow."""
+"""A URL gets fewer repeats because a query may cost money, and speech to text because it is slow."""
 
 
 class Reply(NamedTuple):
@@ -74,11 +74,8 @@ def _hard_inputs(
     length = clip.shape[1]
     # The more a sound resembles the clip, the more gently the scores change along the blend, and the closer
     # its steps come to the boundary. Near-silence is the worst, so it comes last.
-    sounds = [
-        clip.flip(1),
-        *(torch.nn.functional.pad(other, (0, length - other.shape[1])) for other in others),
-    ]
-    sounds += [noise(length, 0.2), -clip, noise(length, 0.001)]
+    fitted = (torch.nn.functional.pad(other, (0, length - other.shape[1])) for other in others)
+    sounds = [clip.flip(1), *fitted, noise(length, 0.2), -clip, noise(length, 0.001)]
     if (far := next(filter(has_other_label, sounds), None)) is None:
         return [clip, sounds[-1]]
 

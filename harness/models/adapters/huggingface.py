@@ -92,10 +92,8 @@ class _Pretrained:
 
     def _features(self, clips: torch.Tensor) -> Any:
         options = UNCUT if self._is_long_form(clips) else {}
-        rate = self.extractor.sampling_rate
-        features = self.extractor(
-            list(clips.cpu().numpy()), sampling_rate=rate, return_tensors="pt", **options
-        )
+        waveforms, rate = list(clips.cpu().numpy()), self.extractor.sampling_rate
+        features = self.extractor(waveforms, sampling_rate=rate, return_tensors="pt", **options)
         return features.to(device=self.network.device, dtype=self.network.dtype)
 
     @cached_property

@@ -91,10 +91,9 @@ class _Remote:
         try:
             self.vetting.check(answers)
         except FailedQuery as failure:
-            # The same failure may have slipped through once before.
-            self.journal.drop(
-                [query for query, answer in self.journal.answers.items() if answer == failure.answer]
-            )
+            # The same error text may have been stored as an answer before, so those entries are dropped.
+            stored = self.journal.answers
+            self.journal.drop([query for query in stored if stored[query] == failure.answer])
             raise self._explain(failure) from None
         for wav in answers.keys() - kept:
             keep(wav, answers[wav])
@@ -155,6 +154,5 @@ class _Remote:
         return Incomplete(f"A reply of {name} {failure}.")
 
     def _encode(self, clip: torch.Tensor) -> bytes:
-        return encode_wav(
-            clip.numpy(), self.spec.sample_rate or DEFAULT_SAMPLE_RATE, as_float=self.spec.float_wav
-        )
+        sample_rate = self.spec.sample_rate or DEFAULT_SAMPLE_RATE
+        return encode_wav(clip.numpy(), sample_rate, as_float=self.spec.float_wav)

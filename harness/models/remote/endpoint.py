@@ -69,9 +69,8 @@ class Endpoint:
                 f"{spec.name} is not an address. It needs the form https://host/path, with any "
                 "/, ? or # in a password percent-encoded."
             )
-        variables = [
-            expand(match[0]) for match in VARIABLE.finditer(" ".join([spec.url, *spec.headers.values()]))
-        ]
+        typed = " ".join([spec.url, *spec.headers.values()])
+        variables = [expand(match[0]) for match in VARIABLE.finditer(typed)]
         sent = [*variables, *" ".join(headers.values()).split(), url.password, *url.params.values()]
         self._secrets = [value for value in sent if len(value) >= MIN_SECRET_CHARACTERS]
         limits = httpx.Limits(max_connections=spec.concurrency, max_keepalive_connections=spec.concurrency)
@@ -136,10 +135,8 @@ class Endpoint:
     async def _send(self, wav: bytes) -> tuple[httpx.Response, bytes]:
         upload: dict[str, Any] = {"files": {self.spec.upload_field: ("clip.wav", wav, "audio/wav")}}
         if not self.spec.upload_field:
-            upload = {
-                "content": wav,
-                "headers": {"Content-Type": self._client.headers.get("Content-Type", "audio/wav")},
-            }
+            content_type = self._client.headers.get("Content-Type", "audio/wav")
+            upload = {"content": wav, "headers": {"Content-Type": content_type}}
         body = b""
         async with (
             asyncio.timeout(self.spec.timeout_s),

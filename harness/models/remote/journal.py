@@ -73,10 +73,6 @@ class Journal:
 
     def _line(self, query: str) -> str:
         wav = base64.b64encode(self.witnesses.get(query) or self.sample.get(query, b"")).decode()
-        entry = {
-            "query": query,
-            "answer": self.answers[query],
-            "witness": query in self.witnesses,
-            "wav": wav,
-        }
+        answer, witness = self.answers[query], query in self.witnesses
+        entry = {"query": query, "answer": answer, "witness": witness, "wav": wav}
         return f"\n{json.dumps(entry)}"

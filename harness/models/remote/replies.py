@@ -50,10 +50,9 @@ def same_answer(spec: ModelSpec, a: Answer, b: Answer) -> bool:
 def _find(reply: Any, label_path: str | None) -> Any:
     steps = label_path.split(".") if label_path else ["label"] * isinstance(reply, dict)
     for step in steps:
-        children = (
-            dict(enumerate(reply)) if isinstance(reply, list) else reply if isinstance(reply, dict) else {}
-        )
-        named = {str(name): child for name, child in children.items()}
+        if isinstance(reply, list):
+            reply = {str(index): child for index, child in enumerate(reply)}
+        named = reply if isinstance(reply, dict) else {}
         if step not in named:
             raise LookupError(f"has no `{step}` (it has: {', '.join(list(named)[:10]) or 'no keys'})")
         reply = named[step]

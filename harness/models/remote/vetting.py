@@ -34,10 +34,8 @@ class Vetting:
         self.restart([], {})
 
     def restart(self, accepted: Iterable[Answer], examples: dict[bytes, Answer]) -> None:
-        """Know only the answers that were `accepted` earlier, and some WAV files with their answers."""
-        self._accepted: Counter[Answer] = Counter(
-            answer for answer in accepted if not isinstance(answer, list)
-        )
+        """Start again from the answers that were `accepted` earlier, with canaries drawn from `examples`."""
+        self._accepted = Counter[Answer](answer for answer in accepted if not isinstance(answer, list))
         self._recent: deque[Answer] = deque(maxlen=RECENT_TRANSCRIPTS)
         self._canaries: dict[bytes, Answer] = {}
         self._collect_canaries(examples)
