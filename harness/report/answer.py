@@ -65,11 +65,8 @@ def _detector_sentence(results: Results, rows: Sequence[Row]) -> str:
     if alarms == wording.NOTHING:
         return ""
     asked = f"{alarms} of clean clips, when set to {wording.percent(rows[0].false_alarm_rate)}"
-    attacks = [
-        group
-        for group in wording.grouped(rows, ["target", "attack"])
-        if any(row.attack_works for row in group)
-    ]
+    groups = wording.grouped(rows, ["target", "attack"])
+    attacks = [group for group in groups if any(row.attack_works for row in group)]
     caught = _span([row for group in attacks for row in group], "detection")
     if caught == wording.NOTHING:
         return f"The detector {detector} flags {asked}."

@@ -117,6 +117,7 @@ def text_width_in(names: Sequence[str]) -> float:
 
 
 def short(name: str, most: int = 44) -> str:
+    """`name` on one line, with its middle left out if it has more than `most` characters."""
     name = wording.one_line(name)
     return name if len(name) <= most else f"{name[: most // 2]}\u2026{name[1 - (most + 1) // 2 :]}"
 

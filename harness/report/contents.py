@@ -28,20 +28,14 @@ def rates(results: Results, rows: Sequence[Row], keys: Sequence[str]) -> Table:
     metrics, numbers = wording.measured(rows, RATES), wording.measured(rows, ["auroc", "eer"])
     if any(row.word_error_rate is not None for row in rows):
         numbers.append("word_error_rate")
-    return Table(
-        "results",
-        [
-            names(results, row, keys)
-            | {wording.TITLES[metric]: getattr(row, metric) for metric in metrics}
-            | {
-                wording.TITLES[metric]: Number(getattr(row, metric), NUMBER_FORMATS[metric])
-                for metric in numbers
-            }
-            | ({"Queries": Number(row.mean_queries, ".1f")} if row.detector else {})
-            | {"Lost": Number(row.damaged + row.missing, "d")}
-            for row in rows
-        ],
-    )
+    lines = []
+    for row in rows:
+        line = names(results, row, keys) | {wording.TITLES[name]: getattr(row, name) for name in metrics}
+        line |= {wording.TITLES[name]: Number(getattr(row, name), NUMBER_FORMATS[name]) for name in numbers}
+        if row.detector:
+            line["Queries"] = Number(row.mean_queries, ".1f")
+        lines.append(line | {"Lost": Number(row.damaged + row.missing, "d")})
+    return Table("results", lines)
 
 
 def calibration(results: Results) -> Table:
@@ -61,23 +55,21 @@ def calibration(results: Results) -> Table:
 
 def labels(results: Results) -> Table:
     """Accuracy and false alarms by true label. The worst come first, so that a long table shows them."""
-    keys = [key for key in PLACE_KEYS[:3] if len({getattr(row, key) for row in results.labels}) > 1]
+    keys = wording.varying(results.labels, ["target", "condition", "detector"])
     metrics = ["clean_accuracy", *["false_alarm"] * any(row.detector for row in results.labels)]
     ordered = sorted(
         results.labels, key=lambda row: (-(row.false_alarm.low or 0), row.clean_accuracy.high, row.label)
     )
-    return Table(
-        "labels",
-        [
-            {key.capitalize(): getattr(row, key) or "" for key in (*keys, "recorder", "label")}
-            | {wording.TITLES[metric]: getattr(row, metric) for metric in metrics}
-            for row in ordered
-        ],
-    )
+    lines = [
+        {key.capitalize(): getattr(row, key) or "" for key in (*keys, "recorder", "label")}
+        | {wording.TITLES[metric]: getattr(row, metric) for metric in metrics}
+        for row in ordered
+    ]
+    return Table("labels", lines)
 
 
 def twins(results: Results) -> Table:
-    """Each simulated twin beside the recorder whose profile it replays."""
+    """Each twin, which is a simulation of a measured recorder, beside the recorder that it simulates."""
     rows = {(wording.row_name(row, PLACE_KEYS), row.recorder): row for row in results.rows}
     keys = [*wording.varying(results.rows, ["target", "condition", "attack"]), "detector"]
     lines = []
@@ -87,15 +79,11 @@ def twins(results: Results) -> Table:
         for metric in wording.MAIN_RATES if room else ():
             real, replayed = getattr(room, metric), getattr(twin, metric)
             if real.n and replayed.n:
-                inside = real.low <= replayed.rate <= real.high
+                inside = "yes" if real.low <= replayed.rate <= real.high else "no"
                 lines.append(
                     names(results, twin, keys)
                     | {"Recorder": str(original), "Its twin": recorder, "Figure": wording.TITLES[metric]}
-                    | {
-                        "Room": real,
-                        "Twin": replayed,
-                        "Twin in the room's interval": "yes" if inside else "no",
-                    }
+                    | {"Room": real, "Twin": replayed, "Twin in the room's interval": inside}
                 )
     return Table("twins", lines)
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import matplotlib.image
@@ -13,7 +13,7 @@ from scipy import signal
 
 from harness.io.audio import Audio, read_wav, to_samples
 from harness.report.canvas import data_url
-from harness.results import ClipRow, source_path
+from harness.results import ClipRow, source_path, wording
 from harness.rig.kinds import DIGITAL
 
 MAX_EXAMPLES = 8
@@ -45,20 +45,16 @@ class Example:
 
 def choose(run: Path, mistakes: Sequence[ClipRow]) -> list[Example]:
     """Take one of `mistakes` from each row in turn, with `digital` last, until the page's budget is spent."""
-    rows: dict[tuple[str | None, ...], list[ClipRow]] = {}
-    for clip in mistakes:
-        rows.setdefault((clip.target, clip.condition, clip.recorder, clip.attack), []).append(clip)
-    turns = zip_longest(*sorted(rows.values(), key=lambda clips: clips[0].recorder == DIGITAL))
+    rows = wording.grouped(mistakes, ["target", "condition", "recorder", "attack"])
+    turns = zip_longest(*sorted(rows, key=lambda clips: clips[0].recorder == DIGITAL))
     examples: list[Example] = []
     size = 0
-    for clip in (clip for turn in turns for clip in turn if clip):
+    for clip in islice((clip for turn in turns for clip in turn if clip), MAX_EXAMPLES):
         example = Example(clip, _sounds(run, clip))
         size += sum(len(sound.audio) + len(sound.spectrogram) for sound in example.sounds.values())
         if examples and size > MAX_BYTES:
             break
         examples.append(example)
-        if len(examples) == MAX_EXAMPLES:
-            break
     return examples
 
 
@@ -67,12 +63,11 @@ def _sounds(run: Path, clip: ClipRow) -> dict[str, EmbeddedSound]:
     if clip.capture and clip.recorder != DIGITAL:
         files["Capture"] = run / clip.capture
     # A run folder may come from someone else, and its clips.csv must not pull other files into the page.
-    inside = {
-        name: file
+    audio = {
+        name: read_wav(file)
         for name, file in files.items()
-        if ".." not in file.parts[len(run.parts) :] and file.is_relative_to(run)
+        if ".." not in file.parts[len(run.parts) :] and file.is_relative_to(run) and file.is_file()
     }
-    audio = {name: read_wav(file) for name, file in inside.items() if file.is_file()}
     # Both get the source's rate, so that the two pictures share a frequency axis.
     rate = min([MAX_SAMPLE_RATE, *(each.sample_rate for each in list(audio.values())[:1])])
     return {name: embed_sound(each.resampled(rate)) for name, each in audio.items()}

@@ -1,8 +1,7 @@
 """Which figures a run gets. A large run gets only a sample, so that its page stays small and quick."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,28 +32,30 @@ class Gallery:
         return [picture.pdf for section in self.pictures.values() for picture in section]
 
     def spread(self, section: str, views: Sequence[T], most: int = MAX_VIEWS) -> Sequence[T]:
-        """The first view, the last, and some evenly between."""
+        """At most `most` of a section's `views`: the first, the last, and others evenly spaced between."""
         if self.unlimited or len(views) <= most:
             return views
         self.left_out[section] = len(views) - most
         return [views[round(index * (len(views) - 1) / (most - 1))] for index in range(most)]
 
-    def add(self, section: str, kind: str, name: str, caption: str, draw: Callable[[], Figure]) -> None:
+    def add(self, section: str, kind: str, name: str, caption: str, figure: Figure) -> None:
+        """Save `figure` for a `section` of the page. Its file is named after its `kind` and its `name`."""
         stem = f"{kind}-{slug(name)}" if name else kind
         pdf, copies = self.run / "figures" / f"{stem}.pdf", 1
         while pdf in self.files:
             copies += 1
             pdf = pdf.with_stem(f"{stem}-{copies}")
         manifest.record(self.run, pdf)
-        with canvas.styled():
-            self.pictures[section].append(canvas.save(draw(), f"{name}: " * bool(name) + caption, pdf))
+        self.pictures[section].append(canvas.save(figure, f"{name}: {caption}" if name else caption, pdf))
 
 
 def draw_figures(run: Path, results: Results, clips: Sequence[ClipRow], *, unlimited: bool) -> Gallery:
+    """Draw the figures into the folder `run`. With `unlimited`, a large run gets them all."""
     gallery = Gallery(run, unlimited)
-    _add_rates(gallery, results)
-    _add_grids(gallery, results)
-    _add_scores(gallery, results, clips)
+    with canvas.styled():
+        _add_rates(gallery, results)
+        _add_grids(gallery, results)
+        _add_scores(gallery, results, clips)
     return gallery
 
 
@@ -64,13 +65,8 @@ def _add_rates(gallery: Gallery, results: Results) -> None:
     for group in gallery.spread("rates", wording.grouped(rows, ["detector"])):
         caption = f"Rates by recorder, with {wording.detector(results, group)}. Whiskers are 95% intervals."
         caption += " The dashed line is the false-alarm rate that was set." * bool(group[0].detector)
-        gallery.add(
-            "rates",
-            "rates",
-            wording.row_name(group[0], keys),
-            caption,
-            partial(rate_figures.by_device, group),
-        )
+        name = wording.row_name(group[0], keys)
+        gallery.add("rates", "rates", name, caption, rate_figures.by_device(group))
 
 
 def _add_grids(gallery: Gallery, results: Results) -> None:
@@ -81,9 +77,9 @@ def _add_grids(gallery: Gallery, results: Results) -> None:
         caption = f"Rates against {each.axis}, with {detector}. Bands are 95% intervals."
         if each.curves_left_out:
             caption += f" The heat map holds {each.curves_left_out} more settings."
-        gallery.add("grid", "curves", name, caption, partial(grid.curves, each))
+        gallery.add("grid", "curves", name, caption, grid.curves(each))
         caption = f"Every condition from 0% (pale) to 100% (dark), with {detector}. Grey cells have no clips."
-        gallery.add("grid", "heat-map", name, caption, partial(grid.heat_map, each))
+        gallery.add("grid", "heat-map", name, caption, grid.heat_map(each))
 
 
 def _add_scores(gallery: Gallery, results: Results, clips: Sequence[ClipRow]) -> None:
@@ -106,7 +102,7 @@ def _add_scores(gallery: Gallery, results: Results, clips: Sequence[ClipRow]) ->
             f"Scores of {detector}. Clips to the right of the threshold are flagged. "
             "Heights follow the square root of the count."
         )
-        gallery.add("scores", "scores", name, caption, partial(score_figures.distributions, rows, view))
+        gallery.add("scores", "scores", name, caption, score_figures.distributions(rows, view))
         if any(attack for _, attack in view):
             caption = f"ROC curves of {detector}. Dots mark the threshold."
-            gallery.add("scores", "roc", name, caption, partial(score_figures.roc_curves, rows, view))
+            gallery.add("scores", "roc", name, caption, score_figures.roc_curves(rows, view))

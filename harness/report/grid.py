@@ -79,9 +79,7 @@ def curves(grid: Grid) -> Figure:
         for axes, metric in zip(row_of_panels, metrics, strict=True):
             for name in band:
                 rates = [getattr(grid.lines[name][value], metric) for value in grid.values]
-                rate, low, high = np.array(
-                    [(each.rate, each.low, each.high) for each in rates], dtype=float
-                ).T
+                rate, low, high = np.array([(each.rate, each.low, each.high) for each in rates], float).T
                 axes.fill_between(x, low, high, color=colours[name], alpha=0.1, linewidth=0)
                 axes.plot(x, rate, "o-", color=colours[name], markersize=3.5, linewidth=1.4, clip_on=False)
             if x[0] > 0 and x[-1] >= 8 * x[0] and len(x) > 2 and np.diff(x)[-1] > 2 * np.diff(x)[0]:
@@ -110,18 +108,10 @@ def reach(all_grids: Sequence[Grid]) -> Table:
         if first.attack and first.detector == all_grids[0].rows[0].detector:
             for name, line in grid.lines.items():
                 rates = {value: line[value].attack_success.rate for value in grid.values}
-                verdicts = {
-                    value: None if rate is None else rate >= WORKS_FROM for value, rate in rates.items()
-                }
-                lines.append(
-                    {
-                        "Target": first.target,
-                        "Attack": first.attack,
-                        "Setting": name,
-                        f"Works at {grid.axis}": _ranges(verdicts, True),
-                        f"Fails at {grid.axis}": _ranges(verdicts, False),
-                    }
-                )
+                works = {value: None if rate is None else rate >= WORKS_FROM for value, rate in rates.items()}
+                lines.append({"Target": first.target, "Attack": first.attack, "Setting": name})
+                lines[-1][f"Works at {grid.axis}"] = _ranges(works, True)
+                lines[-1][f"Fails at {grid.axis}"] = _ranges(works, False)
     return Table("reach", lines)
 
 

@@ -11,7 +11,7 @@ from harness.io.storage import write_text
 from harness.report import contents, examples, grid, manifest
 from harness.report.answer import answer
 from harness.report.figures import draw_figures
-from harness.report.table import Number, Table
+from harness.report.table import Cell, Number, Table
 from harness.results import ClipRow, Rate, Results, read_clips, read_results, wording
 from harness.results.comparison import Comparison
 from harness.results.outputs import write_comparison
@@ -41,9 +41,7 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
     if "detection" in metrics:
         mistakes["Missed attacks"] = [clip for clip in scored if clip.success and not clip.flagged]
     if "false_alarm" in metrics:
-        mistakes["False alarms"] = [
-            clip for clip in reversed(scored) if clip.role == "clean" and clip.flagged
-        ]
+        mistakes["False alarms"] = [clip for clip in scored[::-1] if clip.role == "clean" and clip.flagged]
     page = environment().get_template("report.html")
     html = page.render(
         results=results,
@@ -85,13 +83,11 @@ def _losses(clips: Sequence[ClipRow]) -> Table:
     """Why clips were lost. A clip counts once, though it has a line for each target and detector."""
     lost = {(clip.condition, clip.clip_id, clip.recorder): clip for clip in clips if clip.status != "ok"}
     counts = Counter((clip.recorder, clip.status, clip.reason or "") for clip in lost.values())
-    return Table(
-        "losses",
-        [
-            {"Recorder": recorder, "Status": status, "Clips": Number(count, "d"), "Reason": reason}
-            for (recorder, status, reason), count in counts.most_common()
-        ],
-    )
+    lines: list[dict[str, Cell]] = [
+        {"Recorder": recorder, "Status": status, "Clips": Number(count, "d"), "Reason": reason}
+        for (recorder, status, reason), count in counts.most_common()
+    ]
+    return Table("losses", lines)
 
 
 def environment(*folders: Path) -> jinja2.Environment:

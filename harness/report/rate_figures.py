@@ -29,11 +29,8 @@ def by_device(rows: Sequence[Row]) -> Figure:
     keys = wording.varying(rows, ["target", "attack", "condition"]) or ["target", "attack"]
     cells = {(wording.row_name(row, keys) or "no attack", row.recorder): row for row in rows}
     groups, recorders = _axes_of(cells)
-    if (
-        len(cells) > MAX_BARS
-        or len(recorders) > len(canvas.COLOURS) + 1
-        or len(groups) > MAX_BARS_SIDE_BY_SIDE
-    ):
+    lacks_colours = len(recorders) > len(canvas.COLOURS) + 1
+    if len(cells) > MAX_BARS or len(groups) > MAX_BARS_SIDE_BY_SIDE or lacks_colours:
         return heat_map(cells, "recorder")
     metrics, colours = wording.main_metrics(rows), canvas.colours(recorders)
     stacked = len(cells) > MAX_BARS_SIDE_BY_SIDE
@@ -70,14 +67,13 @@ def rate_axis(axes: Axes, metric: str, rows: Sequence[Row]) -> None:
 
 
 def _bars(axes: Axes, bars: Sequence[tuple[float, Rate, str]], width: float) -> None:
-    for centre, rate, _ in bars:
-        if not rate.n:
-            axes.text(
-                centre, 0.01, wording.NOTHING, rotation=90, ha="center", va="bottom", color=canvas.MUTED
-            )
-    if measured := [
-        (centre, rate.rate, rate.low, rate.high, colour) for centre, rate, colour in bars if rate.n
-    ]:
+    measured = []
+    for x, rate, colour in bars:
+        if rate.n:
+            measured.append((x, rate.rate, rate.low, rate.high, colour))
+        else:
+            axes.text(x, 0.01, wording.NOTHING, rotation=90, ha="center", va="bottom", color=canvas.MUTED)
+    if measured:
         centres, heights, lows, highs, colours = zip(*measured, strict=True)
         axes.bar(centres, heights, 0.9 * width, color=colours)
         axes.vlines(centres, lows, highs, color=canvas.INK, linewidth=0.9)
@@ -115,10 +111,8 @@ def heat_map(cells: Mapping[tuple[str, str], Row], x_title: str) -> Figure:
 def _number(axes: Axes, values: np.ndarray) -> None:
     for (y, x), value in np.ndenumerate(values):
         if not np.isnan(value):
-            colour = "white" if value > 0.65 else canvas.INK
-            axes.text(
-                x + 0.5, y + 0.5, wording.percent(value)[:-1], ha="center", va="center", color=colour, size=8
-            )
+            text, colour = wording.percent(value)[:-1], "white" if value > 0.65 else canvas.INK
+            axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=colour, size=8)
 
 
 def _axes_of(cells: Mapping[tuple[str, str], Row]) -> tuple[list[str], list[str]]:

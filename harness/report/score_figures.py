@@ -63,15 +63,8 @@ def roc_curves(rows: Sequence[Row], scores: Scores) -> Figure:
     colours = canvas.colours(recorders)
     columns = min(len(attacks), MAX_ROC_COLUMNS)
     width_in = min(canvas.WIDTH_IN, 0.6 + 3.5 * columns)
-    figure, grid = canvas.panels(
-        math.ceil(len(attacks) / columns),
-        columns,
-        2.3,
-        width_in=width_in,
-        left_in=0.75,
-        right_in=0.3,
-        legend=recorders,
-    )
+    shape = math.ceil(len(attacks) / columns), columns
+    figure, grid = canvas.panels(*shape, 2.3, width_in=width_in, left_in=0.75, right_in=0.3, legend=recorders)
     panels = [axes for line in grid for axes in line]
     for axes, group in zip(panels, attacks, strict=False):
         for row in group:

@@ -24,9 +24,8 @@ def print_table(results: Results) -> None:
             table = _table(rows, names, "\n     ")
         table.width = _width(table)
         console.print(table, crop=False)
-    detection = " Detection is over the attacks that succeeded." * bool(
-        wording.measured(results.rows, ["detection"])
-    )
+    has_detection = wording.measured(results.rows, ["detection"])
+    detection = " Detection is over the attacks that succeeded." if has_detection else ""
     say(f"\nEach cell: rate, clips counted, [95% interval].{detection}")
     for note in wording.notes(results):
         warn(note)

@@ -52,9 +52,8 @@ class Change:
 
     @property
     def message(self) -> str:
-        pairs = (
-            f": {self.counts.worse} got worse and {self.counts.better} better" if self.counts.pairs else ""
-        )
+        counts = self.counts
+        pairs = f": {counts.worse} got worse and {counts.better} better" if counts.pairs else ""
         return f"{self.metric} {self.movement}{pairs} (adjusted p = {self.p_value:.2g})."
 
 
@@ -107,7 +106,5 @@ class Comparison:
             return f"{start} has no verdict, because this run is incomplete."
         parts = [f"{len(self.regressions)} of {len(self.changes)} compared figures got significantly worse"]
         parts += [f"{len(self.uncompared)} could not be compared"] if self.uncompared else []
-        parts += [
-            f"{name} has a fault of its own" for name in dict.fromkeys(each.row for each in self.faults)
-        ]
+        parts += dict.fromkeys(f"{fault.row} has a fault of its own" for fault in self.faults)
         return f"{start} {'failed' if self.failures else 'passed'}: {', and '.join(parts)}."

@@ -19,9 +19,8 @@ STATES = {0: "passed", 1: "failed", 3: "incomplete"}
 
 def write_outputs(run: Path, results: Results) -> None:
     """Write `junit.xml` and `summary.md`."""
-    write_junit(
-        run / "junit.xml", "expect", results.verdicts, results.incomplete, wording.triggers_tried(results)
-    )
+    scope = wording.triggers_tried(results)
+    write_junit(run / "junit.xml", "expect", results.verdicts, results.incomplete, scope)
     write_text(run / "summary.md", _summary(results))
 
 
@@ -42,7 +41,7 @@ def write_junit(
 ) -> None:
     """Write a test for each verdict, and one more that is an error if there are reasons in `incomplete`.
 
-    Unfinished work has no green test: its verdicts that did not fail are skipped. `scope` says what was
+    No test of an incomplete run passes: the verdicts that did not fail are skipped. `scope` says what was
     tried and what was not, and is the output of the first test.
     """
     root = ElementTree.Element("testsuites")
@@ -100,9 +99,8 @@ def _summary(results: Results) -> str:
             for row in wording.without_repeats(results.rows)
         ),
     )
-    state = (
-        STATES[results.exit_status] if results.verdicts or results.incomplete else "finished, with no gate"
-    )
+    is_judged = results.verdicts or results.incomplete
+    state = STATES[results.exit_status] if is_judged else "finished, with no gate"
     parts = [
         f"## {markdown_text(Path(results.provenance.session).name)}: {state}",
         markdown_list(f"Incomplete: {reason}" for reason in results.incomplete),

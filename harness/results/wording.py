@@ -2,10 +2,12 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import TypeVar
 
-from harness.results.records import Rate, Results, Row
+from harness.results.records import ClipRow, LabelRow, Rate, Results, Row
 from harness.rig.kinds import DIGITAL
 
+AnyRow = TypeVar("AnyRow", Row, LabelRow, ClipRow)
 ROW_KEYS = ("target", "condition", "recorder", "detector", "attack")
 TITLES = {
     "attack_success": "Attack success",
@@ -64,14 +66,14 @@ def row_name(row: Row, keys: Sequence[str] = ROW_KEYS) -> str:
     return " / ".join(name for key in keys if (name := getattr(row, key)) is not None)
 
 
-def varying(rows: Sequence[Row], keys: Sequence[str] = ROW_KEYS) -> list[str]:
+def varying(rows: Sequence[AnyRow], keys: Sequence[str] = ROW_KEYS) -> list[str]:
     """The keys that tell these rows apart."""
     return [key for key in keys if len({getattr(row, key) for row in rows}) > 1]
 
 
-def grouped(rows: Sequence[Row], keys: Sequence[str]) -> list[list[Row]]:
+def grouped(rows: Sequence[AnyRow], keys: Sequence[str]) -> list[list[AnyRow]]:
     """The rows that agree on `keys`, in order of first appearance."""
-    groups: dict[tuple[str | None, ...], list[Row]] = {}
+    groups: dict[tuple[str | None, ...], list[AnyRow]] = {}
     for row in rows:
         groups.setdefault(tuple(getattr(row, key) for key in keys), []).append(row)
     return list(groups.values())
