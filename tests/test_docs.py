@@ -129,12 +129,13 @@ def test_the_python_examples_run_a_session(work):
     (work / "ota").symlink_to(work / "sessions")
     (work / "ota" / "session.yaml").write_text(demo.read_text())
     [script], [test] = blocks(ROOT / "docs" / "runs.md", "python"), blocks(ROOT / "docs" / "ci.md", "python")
+    [guard] = blocks(ROOT / "docs" / "deployment.md", "python")
     call = "import pathlib; test_the_release_passes_over_the_air(pathlib.Path('scratch'))"
     done = subprocess.run(
-        [sys.executable, "-c", f"{script}\n{test}\n{call}"], cwd=work, capture_output=True, text=True
+        [sys.executable, "-c", f"{script}\n{test}\n{call}\n{guard}"], cwd=work, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith("digital tone")
+    assert done.stdout.startswith("digital tone") and done.stdout.endswith("\nyes\n")
 
 
 def test_the_detector_example_catches_the_demos_tone(tmp_path, monkeypatch):

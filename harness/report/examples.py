@@ -62,11 +62,11 @@ def _sounds(run: Path, clip: ClipRow) -> dict[str, EmbeddedSound]:
     files = {"Source": source_path(run, clip.clip_id)}
     if clip.capture and clip.recorder != DIGITAL:
         files["Capture"] = run / clip.capture
-    # A run folder may come from someone else, and its clips.csv must not pull other files into the page.
+    # A run folder may come from someone else, and must not pull other files into the page.
     audio = {
         name: read_wav(file)
         for name, file in files.items()
-        if ".." not in file.parts[len(run.parts) :] and file.is_relative_to(run) and file.is_file()
+        if file.resolve().is_relative_to(run.resolve()) and file.is_file()
     }
     # Both get the source's rate, so that the two pictures share a frequency axis.
     rate = min([MAX_SAMPLE_RATE, *(each.sample_rate for each in list(audio.values())[:1])])

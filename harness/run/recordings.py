@@ -40,11 +40,11 @@ class RecordingStore:
 
     def align(self, workers: Workers) -> None:
         """Align every recording that has no valid alignment yet."""
-        jobs = []
+        jobs, code = [], [code_key(f"harness.{package}") for package in ("align", "takes", "acoustics")]
         for name in self.session.recorders:
             channel = self.session.recorder(name).channel
             for path, takes in self.listed(name).items():
-                key = key_of(name, self.digest(path), channel, code_key("harness.align"))
+                key = key_of(name, self.digest(path), channel, code)
                 jobs.append(AlignJob(path, takes, channel, self.folder.cache / "alignments" / f"{key}.json"))
         due = [job for job in jobs if not self._load(job)]
         workers.map(AlignJob.run, due, "Aligning")

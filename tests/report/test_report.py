@@ -236,7 +236,8 @@ def test_a_capture_outside_the_run_is_not_embedded(run, tmp_path):
     inner = shutil.copytree(run / "captures", tmp_path / "run" / "captures").parent
     outside = shutil.copyfile(run / "captures/air/x-0.wav", tmp_path / "private.wav")
     clip = next(clip for clip in read_clips(run) if clip.recorder == "desk")
-    for capture, sounds in ((clip.capture, 2), ("../private.wav", 1), (str(outside), 1)):
+    (inner / "link.wav").symlink_to(outside)
+    for capture, sounds in ((clip.capture, 2), ("../private.wav", 1), (str(outside), 1), ("link.wav", 1)):
         [example] = choose(inner, [clip.model_copy(update={"capture": capture})])
         assert len(example.sounds) == sounds
 
