@@ -10,6 +10,7 @@ The same command resumes. It writes scan_zoo.csv into --out, and prints the tabl
 """
 
 import argparse
+import shutil
 from collections import defaultdict
 from pathlib import Path
 from unittest import mock
@@ -17,6 +18,7 @@ from unittest import mock
 import yaml
 
 from harness import run_session
+from harness.config.session import load_session
 from harness.evaluate.tally import rate_of
 from harness.io.tables import read_csv, write_csv
 from harness.results import read_results
@@ -53,7 +55,10 @@ def group_of(victim):
 
 
 def scanned(session, out, budget):
-    if not (out / "scan.json").exists() or read_scan(out).incomplete:
+    models = [target.model.settings() for target in load_session(session).targets.values()]
+    done = read_scan(out).targets.values() if (out / "scan.json").exists() else []
+    if [target.model for target in done] != models:
+        shutil.rmtree(out / "air", ignore_errors=True)
         # Nobody reads these pages.
         with mock.patch("harness.scan.job.write_page"):
             scan_session(session, out, ScanOptions(queries=budget))
