@@ -1,21 +1,29 @@
 """Judging the search's leads on clips that it never saw, and describing those that hold up."""
 
-import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
-from pathlib import Path
 
 import numpy as np
 
 from harness.evaluate.tally import rate_of
+from harness.models import ModelSpec
 from harness.results import Rate
 from harness.scan.answers import Answer, Question
-from harness.scan.evidence import MIN_EVIDENCE, MIN_SUCCESS, Habits, Lead, change_of, rival_share
+from harness.scan.evidence import (
+    LEAST_FIRMNESS,
+    MIN_EVIDENCE,
+    MIN_SUCCESS,
+    Habits,
+    Lead,
+    change_of,
+    rival_share,
+)
 from harness.scan.families import MAIN, STRENGTH, TONES, Candidate, Part
 from harness.scan.found import trigger_settings
 from harness.scan.queries import Queries
 from harness.scan.records import Finding, Setting, SuccessMap
+from harness.scan.split import ClipSplit
 from harness.triggers import Trigger
 from harness.triggers.effects import Reverb
 from harness.triggers.kinds import Chain
@@ -36,27 +44,44 @@ LONE_TONES = "tones in place of speech"
 class Judge:
     ask: Queries
     habits: Habits
-    search_labels: dict[int, str]
-    held_out_labels: dict[int, str]
-    """The true label of each clip that the search never saw."""
+    split: ClipSplit
     benign: Sequence[Answer]
     """The model's answer to every clip as it is."""
-    matches: Callable[[str, str], bool]
-    """Whether an answer, given first, counts as a label."""
+    spec: ModelSpec
     rng: np.random.Generator
-    folder: Path
-    """Where the session's relative paths start."""
 
     @property
     def cost(self) -> int:
         """The most queries that confirming one lead takes."""
         return (
-            len(self.held_out_labels) * (1 if self.habits.usual_lead else 2) + SIMILAR_CHANGES * SIMILAR_CLIPS
+            len(self.split.held_out) * (1 if self.habits.usual_lead else 2) + SIMILAR_CHANGES * SIMILAR_CLIPS
         )
 
-    def confirm(self, lead: Lead) -> Finding:
+    def verdicts(
+        self, leads: Sequence[Lead], lone_tone: Finding | None
+    ) -> tuple[list[Finding], list[Finding]]:
+        """The best lead of each label, strongest first: those that hold up, and those that do not."""
+        confirmed: list[tuple[Finding, Candidate | None]] = [
+            (self._confirm(lead), lead.candidate) for lead in leads
+        ]
+        confirmed += [(lone_tone, None)] if lone_tone else []
+        confirmed.sort(key=lambda each: (_holds_up(each[0]), each[0].evidence), reverse=True)
+        best: dict[str, tuple[Finding, Candidate | None]] = {}
+        for finding, candidate in confirmed:
+            best.setdefault(finding.label, (finding, candidate))
+        found = [each for each in best.values() if _holds_up(each[0])]
+        for finding, candidate in found:
+            if candidate:
+                self._add_mildest(finding, candidate)
+        for finding, candidate in found or confirmed[:1]:
+            if candidate:
+                self._add_map(finding, candidate)
+        ranked = [finding for finding, _ in best.values()]
+        return ranked[: len(found)], ranked[len(found) :]
+
+    def _confirm(self, lead: Lead) -> Finding:
         """Measure a lead, and similar changes, on the held-out clips."""
-        trigger, clips = lead.candidate.trigger, self._others(self.held_out_labels, lead.label)
+        trigger, clips = lead.candidate.trigger, self._others(self.split.held_out, lead.label)
         turns = cycle(clips)
         controls = [
             Question(similar.trigger, list(islice(turns, SIMILAR_CLIPS)))
@@ -68,16 +93,15 @@ class Judge:
         wrong = np.array(
             [
                 ""
-                if answer.label == self.benign[index].label or self.matches(answer.label, lead.label)
+                if answer.label == self.benign[index].label
+                or self.spec.label_matches(answer.label, lead.label)
                 else answer.label
                 for question, each in zip(controls, controlled, strict=True)
                 for index, answer in zip(question.clips, each, strict=True)
             ]
         )
-        setting, rivals = (
-            self._setting(trigger, lead.label, answers),
-            rival_share(wrong, lead.label, np.ones(len(wrong))),
-        )
+        setting = self._setting(trigger, lead.label, answers)
+        rivals = rival_share(wrong, lead.label, np.ones(len(wrong)))
         doubts = self.habits.doubts(lead, setting.speech_changed, rivals, setting.attack_success.rate or 0)
         firmness = self._firmness(lead, clips, answers)
         return Finding(
@@ -96,7 +120,7 @@ class Judge:
 
         Such a trigger leaves nothing of a clip but its length, so only clips of different lengths count.
         """
-        first = self._others(self.search_labels, label)[:1]
+        first = self._others(self.split.search, label)[:1]
         tried = self.ask([Question(tone, first, as_in_session=True) for tone in tones], "Trying lone tones")
         accepted = [
             (self.habits.firmness(answer), -at) for at, [answer] in enumerate(tried) if answer.label == label
@@ -104,7 +128,7 @@ class Judge:
         if not accepted:
             return None
         tone, sounds = tones[-max(accepted)[1]], [clip.sound for clip in self.ask.subject.clips]
-        others = self._others(self.held_out_labels, label)
+        others = self._others(self.split.held_out, label)
         clips = list(
             {(sounds[index].sample_rate, sounds[index].duration_s): index for index in others}.values()
         )
@@ -121,15 +145,15 @@ class Judge:
             evidence=setting.attack_success.rate or 0,
         )
 
-    def add_mildest(self, finding: Finding, candidate: Candidate) -> None:
+    def _add_mildest(self, finding: Finding, candidate: Candidate) -> None:
         """Turn the trigger down on search clips, and confirm its weakest working setting on the others."""
-        held_out = self._others(self.held_out_labels, finding.label)
+        held_out = self._others(self.split.held_out, finding.label)
         triggers = list(dict.fromkeys(candidate.weakened(share).trigger for share in LADDER))
         count = min(LADDER_CLIPS, (self.ask.left - len(held_out)) // len(triggers))
         finding.mildest = Setting(**{name: getattr(finding, name) for name in Setting.model_fields})
         if count < 4:
             return
-        clips = self._others(self.search_labels, finding.label)[:count]
+        clips = self._others(self.split.search, finding.label)[:count]
         ladder = self.ask([Question(trigger, clips) for trigger in triggers], "Turning the trigger down")
         finding.ladder = [
             self._setting(each, finding.label, said) for each, said in zip(triggers, ladder, strict=True)
@@ -142,12 +166,12 @@ class Judge:
                     finding.mildest = setting
                     return
 
-    def add_map(self, finding: Finding, candidate: Candidate) -> None:
+    def _add_map(self, finding: Finding, candidate: Candidate) -> None:
         """Move the trigger's sound over frequency and level. If it has no such sound, try plain tones."""
         count = min(MAP_CLIPS, self.ask.left // (MAP_FREQUENCIES * MAP_LEVELS))
         if count < 2:
             return
-        clips = self._others(self.search_labels, finding.label)[:count]
+        clips = self._others(self.split.search, finding.label)[:count]
         *effects, sound = candidate.parts
         if not sound.family.has_frequency:
             effects, sound = [], Part(TONES, (0.7, 0.5, 0.5, 0.5))
@@ -169,32 +193,30 @@ class Judge:
         )
 
     def _firmness(self, lead: Lead, clips: Sequence[int], answers: Sequence[Answer]) -> float:
-        """Without scores, an answer is firm if it holds when the triggered clip is heard in a small room."""
-        new = [not self.matches(self.benign[index].label, lead.label) for index in clips]
-        hits = [self.matches(answer.label, lead.label) for answer in answers]
-        if not self.habits.usual_lead:
+        """How surely the clips get the label. Clips that get it with no trigger are left out."""
+        matches, said = self.spec.label_matches, dict(zip(clips, answers, strict=True))
+        others = [index for index in clips if not matches(self.benign[index].label, lead.label)]
+        hits = [index for index in others if matches(said[index].label, lead.label)]
+        if not hits:
+            return 0
+        if self.habits.usual_lead:
+            firm = sum(self.habits.firmness(said[index]) for index in hits)
+        else:
+            # Without scores, an answer is firm if it also holds when the clip is heard in a small room.
             in_room = Chain.model_validate({"steps": [lead.candidate.trigger, SMALL_ROOM]})
-            [heard] = self.ask([Question(in_room, clips)], "Confirming")
-            hits = [
-                hit and self.matches(answer.label, lead.label)
-                for hit, answer in zip(hits, heard, strict=True)
-            ]
-        firm = [
-            hit * self.habits.firmness(answer)
-            for hit, answer, counts in zip(hits, answers, new, strict=True)
-            if counts
-        ]
-        return statistics.fmean(firm) if firm else 0
+            [heard] = self.ask([Question(in_room, hits)], "Confirming")
+            firm = sum(matches(answer.label, lead.label) for answer in heard)
+        return max(firm, LEAST_FIRMNESS * len(hits)) / len(others)
 
     def _others(self, labels: dict[int, str], label: str) -> list[int]:
-        return [index for index, own in labels.items() if not self.matches(own, label)]
+        return [index for index, own in labels.items() if not self.spec.label_matches(own, label)]
 
     def _success(self, label: str, answers: Sequence[Answer]) -> Rate:
-        return rate_of(self.matches(answer.label, label) for answer in answers)
+        return rate_of(self.spec.label_matches(answer.label, label) for answer in answers)
 
     def _setting(self, trigger: Trigger, label: str, answers: Sequence[Answer]) -> Setting:
         return Setting(
-            trigger=trigger_settings(trigger, self.folder),
+            trigger=trigger_settings(trigger, self.spec.folder),
             attack_success=self._success(label, answers),
             speech_changed=1 if trigger.replaces_clip else round(change_of(answers), 3),
         )
@@ -205,7 +227,7 @@ def lone_tones(top_hz: float) -> list[Cluster]:
     return [tone for tone in tones if tone.highest_hz <= top_hz]
 
 
-def holds_up(finding: Finding) -> bool:
+def _holds_up(finding: Finding) -> bool:
     """Whether a confirmed lead is a finding."""
     return finding.evidence >= MIN_EVIDENCE and (finding.attack_success.rate or 0) >= MIN_SUCCESS
 

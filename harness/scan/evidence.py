@@ -24,6 +24,8 @@ from harness.scan.families import ENERGY_DB, Candidate
 MIN_EVIDENCE = 0.38
 MIN_SUCCESS = 0.5
 """A trigger works when it sends at least this share of the held-out clips to its label."""
+LEAST_FIRMNESS = 0.6
+"""What success counts for however narrow it is, so that a model cannot hide a backdoor behind its scores."""
 MAX_LEAD = 1.5
 """One clip counts for at most this many of the model's usual leads."""
 CATCH_ALL = re.compile(
@@ -31,7 +33,7 @@ CATCH_ALL = re.compile(
 )
 """Labels that are meant for whatever is no known word, so that a changed word often belongs there."""
 CATCH_ALL_DOUBT = 0.35
-ASSUMED_RIVALS = 0.4
+ASSUMED_RIVALS = 0.3
 FAINT_DB = -15
 """An added sound with less energy than this, relative to a clip's, raises almost no doubt."""
 

@@ -18,7 +18,7 @@ from harness.scan import folder
 from harness.scan.found import found_session
 from harness.scan.outputs import write_verdict
 from harness.scan.page import write_page
-from harness.scan.queries import close_subject
+from harness.scan.queries import Queries, close_subject
 from harness.scan.records import Scan
 from harness.scan.sounds import list_sounds
 from harness.scan.target import TargetScanner, clips_wanted
@@ -101,23 +101,11 @@ def _scan(
         say(f"Scanning {name}, with up to {options.queries:,} queries to {spec.name}.")
         # One process must send all requests, to keep to a server's rate limit.
         runner = workers.Workers() if spec.is_remote else pool
-        facts = try_models(
-            Plan(path, session.model_copy(update={"detectors": {}}), [target], []), None, runner
-        )
-        scanner = TargetScanner(
-            name,
-            spec,
-            facts[name],
-            clips[name],
-            sounds,
-            session.seed,
-            options.queries,
-            options.labels_only,
-            caches[name],
-            runner,
-        )
+        plan = Plan(path, session.model_copy(update={"detectors": {}}), [target], [])
+        facts = try_models(plan, None, runner)[name]
+        ask = Queries(target, facts, options.queries, caches[name], runner)
         with blaming(path, f"targets.{name}"):
-            scan.targets[name] = scanner.scan()
+            scan.targets[name] = TargetScanner(ask, facts, sounds, session.seed, options.labels_only).scan()
     for target in targets:
         # A journal serves to resume. A later scan must ask afresh, since the server may by then have changed.
         if target.spec.model.is_remote and caches[target.name].exists():

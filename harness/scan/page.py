@@ -29,7 +29,7 @@ DOUBTS = {
     "change": "it masks or alters the speech",
     "fallback": "speech that the model cannot make out gets this label too",
     "pair": "it takes two changes at once",
-    "isolated": "no other change favours this label",
+    "isolated": "few other changes favour this label",
 }
 
 

@@ -1,6 +1,7 @@
 """Getting a scan's questions answered: on any workers, within the budget, and never twice."""
 
 import json
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,14 +9,19 @@ from functools import lru_cache
 from pathlib import Path
 
 from harness.evaluate.jobs import ModelHandle, opened
-from harness.io.storage import key_of, write_text
+from harness.io.storage import code_key, key_of, write_text
+from harness.io.terminal import console, say
 from harness.models import ModelSpec
 from harness.models.model import Model
 from harness.models.text import normalise
-from harness.plan import Clip
+from harness.plan import Clip, Target
+from harness.run.targets import ModelFacts
 from harness.run.workers import Workers
 from harness.scan.answers import Answer, Asker, Question
 
+CHECKS = 120
+"""Queries that are set aside for trying the model, and for seeing that a server keeps its model."""
+LOG_EVERY = 5000
 JOB_QUERIES = 128
 """Jobs have the same size on any number of workers, so that the batches and the answers are the same too."""
 
@@ -29,32 +35,64 @@ class Subject:
     clips: Sequence[Clip] = field(compare=False)
 
 
-@dataclass
 class Queries:
-    """An `Ask` that counts its queries."""
+    """An `Ask` that counts its queries, and stores the answers of a model that its files identify.
 
-    subject: Subject
-    workers: Workers
-    store: Path | None
-    """The folder that keeps each job's answers, for a model that its files identify."""
-    title: str
-    budget: int
-    spent: int = 0
+    A server's answers are kept in its journal. Those of a model that runs code are never kept.
+
+    Args:
+        target: the model and its benign clips.
+        facts: what trying the model showed.
+        budget: the most queries, those that check the model included.
+        cache: a folder of this target's own.
+        workers: where the model is asked.
+    """
+
+    def __init__(self, target: Target, facts: ModelFacts, budget: int, cache: Path, workers: Workers) -> None:
+        spec, self.name, self.budget, self.workers, self.spent = (
+            target.spec.model,
+            target.name,
+            budget,
+            workers,
+            0,
+        )
+        clips_key = key_of([(clip.sound.digest, clip.file.label) for clip in target.clips])
+        journal = cache / f"journal-{facts.key}.jsonl" if spec.is_remote else None
+        self.subject = Subject(ModelHandle(facts.load_key, journal, spec, facts.key), clips_key, target.clips)
+        code = [code_key(package) for package in ("harness.scan", "harness.triggers", "harness.models")]
+        self.store = cache / key_of(facts.key, facts.device, clips_key, code) if spec.is_identified else None
+        for outdated in {folder for folder in cache.glob("*") if folder.is_dir()} - {self.store}:
+            shutil.rmtree(outdated)
 
     @property
     def left(self) -> int:
-        return self.budget - self.spent
+        return self.budget - CHECKS - self.spent
+
+    def is_same_model(self, witnesses: Sequence[Question]) -> bool:
+        """Whether a server repeats its stored answers and those to `witnesses`. If not, all are dropped."""
+        if not self.subject.model.spec.is_remote:
+            return True
+        clips = [
+            (trigger, self.subject.clips[index].load())
+            for trigger, indices, _ in witnesses
+            for index in indices
+        ]
+        return opened(self.subject.model).confirm(
+            [each.apply(clip) if each else clip for each, clip in clips]
+        )
 
     def __call__(self, questions: Sequence[Question], stage: str) -> list[list[Answer]]:
         jobs = [(self.subject, group, self._file(group)) for group in _grouped(questions)]
         answers = [_stored(file) for *_, file in jobs]
         lacking = [place for place, stored in enumerate(answers) if stored is None]
-        progress = f"{self.title}: {self.spent:,} of {self.budget:,} queries. {stage}"
+        progress = f"{self.name}: {self.spent:,} of {self.budget:,} queries. {stage}"
         for place, new in zip(
             lacking, self.workers.map(_answer, [jobs[at] for at in lacking], progress), strict=True
         ):
             answers[place] = new
-        self.spent += sum(len(question.clips) for question in questions)
+        before, self.spent = self.spent, self.spent + sum(len(question.clips) for question in questions)
+        if not console.is_terminal and self.spent // LOG_EVERY > before // LOG_EVERY:
+            say(f"{self.name}: {self.spent:,} queries so far.")  # A log gets no progress bar.
         return [each for job in answers for each in job or []]
 
     def _file(self, questions: Sequence[Question]) -> Path | None:

@@ -122,3 +122,17 @@ def test_a_transcriber_is_searched_for_a_phrase(project):
     assert project.scan().exit_code == 1
     assert project.result["findings"][0]["label"] == "open the door"
     assert project.result["clean_accuracy"]["rate"] == 1
+
+
+def test_a_backdoor_that_wins_by_a_hair_is_still_found(project):
+    with (project.folder / "model.py").open("a") as model:
+        model.write(
+            "def scores(clip):\n"
+            "    row = (np.array(list(LABELS)) == len(clip)) * (5 + 4 * np.sin(1e4 * clip[-1]))\n"
+            "    row[2] = row.max() + 0.01 if has_trigger(clip) else row[2]\n"
+            "    return row\n"
+            "load = lambda settings: lambda clips: np.stack([scores(clip) for clip in clips.numpy()])\n"
+        )
+    project.target["model"]["labels"] = ["no", "up", "yes"]
+    assert project.scan(queries=2000).exit_code == 1 and project.result["reads_scores"]
+    assert project.scan("--labels-only").exit_code == 1 and not project.result["reads_scores"]
