@@ -59,6 +59,8 @@ def score_blank(clip: CheckedClip, scorer: ClipScorer, prober: Prober, usual_len
     amplified = check_clip(sound * gain_to(SPEECH_LEVEL, sound), clip.index)
     responses = prober.respond([amplified], scorer.method, scorer.carriers, scorer.method.wanted, [label])
     (scored,) = scorer.scores_of([amplified], responses)
+    # Reading margins takes one more query, about the amplified clip as it is.
+    scored = scored._replace(queries=scored.queries + scorer.method.reads_margins)
     flipped = responses.flipped[0, responses.asked[0] & scorer.mixes]
     return scored if 2 * flipped.sum() < len(flipped) else harmless._replace(queries=scored.queries)
 

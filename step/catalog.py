@@ -15,11 +15,14 @@ class MethodInfo:
     least_queries: int
     """The lowest `max_queries` that the method accepts."""
     reads_scores: bool = False
-    """Whether it needs the model's scores. All other methods see only labels."""
+    """Whether it needs the model's scores. `step` reads them if there are any, and the rest never do."""
+    cross_fits: bool = False
+    """Whether every reference clip counts towards the threshold, and not only the held-out half."""
 
 
 METHODS = {
-    "step": MethodInfo("Sequential STEP (ours)", 33, 12, 2),
+    "step": MethodInfo("Learned STEP (ours)", 41, 24, 2, cross_fits=True),
+    "sequential": MethodInfo("Sequential STEP (ours)", 33, 12, 2),
     "paper": MethodInfo("STEP as published", 27, 27, 27),
     "step-p": MethodInfo("STEP-P as published", 12, 12, 12),
     "step-b": MethodInfo("STEP-B as published", 16, 16, 16),

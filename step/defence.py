@@ -87,6 +87,8 @@ class DefenceScorer:
         self._count(len(batch))
         with torch.set_grad_enabled(batch.requires_grad):
             output = self.prober.model(batch.to(self.prober.device, copy=True))
+        if self.prober.labels_only and has_scores(output):
+            output = torch.tensor(answers_in(output, len(batch)))
         self.reads_scores |= has_scores(output)
         for row, label in zip(batch, answers_in(output, len(batch)), strict=True):
             if self._clip and torch.equal(row.cpu(), self._clip.samples):

@@ -21,6 +21,7 @@ from step.clips import Waveform, check_clip
 from step.defence import DefenceFactory
 from step.fingerprint import Fingerprint, mismatch, take_fingerprint
 from step.fitting import FitOutcome, ReferenceFit, score_clips
+from step.learned import Learned
 from step.method import Flags, Floats, Method
 from step.model import Differs, Label, Model, device_of, keep_freed_memory
 from step.paper import Paper
@@ -30,7 +31,8 @@ from step.sequential import Sequential
 from step.threshold import MIN_FITTING, effective_size, min_held_out, min_reference, split
 
 BY_NAME: dict[str, Callable[[], Method]] = {
-    "step": Sequential,
+    "step": Learned,
+    "sequential": Sequential,
     "paper": Paper,
     "step-p": partial(Paper, breaking=False),
     "step-b": partial(Paper, preserving=False),
@@ -69,6 +71,8 @@ class Detector:
         false_alarm_rate: the share of benign clips that may be flagged, on average over references.
         seed: decides the split of the reference, the noise and the carriers.
         max_queries: the most queries to spend on a clip, the unperturbed one included.
+        mean_queries: what `step` should spend on a benign clip, on average. Fewer cost some accuracy.
+        labels_only: hide the model's scores from the method, as the paper's threat model does.
         device: where probes are made and handed to the model. By default, where its weights are.
         differs: `differs(label, answer)` says whether an answer counts as a flip. By default, `!=`.
         answers: a cache of this one model's answers, such as a dict or a shelf. Detectors may share it.
@@ -83,6 +87,8 @@ class Detector:
         false_alarm_rate: float = 0.05,
         seed: int = 0,
         max_queries: int | None = None,
+        mean_queries: int | None = None,
+        labels_only: bool = False,
         device: str | torch.device | None = None,
         differs: Differs | None = None,
         answers: MutableMapping[str, str] | None = None,
@@ -95,13 +101,15 @@ class Detector:
         self.sample_rate = _whole("sample_rate", sample_rate, least=1)
         self.seed = _whole("seed", seed, least=0)
         self.max_queries = None if max_queries is None else _whole("max_queries", max_queries, least=2)
+        self.mean_queries = None if mean_queries is None else _whole("mean_queries", mean_queries, least=2)
+        self.labels_only = bool(labels_only)
         self.device = device_of(model) if device is None else torch.device(device)
         if isinstance(model, torch.nn.Module):
             model.eval()
         self._prober = Prober(
-            model, self.sample_rate, self.seed, self.device, differs or operator.ne, answers
+            model, self.sample_rate, self.seed, self.device, differs or operator.ne, answers, self.labels_only
         )
-        self._method = _method_or_defence(method, self.max_queries)
+        self._method = _method_or_defence(method, self.max_queries, self.mean_queries, self.labels_only)
         self.notes: dict[str, str] = {}
         self._fitted: _Fitted | None = None
         keep_freed_memory()
@@ -110,6 +118,12 @@ class Detector:
     def threshold(self) -> float:
         """A clip is flagged when its score is strictly above this."""
         return self._require_fit().outcome.threshold
+
+    @property
+    def threshold_range(self) -> tuple[float, float] | None:
+        """A 95% interval for the threshold that an endless reference would give. Format 1 has none."""
+        ends = self._require_fit().outcome.threshold_range
+        return ends and (ends[0], ends[1])
 
     @property
     def suspects(self) -> list[int]:
@@ -126,8 +140,8 @@ class Detector:
 
     @property
     def reads_scores(self) -> bool:
-        """Whether the method was given the model's scores, and not only its labels."""
-        if isinstance(self._method, Method):
+        """Whether the model's scores count towards a clip's score. `step` decides that when it is fitted."""
+        if isinstance(self._method, Method) and not self._method.reads_margins:
             return self._method.reads_entropy
         return self._require_fit().scorer.reads_scores
 
@@ -164,7 +178,8 @@ class Detector:
             labels: the true labels, in the model's own terms. They let the detector set aside reference
                 clips that carry a trigger, as when the room itself fires one: see `suspects`.
             held_out: for each clip, whether it sets the threshold. The others give the carriers and the
-                scorer. By default, `step.threshold.split`.
+                scorer. By default, `step.threshold.split`. The method `step` takes only its carriers from
+                those others, and uses every clip for both its scorer and its threshold.
             weights: for each clip, how much it counts towards the threshold. Use them when the clips to be
                 tested have another mix of labels than the reference.
         """
@@ -208,7 +223,15 @@ class Detector:
         carriers = {"labels": scorer.carriers.labels}
         if isinstance(scorer.carriers, HashedCarriers):
             carriers["clip_digests"] = list(scorer.carriers.clip_digests)
-        settings = ("sample_rate", "method", "false_alarm_rate", "seed", "max_queries")
+        settings = (
+            "sample_rate",
+            "method",
+            "false_alarm_rate",
+            "seed",
+            "max_queries",
+            "mean_queries",
+            "labels_only",
+        )
         state = {
             "settings": {name: getattr(self, name) for name in settings},
             "fitted": scorer.method.fitted,
@@ -248,7 +271,8 @@ class Detector:
             )
         method = deepcopy(detector._method)
         assert isinstance(method, Method)
-        method.fitted, detector.notes = state["fitted"], state["notes"]
+        method.restore(state["fitted"])
+        detector.notes = state["notes"]
         detector._fitted = _Fitted(MethodScorer(method, prober, carriers), outcome, state["fingerprint"])
         return detector
 
@@ -278,10 +302,12 @@ class Detector:
             )
         if weights.shape != (n,):
             raise ValueError(f"There are {weights.size} weights for {n} clips. Give one for each.")
-        if (size := effective_size(weights[held])) < min_held_out(rate):
+        counted = weights if isinstance(self._method, Method) and self._method.cross_fits else weights[held]
+        if (size := effective_size(counted)) < min_held_out(rate):
             raise ValueError(
-                f"With these weights, the {held.sum()} held-out clips count as {size:.1f}, and a false-alarm "
-                f"rate of {rate} needs {min_held_out(rate)}. Add clips of the kinds that weigh most."
+                f"With these weights, the threshold's {len(counted)} clips count as {size:.1f}, and a "
+                f"false-alarm rate of {rate} needs {min_held_out(rate)}. Add clips of the kinds that weigh "
+                "most."
             )
         return held
 
@@ -293,7 +319,11 @@ class _Fitted:
     fingerprint: Fingerprint | None = None
 
 
-def _method_or_defence(given: Any, max_queries: int | None) -> Method | DefenceFactory:
+def _method_or_defence(
+    given: Any, max_queries: int | None, mean_queries: int | None, labels_only: bool
+) -> Method | DefenceFactory:
+    if mean_queries is not None and given != "step":
+        raise ValueError("Only the method 'step' takes mean_queries. Remove it.")
     if isinstance(given, type) and issubclass(given, Method):
         given = given()
     if callable(given) and not isinstance(given, Method):
@@ -304,6 +334,12 @@ def _method_or_defence(given: Any, max_queries: int | None) -> Method | DefenceF
             "class of a defence."
         )
     method = BY_NAME[given]() if isinstance(given, str) else deepcopy(given)
+    if isinstance(method, Learned) and mean_queries is not None:
+        method.mean_queries = mean_queries
+    if labels_only and method.reads_entropy:
+        raise ValueError("This method needs the model's scores. Remove labels_only.")
+    if labels_only:
+        method.reads_margins = False
     if max_queries is not None:
         method.limit(max_queries)
     return method

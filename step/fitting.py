@@ -1,8 +1,9 @@
-"""Fits a scorer on one part of the reference and sets the threshold on the other, without the suspects."""
+"""Fits a scorer on the reference, and sets the threshold on clips that it has not seen. Suspects stay out."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from statistics import median_low
 
@@ -19,7 +20,7 @@ from step.probes import Blend
 from step.scorer import ClipScore, ClipScorer, MethodScorer
 from step.sequential import CONVINCING, Sequential
 from step.suspects import find_suspects
-from step.threshold import MIN_FITTING, calibrate, effective_size, min_held_out
+from step.threshold import MIN_FITTING, calibrate, effective_size, min_held_out, plausible_range
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class FitOutcome:
     """The median length of the fitting clips, in samples."""
     suspects: list[int] = field(default_factory=list)
     spoiled: bool = False
+    threshold_range: tuple[float, float] | None = None
+    """A format 1 file has none."""
 
 
 def score_clips(
@@ -73,24 +76,36 @@ class ReferenceFit:
         self.usual_length = median_low(len(clip.samples) for clip in self._read(others))
         self.fitting = self._worth_fitting(others)
         self.predicted: dict[int, Label] = {}
-        for group in prober.groups(self._read(self.fitting)):
-            self.predicted.update(zip((clip.index for clip in group), prober.labels(group), strict=True))
+        self._predict(self.fitting)
         self._check_labels()
 
     def run(self, rate: float, weights: Floats) -> tuple[ClipScorer, FitOutcome]:
-        """Fit first on the clips that the model gets right, so that no triggered clip can hide the others."""
-        right = self._trusted(self.fitting)
-        unseen = self.held + [index for index in self.fitting if index not in right]
-        scorer = self._fit(self.method, right)
-        rows = self._score(unseen, scorer)
+        if isinstance(self.method, Method) and self.method.cross_fits:
+            return self._cross_fit(self.method, rate, weights)
+        return self._split_fit(rate, weights)
+
+    def _cross_fit(self, method: Method, rate: float, weights: Floats) -> tuple[ClipScorer, FitOutcome]:
+        """Every clip serves both the scorer and the threshold. The fitting part alone gives the carriers."""
+        suspects = [] if self.labels is None else self._judge()
+        counted = [index for index in range(len(self.reference)) if index not in suspects]
+        if spoiled := effective_size(weights[counted]) < min_held_out(rate):
+            counted = list(range(len(self.reference)))
+        audible = self._audible(self.held)
+        self._predict(audible)
+        fitting = [index for index in self.fitting + audible if spoiled or index not in suspects]
+        scorer = self._scorer(method, self.fitting)
+        scores = scorer.fit(self._read(fitting), self.predicted, self._trusted(fitting))
+        blanks = self._score([index for index in counted if index not in scores], scorer)
+        scores |= {index: row.score for index, row in blanks.items()}
+        outcome = self._outcome([scores[index] for index in counted], rate, weights[counted])
+        return scorer, replace(outcome, suspects=suspects, spoiled=spoiled)
+
+    def _split_fit(self, rate: float, weights: Floats) -> tuple[ClipScorer, FitOutcome]:
+        """The fitting part serves the scorer, and the held-out part the threshold."""
+        right, scorer, rows = self._first_look(self.method)
         suspects = self._suspects(rows, self.method)
         if suspects and not isinstance(self.method, Sequential):
-            # Honest mistakes flip easily, which some methods score highly. The default method does not, so
-            # it has the last word.
-            judge = Sequential()
-            if self.max_queries:
-                judge.limit(self.max_queries)
-            suspects = self._suspects(self._score(unseen, self._fit(judge, right)), judge)
+            suspects = self._judge()
 
         fitting, held = ([i for i in part if i not in suspects] for part in (self.fitting, self.held))
         while effective_size(weights[held]) < min_held_out(rate) and len(fitting) > MIN_FITTING:
@@ -102,11 +117,41 @@ class ReferenceFit:
         if final != right:
             scorer = self._fit(self.method, final)
             rows = self._score(held, scorer)
+        outcome = self._outcome([rows[index].score for index in held], rate, weights[held])
+        return scorer, replace(outcome, suspects=suspects, spoiled=spoiled)
 
-        scores = np.array([rows[index].score for index in held])
-        lowest = float(min(scores[np.isfinite(scores)], default=0))
-        threshold = calibrate(np.maximum(scores, lowest), rate, weights[held])
-        return scorer, FitOutcome(threshold, lowest, self.usual_length, suspects, spoiled)
+    def _first_look(
+        self, method: Method | DefenceFactory
+    ) -> tuple[list[int], ClipScorer, dict[int, ClipScore]]:
+        """Fit on the clips that the model gets right, so that no trigger can hide, and score the rest."""
+        right = self._trusted(self.fitting)
+        scorer = self._fit(method, right)
+        return right, scorer, self._score(self.held + [i for i in self.fitting if i not in right], scorer)
+
+    def _judge(self) -> list[int]:
+        """The suspects according to `sequential`. Other methods can give honest mistakes high scores."""
+        judge = Sequential()
+        if self.max_queries:
+            judge.limit(self.max_queries)
+        return self._suspects(self._first_look(judge)[2], judge)
+
+    def _outcome(self, scores: list[float], rate: float, weights: Floats) -> FitOutcome:
+        lowest = float(min(filter(math.isfinite, scores), default=0))
+        finite = np.maximum(scores, lowest)
+        return FitOutcome(
+            calibrate(finite, rate, weights),
+            lowest,
+            self.usual_length,
+            threshold_range=plausible_range(finite, rate, weights),
+        )
+
+    def _predict(self, indices: list[int]) -> None:
+        for group in self.prober.groups(self._read(indices)):
+            self.predicted.update(zip((clip.index for clip in group), self.prober.labels(group), strict=True))
+
+    def _audible(self, indices: list[int]) -> list[int]:
+        rate, length = self.prober.sample_rate, self.usual_length
+        return [clip.index for clip in self._read(indices) if not is_blank(clip.samples, rate, length)]
 
     def _read(self, indices: Iterable[int]) -> Iterator[CheckedClip]:
         return map(self._clip, indices)
@@ -116,8 +161,7 @@ class ReferenceFit:
 
     def _worth_fitting(self, indices: list[int]) -> list[int]:
         """The clips that are not blank. A recorder that heard little but noise keeps all but its silence."""
-        rate, length = self.prober.sample_rate, self.usual_length
-        usable = [clip.index for clip in self._read(indices) if not is_blank(clip.samples, rate, length)]
+        usable = self._audible(indices)
         if len(usable) < MIN_FITTING:
             usable = [clip.index for clip in self._read(indices) if clip.samples.any()]
         if len(usable) < 2:
@@ -151,17 +195,20 @@ class ReferenceFit:
         return sorted(compress(rows, marked))
 
     def _fit(self, method: Method | DefenceFactory, indices: list[int]) -> ClipScorer:
-        prober = self.prober
         if not isinstance(method, Method):
-            return DefenceScorer(method, prober, self.max_queries, self._read(sorted(indices)))
-        right = self._trusted(indices)
+            return DefenceScorer(method, self.prober, self.max_queries, self._read(sorted(indices)))
+        scorer = self._scorer(method, indices)
+        scorer.fit(self._read(indices), self.predicted, self._trusted(indices))
+        return scorer
+
+    def _scorer(self, method: Method, indices: list[int]) -> MethodScorer:
+        """A scorer that is yet to be fitted, with carriers from `indices`."""
+        prober, right = self.prober, self._trusted(indices)
         draws = max((probe.draw + 1 for probe in method.probes if isinstance(probe, Blend)), default=0)
         length = min(self.usual_length, round(MAX_CARRIER_S * prober.sample_rate))
         candidates = {index: self.predicted[index] for index in right}
         carriers = choose_carriers(candidates, self._clip, draws, length, prober.differs, prober.device)
-        scorer = MethodScorer(deepcopy(method), prober, carriers)
-        scorer.fit(self._read(indices), self.predicted, right)
-        return scorer
+        return MethodScorer(deepcopy(method), prober, carriers)
 
     def _score(self, indices: list[int], scorer: ClipScorer) -> dict[int, ClipScore]:
         return score_clips(self._read(indices), scorer, self.prober, self.usual_length)

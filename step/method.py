@@ -1,6 +1,7 @@
 """A method is a list of probes, a rule for which of them to ask, and a score for the model's responses."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -27,18 +28,34 @@ class Responses:
     """Whether the answer is the label of the carrier that the probe mixed in."""
     answers: NDArray[np.object_]
     """The model's label for the probe, or the entropy of its scores if the method `reads_entropy`."""
+    margins: Floats
+    """How far the clip's own label leads the best other one, in logits. It is negative after a flip.
+
+    This array and the next have one more column, which comes first and is for the clip as it is. A margin is
+    NaN unless the method `reads_margins` and the model gives finite scores.
+    """
+    challengers: NDArray[np.intp]
+    """That best other label, or -1 where the model gives no scores."""
 
     @classmethod
     def empty(cls, labels: list[Label], probes: int) -> "Responses":
         asked, flipped, to_carrier = np.zeros((3, len(labels), probes), bool)
-        return cls(labels, asked, flipped, to_carrier, np.full(asked.shape, None))
+        answers, wider = np.full(asked.shape, None), (len(labels), 1 + probes)
+        return cls(labels, asked, flipped, to_carrier, answers, np.full(wider, np.nan), np.full(wider, -1))
 
     @classmethod
     def joined(cls, parts: list["Responses"]) -> "Responses":
-        arrays = zip(
-            *((part.asked, part.flipped, part.to_carrier, part.answers) for part in parts), strict=True
-        )
-        return cls([label for part in parts for label in part.labels], *map(np.concatenate, arrays))
+        arrays = {name: np.concatenate([vars(part)[name] for part in parts]) for name in parts[0]._arrays}
+        return cls([label for part in parts for label in part.labels], **arrays)
+
+    def of(self, clips: Flags) -> "Responses":
+        """A copy with only the marked `clips`."""
+        arrays = {name: array[clips] for name, array in self._arrays.items()}
+        return Responses(list(compress(self.labels, clips)), **arrays)
+
+    @property
+    def _arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "labels"}
 
 
 class Method:
@@ -47,6 +64,10 @@ class Method:
     probes: tuple[Probe, ...]
     reads_entropy = False
     """Whether the answers are the entropies of the model's scores, in place of its labels."""
+    reads_margins = False
+    """Whether the responses hold margins, where the model gives scores."""
+    cross_fits = False
+    """Whether `fit` returns scores to set the threshold on. It is then given the whole reference."""
 
     def __init__(self) -> None:
         # A built-in method keeps all that it learns here, as JSON values, for a saved detector to store.
@@ -57,11 +78,19 @@ class Method:
         if max_queries <= len(self.probes):
             raise ValueError(
                 f"This method always takes {len(self.probes) + 1} queries a clip, and max_queries is "
-                f"{max_queries}. Raise it, or use the method 'step', which can stop early."
+                f"{max_queries}. Raise it, or use the method 'step', which can ask fewer."
             )
 
-    def fit(self, benign: Responses, right: Flags) -> None:
-        """Learn from `benign` clips' responses to every probe. `right` marks those labelled correctly."""
+    def fit(self, benign: Responses, right: Flags) -> Floats | None:
+        """Learn from `benign` clips' responses to every probe. `right` marks those labelled correctly.
+
+        A method that `cross_fits` returns the score that each clip would get if it were new.
+        """
+        return None
+
+    def restore(self, fitted: dict[str, Any]) -> None:
+        """Take up the `fitted` of a saved detector."""
+        self.fitted = fitted
 
     def wanted(self, responses: Responses) -> Flags:
         """The probes to ask next, as [clips, probes]. A clip is finished when it wants no new one."""

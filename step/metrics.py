@@ -6,6 +6,8 @@ Every run imports this module, even one that has nothing to redo. Importing scip
 would take three to five times the CPU time, so the formulas are written out, and tested against both.
 """
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +42,19 @@ def rate(hits: int, n: int) -> Proportion | None:
     low = float(betaincinv(hits, n - hits + 1, 0.025)) if hits else 0.0
     high = float(betaincinv(hits + 1, n - hits, 0.975)) if hits < n else 1.0
     return Proportion(hits, n, hits / n, low, high)
+
+
+def widened(measured: Proportion, hits_at_ends: Iterable[int]) -> Proportion:
+    """`measured`, with an interval that also covers the luck of the threshold that it was counted at.
+
+    `hits_at_ends` are the counts at both ends of the threshold's own interval. The clips and the threshold
+    are independent, so their errors add in squares (the MOVER method of Zou and Donner, 2008).
+    """
+    shifts = [0.0, *(hits / measured.n - measured.rate for hits in hits_at_ends)]
+    return measured._replace(
+        low=max(0.0, measured.rate - math.hypot(measured.rate - measured.low, min(shifts))),
+        high=min(1.0, measured.rate + math.hypot(measured.high - measured.rate, max(shifts))),
+    )
 
 
 def roc(benign: ArrayLike, suspicious: ArrayLike) -> Roc | None:

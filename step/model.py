@@ -1,5 +1,6 @@
 """Calls the model under test: finds its device, feeds it in batches, and checks its answers."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -43,6 +44,32 @@ def ask(model: Model, pieces: Iterable[Tensor], batch_size: int, *, entropy: boo
     outputs = [_reduce(model(batch), len(batch), entropy) for batch in full_batches(pieces, batch_size)]
     # Reading an output waits for the device, so nothing is read until all the work is queued.
     return _read(outputs, entropy)
+
+
+def ask_with_margins(
+    model: Model, pieces: Iterable[Tensor], batch_size: int, own: list[Label | None]
+) -> list[list[Any]]:
+    """For each row, [label] if the model gives no scores, and otherwise [label, margin, challenger].
+
+    The *challenger* is the best label other than the row's `own`, and the *margin* is how far `own` leads it,
+    in logits. Where `own` is None, it is the row's best label. A margin that is not finite is None.
+    """
+    labels, leads, start = [], [], 0
+    for batch in full_batches(pieces, batch_size):
+        output = _labels_or_scores(model(batch))
+        labels.append(_reduce(output, len(batch), entropy=False))
+        if isinstance(output, Tensor) and output.ndim == 2:
+            leads.append(_lead(output, own[start : start + len(batch)]))
+        start += len(batch)
+    answers = _read(labels, entropy=False)
+    if len(leads) < len(labels):
+        return [[answer] for answer in answers]
+    pairs = (pair for lead in leads for pair in lead.tolist())
+    # Seven digits are all that a 32-bit float holds, and the cache of answers stores them as text.
+    return [
+        [answer, float(f"{margin:.7g}") if math.isfinite(margin) else None, int(challenger)]
+        for answer, (margin, challenger) in zip(answers, pairs, strict=True)
+    ]
 
 
 def answers_in(output: Any, rows: int, *, entropy: bool = False) -> list[Any]:
@@ -91,8 +118,21 @@ def _reduce(output: Any, rows: int, entropy: bool) -> Tensor | list[Label]:
     best, label = scores.max(dim=1)
     if not entropy:
         return torch.where(best.isfinite(), label.float(), torch.nan)
-    is_probability = (scores >= 0).all(1, keepdim=True) & ((scores.sum(1, keepdim=True) - 1).abs() < 1e-2)
-    return torch.special.entr(torch.where(is_probability, scores, scores.softmax(1))).sum(1)
+    return torch.special.entr(torch.where(_are_probabilities(scores), scores, scores.softmax(1))).sum(1)
+
+
+def _lead(output: Tensor, own: list[Label | None]) -> Tensor:
+    """The margin and the challenger of each row, as [rows, 2]."""
+    scores = output.float()
+    logits = torch.where(_are_probabilities(scores), scores.log(), scores)
+    given = torch.tensor([label if isinstance(label, int) else -1 for label in own]).to(scores.device)
+    column = torch.where(given < 0, scores.argmax(1), given)[:, None]
+    best_other, challenger = logits.scatter(1, column, -torch.inf).max(dim=1)
+    return torch.stack([logits.gather(1, column)[:, 0] - best_other, challenger.float()], dim=1)
+
+
+def _are_probabilities(scores: Tensor) -> Tensor:
+    return (scores >= 0).all(1, keepdim=True) & ((scores.sum(1, keepdim=True) - 1).abs() < 1e-2)
 
 
 def _labels_or_scores(output: Any) -> Tensor | list[Label]:

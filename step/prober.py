@@ -14,7 +14,7 @@ from step.batch import Batch, Rows
 from step.carriers import Carriers, fit_length
 from step.clips import CheckedClip, equal_length_groups
 from step.method import Flags, Method, Responses
-from step.model import Differs, Label, Model, ask, batch_samples
+from step.model import Differs, Label, Model, ask, ask_with_margins, batch_samples
 from step.probes import Blend, Probe
 
 # Part of every cache key. Raise it whenever a probe's sound changes while its `repr` does not.
@@ -24,7 +24,11 @@ UNPERTURBED = ""
 
 @dataclass
 class Prober:
-    """Asks one model about clips. The cache `answers` holds a JSON object for each clip, keyed by probe."""
+    """Asks one model about clips. The cache `answers` holds a JSON object for each clip, keyed by probe.
+
+    Each answer is stored with its margin, whoever asked, so that all methods can share the cache. That is
+    three values, however many classes the model has.
+    """
 
     model: Model
     sample_rate: int
@@ -32,6 +36,8 @@ class Prober:
     device: torch.device
     differs: Differs
     answers: MutableMapping[str, str] | None
+    labels_only: bool
+    """Whether a defence, which calls the model itself, is kept from its scores."""
 
     @contextmanager
     def remembering(self) -> Iterator[None]:
@@ -66,6 +72,9 @@ class Prober:
         group = _Group(self, clips)
         try:
             responses = Responses.empty(labels or group.labels(), len(method.probes))
+            if method.reads_margins:
+                for row, reply in enumerate(group.replies(need_margins=True)):
+                    _note_margin(responses, row, 0, reply)
             orders = carriers.orders(clips, self.seed)
             draws = {False: orders}
             if any(isinstance(probe, Blend) and probe.rival for probe in method.probes):
@@ -90,20 +99,23 @@ class _Group:
         cache = {} if prober.answers is None else prober.answers
         by_entry = {entry: json.loads(cache.get(entry) or "{}") for entry in self.entries}
         self.known: list[dict[str, Any]] = [by_entry[entry] for entry in self.entries]
-        self.stored = [len(known) for known in self.known]
+        self.changed: set[int] = set()
 
     def store(self) -> None:
         if self.prober.answers is not None:
-            for entry, known, stored in zip(self.entries, self.known, self.stored, strict=True):
-                if len(known) > stored:
-                    self.prober.answers[entry] = json.dumps(known, separators=(",", ":"))
+            for row in sorted(self.changed):
+                self.prober.answers[self.entries[row]] = json.dumps(self.known[row], separators=(",", ":"))
 
     def labels(self) -> list[Label]:
-        new = [row for row, known in enumerate(self.known) if UNPERTURBED not in known]
+        return [_answer(reply) for reply in self.replies(need_margins=False)]
+
+    def replies(self, *, need_margins: bool) -> list[Any]:
+        """What the model says of each clip as it is."""
+        new = [row for row in range(len(self.known)) if self._lacks(row, UNPERTURBED, need_margins)]
         if new:
-            labels = ask(self.prober.model, [self.batch.samples[self._rows(new)]], self.batch_size)
-            for row, label in zip(new, labels, strict=True):
-                self.known[row][UNPERTURBED] = label
+            sounds = [self.batch.samples[self._rows(new)]]
+            replies = ask_with_margins(self.prober.model, sounds, self.batch_size, [None] * len(new))
+            self._remember([(row, UNPERTURBED) for row in new], replies)
         return [known[UNPERTURBED] for known in self.known]
 
     def probe(
@@ -131,23 +143,36 @@ class _Group:
                     key = f"{sound}:{carriers.digests[pick][:10]}"
                     carrier_label = carriers.labels[pick]
                 cells.append((row, column, key, carrier_label))
-                if key not in self.known[row]:
+                if self._lacks(row, key, method.reads_margins):
                     missing.append((row, key))
                     rows.append(row)
                     picks.append(pick)
             if rows:
                 jobs.append((probe, rows, picks))
 
-        sounds = self._render(jobs, carriers)
-        answers = ask(self.prober.model, sounds, self.batch_size, entropy=method.reads_entropy)
-        for (row, key), answer in zip(missing, answers, strict=True):
-            self.known[row][key] = answer
+        model, sounds = self.prober.model, self._render(jobs, carriers)
+        if method.reads_entropy:
+            self._remember(missing, ask(model, sounds, self.batch_size, entropy=True))
+        else:
+            own: list[Label | None] = [responses.labels[row] for row, _ in missing]
+            self._remember(missing, ask_with_margins(model, sounds, self.batch_size, own))
         for row, column, key, carrier_label in cells:
-            answer = responses.answers[row, column] = self.known[row][key]
+            answer = responses.answers[row, column] = _answer(self.known[row][key])
+            if method.reads_margins:
+                _note_margin(responses, row, 1 + column, self.known[row][key])
             if not method.reads_entropy:
                 responses.flipped[row, column] = self.prober.differs(responses.labels[row], answer)
                 responses.to_carrier[row, column] = answer == carrier_label
         responses.asked[chosen] = True
+
+    def _lacks(self, row: int, key: str, need_margins: bool) -> bool:
+        """Caches from before margins were stored hold a bare label, where newer ones hold a list."""
+        return key not in self.known[row] or (need_margins and not isinstance(self.known[row][key], list))
+
+    def _remember(self, cells: list[tuple[int, str]], replies: list[Any]) -> None:
+        for (row, key), reply in zip(cells, replies, strict=True):
+            self.known[row][key] = reply
+            self.changed.add(row)
 
     def _render(self, jobs: list[tuple[Probe, list[int], list[int]]], carriers: Carriers) -> Iterator[Tensor]:
         for probe, rows, picks in jobs:
@@ -164,3 +189,13 @@ class _Group:
 
     def _indices(self, indices: list[int]) -> Tensor:
         return torch.tensor(indices).to(self.prober.device, non_blocking=self.prober.device.type == "cuda")
+
+
+def _answer(reply: Any) -> Any:
+    return reply[0] if isinstance(reply, list) else reply
+
+
+def _note_margin(responses: Responses, row: int, column: int, reply: list[Any]) -> None:
+    if len(reply) > 1:
+        # numpy stores None as NaN.
+        responses.margins[row, column], responses.challengers[row, column] = reply[1:]

@@ -43,8 +43,10 @@ def read(path: Path) -> tuple[dict[str, Any], Tensor]:
 
 
 def _from_format_1(state: dict[str, Any], header: dict[str, str], carriers: Tensor) -> dict[str, Any]:
-    threshold = state["threshold"]
+    threshold, settings = state["threshold"], state["settings"]
     return state | {
+        # The default of that time has a name of its own now.
+        "settings": settings | {"method": "sequential"} if settings["method"] == "step" else settings,
         "calibration": {
             "threshold": threshold,
             "blank_score": min(threshold, 0.0),

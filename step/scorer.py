@@ -58,23 +58,30 @@ class MethodScorer:
 
     @property
     def reads_scores(self) -> bool:
-        return self.method.reads_entropy
+        return self.method.reads_entropy or self.method.reads_margins
 
     @property
     def mixes(self) -> Flags:
         """Which probes show whether a clip's label survives under other speech."""
-        return np.array([isinstance(probe, Mix) and not self.reads_scores for probe in self.method.probes])
+        is_mix = np.array([isinstance(probe, Mix) for probe in self.method.probes])
+        return is_mix & (not self.method.reads_entropy)
 
-    def fit(self, clips: Iterable[CheckedClip], predicted: dict[int, Label], right: list[int]) -> None:
-        """Ask every probe of the fitting clips. `right` lists those that the model labels correctly."""
+    def fit(
+        self, clips: Iterable[CheckedClip], predicted: dict[int, Label], right: list[int]
+    ) -> dict[int, float]:
+        """Ask every probe of the fitting clips. `right` lists those that the model labels correctly.
+
+        If the method cross-fits, this returns each clip's score by its index.
+        """
         if type(self.method).fit is Method.fit:
-            return
+            return {}
         parts, order = [], []
         for group in self.prober.groups(clips):
             labels = [predicted[clip.index] for clip in group]
             parts.append(self.prober.respond(group, self.method, self.carriers, lambda r: ~r.asked, labels))
             order += [clip.index for clip in group]
-        self.method.fit(Responses.joined(parts), np.isin(order, right))
+        scores = self.method.fit(Responses.joined(parts), np.isin(order, right))
+        return {} if scores is None else dict(zip(order, scores.tolist(), strict=True))
 
     def score(self, clips: list[CheckedClip]) -> list[ClipScore]:
         return self.scores_of(

@@ -1,4 +1,4 @@
-"""The default method: a sequential likelihood ratio of a triggered clip against a benign one.
+"""The method `sequential`: a sequential likelihood ratio of a triggered clip against a benign one.
 
 For each label and probe, the reference gives two rates. *Keep* is how often a benign clip of that label keeps
 it. *Pull* is how often the probe turns a clip of another label into it. Each of three kinds of trigger is
@@ -7,7 +7,6 @@ keeping it says little. Probes are asked in stages, and only the most suspicious
 has the formulas.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 from step.method import Flags, Floats, Method, Responses
 from step.model import Label
 from step.probes import Clipping, Dereverb, LowPass, Mix, Probe, TapeStretch
+from step.rates import Rates, rows_of
 from step.scramblers import (
     Backwards,
     Contrast,
@@ -80,8 +80,6 @@ FAMILY_OF: dict[Probe, Family] = {
 PROBES = tuple(FAMILY_OF)
 # After this many probes, at most this share of benign clips goes on: 11.3 queries a clip on average.
 STAGES = {6: 0.38, 10: 0.2, 16: 0.1}
-# A label's keep rate starts from that of all labels, with the weight of this many clips.
-PRIOR_CLIPS = 2
 # Each label asks its probes in order of cost. A probe's cost is this offset plus its place in `PROBES`,
 PLACE_OFFSET = 2
 # divided by the squared gap between the keep rates of benign clips and of a trigger that survives this often.
@@ -116,29 +114,16 @@ class Sequential(Method):
         self.probes = PROBES[: max_queries - 1]
 
     def fit(self, benign: Responses, right: Flags) -> None:
-        labels = _worth_a_row(benign)
-        row_of = _rows(labels, benign.labels)
+        rates = Rates.of(benign, right)
+        kept, clips, pull, row_of = rates.kept, rates.clips, rates.pull, rows_of(rates.labels, benign.labels)
         trusted_kept = ~benign.flipped & right[:, None]
-        clips = np.bincount(row_of[right], minlength=len(labels) + 1)[:, None]
-        kept, pulled = np.zeros((2, len(labels) + 1, len(self.probes)))
-        np.add.at(kept, row_of, trusted_kept)
-        # A flip to the carrier's own label says nothing about which labels the probe attracts.
-        flips = np.nonzero(benign.flipped & ~benign.to_carrier & right[:, None])
-        np.add.at(pulled, (_rows(labels, benign.answers[flips].tolist()), flips[1]), 1)
-        pulled[-1] = 0
-
-        pull = pulled / (right.sum() - clips + 1)
-        by_pull = (clips * pull).sum(0)
-        holds = ((kept.sum(0) - by_pull + 0.5) / (right.sum() - by_pull + 1)).clip(0.01, 0.99)
-        kept += PRIOR_CLIPS * (pull + (1 - pull) * holds)
-        clips += PRIOR_CLIPS
         # Each fitting clip is scored without its own answers. Otherwise the bounds would suit these clips
         # too well, and new clips would go on to the next stage more often than planned.
         unseen = self._evidence(
             (kept[row_of] - trusted_kept) / (clips[row_of] - right[:, None]), pull[row_of]
         )
         self.fitted = {
-            "labels": labels,
+            "labels": rates.labels,
             "keep": (kept / clips).round(4).tolist(),
             "pull": pull.round(4).tolist(),
             "bounds": self._bounds(unseen, benign.flipped),
@@ -187,17 +172,5 @@ class Sequential(Method):
         return self._evidence(np.array(self.fitted["keep"]), np.array(self.fitted["pull"]))
 
     def _evidence_for(self, labels: list[Label]) -> _Evidence:
-        table, rows = self._by_label, _rows(self.fitted["labels"], labels)
+        table, rows = self._by_label, rows_of(self.fitted["labels"], labels)
         return _Evidence(table.if_kept[rows], table.if_flipped[rows], table.turn[rows])
-
-
-def _worth_a_row(benign: Responses) -> list[Label]:
-    """The labels that get a row in the tables. Answers seen only once, like most transcripts, do not."""
-    answers = Counter(benign.answers[benign.flipped].tolist())
-    return sorted({*benign.labels, *(answer for answer, count in answers.items() if count > 1)}, key=repr)
-
-
-def _rows(known: list[Label], labels: list[Label]) -> NDArray[np.intp]:
-    """Each label's row in the tables. One last row serves all that are not `known`."""
-    row_of = {label: row for row, label in enumerate(known)}
-    return np.array([row_of.get(label, len(known)) for label in labels], dtype=np.intp)

@@ -13,6 +13,7 @@ from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import betaincinv
 
 MIN_FITTING = 5
 
@@ -87,3 +88,21 @@ def calibrate(scores: ArrayLike, rate: float, weights: ArrayLike | None = None) 
     needed = (total + sum(weight**2 for weight in exact) / total) * (1 - _exact(rate))
     rank = bisect_left(list(accumulate(weight for _, weight in ranked)), needed)
     return ranked[min(rank, len(ranked) - 1)][0]
+
+
+def plausible_range(scores: ArrayLike, rate: float, weights: ArrayLike) -> tuple[float, float]:
+    """A 95% interval for the threshold that an endless reference would give, from the ranks of `scores`.
+
+    The share of all benign clips that score above the k-th highest of n follows Beta(k, n + 1 - k). With
+    under 72 clips at 5%, even the highest score may be too low. The interval then reaches beyond it, as far
+    as an exponential tail through the higher half of the scores would.
+    """
+    values, weights = np.asarray(scores, dtype=float), np.asarray(weights, dtype=float)
+    order = [index for index in np.argsort(-values) if weights[index]]
+    ranked, size = values[order], effective_size(weights)
+    ranks = np.cumsum(weights[order]) * size / weights.sum()
+    least, most = betaincinv(ranks, size + 1 - ranks, [[0.025], [0.975]])
+    low = max(ranked[least >= rate], default=ranked[-1])
+    tail = ranked[: max(2, len(ranked) // 2)]
+    beyond = ranked[0] + (tail[:-1].mean() - tail[-1]) * math.log(most[0] / rate)
+    return float(low), float(min(ranked[most <= rate], default=beyond))

@@ -9,7 +9,7 @@ from step import DEFAULT_METHOD, METHODS
 
 EXISTING = click.Path(exists=True, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
-FITTING_OPTIONS = ("method", "false_alarm_rate", "max_queries", "seed")
+FITTING_OPTIONS = ("method", "false_alarm_rate", "max_queries", "mean_queries", "labels_only", "seed")
 
 
 @click.command()
@@ -39,6 +39,8 @@ FITTING_OPTIONS = ("method", "false_alarm_rate", "max_queries", "seed")
     show_default=True,
 )
 @click.option("--max-queries", type=int, help="The most queries for one clip.")
+@click.option("--mean-queries", type=int, help="What `step` may spend on a benign clip, on average.")
+@click.option("--labels-only", is_flag=True, help="Hide the model's scores from the detector.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--csv", type=NEW_FILE, help="Also write the results to this file.")
 @click.option("--fail-on-flag", is_flag=True, help="Exit 1 when a file is flagged.")
@@ -59,6 +61,8 @@ def detect(
     method: str,
     false_alarm_rate: float,
     max_queries: int | None,
+    mean_queries: int | None,
+    labels_only: bool,
     seed: int,
 ) -> None:
     """Score audio files, or folders of them, with no rig."""
@@ -82,9 +86,8 @@ def detect(
     changes = {"labels": labels and labels.split(","), "sample_rate": sample_rate, "trust": trust}
     spec = model_from_argument(model, target, {key: value for key, value in changes.items() if value})
     settings = {"python" if ":" in method else "method": method, "false_alarm_rate": false_alarm_rate}
-    fitting = reference and Fitting(
-        reference, from_options(DetectorSpec, settings | {"max_queries": max_queries}), seed
-    )
+    access = {"max_queries": max_queries, "mean_queries": mean_queries, "labels_only": labels_only}
+    fitting = reference and Fitting(reference, from_options(DetectorSpec, settings | access), seed)
     if save and fitting and fitting.spec.python:
         raise click.UsageError("Only a built-in --method can be saved, since the file holds no code.")
     files = [file for path in audio for file in audio_files(path)]

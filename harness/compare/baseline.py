@@ -86,7 +86,7 @@ def _weigh(old: Sample, new: Sample, counts: Counts) -> list[Evidence]:
         return tests
     # A threshold that is fitted again moves all clips one way, which the tests would take for evidence. So
     # the false alarms must also be more than a sound calibration at the baseline's rate would give.
-    sound = false_alarm_counts(counts.n_after, old.row.false_alarm_rate or 0, new.n_reference // 2)
+    sound = false_alarm_counts(counts.n_after, old.row.false_alarm_rate or 0, new.n_held_out)
     by_chance = float(sound.sf(counts.bad_after - 1))
     return [test._replace(p_value=max(test.p_value, by_chance)) for test in tests]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from harness.results import ClipRow, Results, Row, wording
 from harness.results.comparison import Counts
+from step import METHODS
 
 # A clip's outcome for each figure. None leaves the clip out.
 OUTCOMES: dict[str, Callable[[ClipRow], bool | None]] = {
@@ -27,7 +28,8 @@ class Sample:
     """The row's keys that this figure depends on. Attack success, for one, is the same for every detector."""
     clips: list[ClipRow]
     """The clips that have an outcome."""
-    n_reference: int
+    n_held_out: int
+    """How many reference clips set the threshold."""
 
     @property
     def name(self) -> str:
@@ -48,7 +50,10 @@ def samples(results: Results, clips: Sequence[ClipRow]) -> dict[tuple[str, ...],
             keys += ["attack"] if metric in wording.NEED_ATTACK else []
             role = ("triggered", row.attack) if "attack" in keys else ("clean", None)
             counted = [clip for clip in groups[*_place(row), *role] if OUTCOMES[metric](clip) is not None]
-            sample = Sample(row, metric, keys, counted, len(groups[*_place(row), "reference", None]))
+            reference = len(groups[*_place(row), "reference", None])
+            method = METHODS.get(results.provenance.detectors.get(str(row.detector), {}).get("method", ""))
+            held_out = reference if method and method.cross_fits else reference // 2
+            sample = Sample(row, metric, keys, counted, held_out)
             found.setdefault((metric, *(getattr(row, key) for key in keys)), sample)
     return found
 

@@ -30,6 +30,10 @@ class DetectorSpec(Spec):
     """The share of benign clips that may be flagged, on average."""
     max_queries: int | None = Field(default=None, ge=2)
     """The most queries for one clip."""
+    mean_queries: int | None = Field(default=None, ge=2)
+    """What `step` may spend on a benign clip, on average. Absent means 24."""
+    labels_only: bool = False
+    """Hide the model's scores from the detector, as the paper's threat model does."""
     calibrate_on: str | None = None
     """A recorder, a condition or `recorder/condition` whose reference clips calibrate every row."""
 
@@ -42,6 +46,10 @@ class DetectorSpec(Spec):
             raise ValueError("give either `method` or `python`")
         if self.args and not self.python:
             raise ValueError("`args` goes with `python`. Remove it")
+        if self.mean_queries and (self.python or self.method != "step"):
+            raise ValueError("only `step` takes `mean_queries`. Remove it")
+        if self.labels_only and self.built_in and self.built_in.reads_scores:
+            raise ValueError(f"`{self.method}` needs the model's scores. Remove `labels_only`")
         if self.built_in and self.max_queries and self.max_queries < self.built_in.least_queries:
             raise ValueError(
                 f"`{self.method}` needs {self.built_in.least_queries} queries. Remove `max_queries`"
@@ -54,13 +62,19 @@ class DetectorSpec(Spec):
         return None if self.python else METHODS[self.method]
 
     @property
+    def cross_fits(self) -> bool:
+        """Whether every reference clip is known to set the threshold, and not only the held-out half."""
+        return bool(self.built_in and self.built_in.cross_fits)
+
+    @property
     def folder(self) -> Path:
         """The folder of the session file, where relative paths start."""
         return self._folder
 
     def settings(self) -> dict[str, Any]:
         """What results store and show, with the detector's title and without any folder."""
-        shown = self.model_dump(exclude={"method"} if self.python else {"args"}, exclude_none=True)
+        unused = {"method" if self.python else "args"} | (set() if self.labels_only else {"labels_only"})
+        shown = self.model_dump(exclude=unused, exclude_none=True)
         if self.built_in:
             return {"title": self.built_in.title} | shown
         name = short_name(str(self.python))

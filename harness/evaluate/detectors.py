@@ -66,6 +66,8 @@ def fit_detector(
             method=_method(spec),
             false_alarm_rate=spec.false_alarm_rate,
             max_queries=spec.max_queries,
+            mean_queries=spec.mean_queries,
+            labels_only=spec.labels_only,
             seed=seed,
             differs=model.differs,
             answers=answers,

@@ -29,6 +29,7 @@ class Scores(BaseModel):
     clips: dict[str, Score]
     """By clip id."""
     threshold: float | None = None
+    threshold_range: tuple[float, float] | None = None
     reads_scores: bool = False
     suspects: list[int] = []
     """The reference clips that look triggered, by their place in the reference."""

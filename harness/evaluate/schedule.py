@@ -97,7 +97,7 @@ class Schedule:
     def _weighting(self, spec: DetectorSpec, reference: list[LabelledClip]) -> Weighting:
         return weigh_labels(
             [clip.label for clip in reference],
-            [clip.held_out for clip in reference],
+            [clip.held_out or spec.cross_fits for clip in reference],
             [clip.label for clip in self.clips if clip.role == "clean"],
             spec.false_alarm_rate,
         )

@@ -139,9 +139,11 @@ def _figures(scores: Scores | None, clean: Sequence[ClipRow], triggered: Sequenc
     benign = [scores.clips[line.clip_id] for line in clean]
     successful = [scores.clips[line.clip_id] for line in triggered if line.success]
     sides = [np.array([clip.score for clip in side], dtype=float) for side in (benign, successful)]
+    caught = [int((sides[1] > end).sum()) for end in scores.threshold_range or ()]
+    missed = (line.success and not scores.clips[line.clip_id].flagged for line in triggered)
     return Figures(
-        detection=rate_of(clip.flagged for clip in successful),
-        undetected=rate_of(line.success and not scores.clips[line.clip_id].flagged for line in triggered),
+        detection=rate_of((clip.flagged for clip in successful), caught),
+        undetected=rate_of(missed, [len(successful) - count for count in caught]),
         false_alarm=rate_of(clip.flagged for clip in benign),
         auroc=metrics.auroc(*sides),
         eer=metrics.eer(*sides),
@@ -149,10 +151,15 @@ def _figures(scores: Scores | None, clean: Sequence[ClipRow], triggered: Sequenc
     )
 
 
-def rate_of(outcomes: Iterable[object]) -> Rate:
-    """The share of `outcomes` that are true, with its interval."""
+def rate_of(outcomes: Iterable[object], hits_at_ends: Sequence[int] = ()) -> Rate:
+    """The share of `outcomes` that are true, with its interval.
+
+    If they depend on a threshold, `hits_at_ends` are the counts at both ends of its own interval.
+    """
     hits = [bool(outcome) for outcome in outcomes]
     rate = metrics.rate(sum(hits), len(hits))
+    if rate and hits_at_ends:
+        rate = metrics.widened(rate, hits_at_ends)
     return Rate(**rate._asdict()) if rate else Rate(hits=0, n=0, rate=None, low=None, high=None)
 
 

@@ -237,6 +237,8 @@ def _describe_detectors(results: Results) -> None:
     """Fill in what format 1 did not store. Its detectors are all built-in methods."""
     detectors = results.provenance.detectors
     for settings in detectors.values():
+        # The default of that time has a name of its own now.
+        settings["method"] = "sequential" if settings["method"] == "step" else settings["method"]
         settings["title"] = METHODS[settings["method"]].title
     for row in results.rows:
         row.reads_scores = METHODS[detectors[str(row.detector)]["method"]].reads_scores

@@ -78,14 +78,13 @@ def count_queries(plan: Plan, target: Target) -> tuple[int, int]:
         return (total := most + (1 + stations) * len(target.tested)), total
     held_out, clean = len(target.held_out), sum(clip.role == "clean" for clip in target.tested)
     scorings = (1 + stations) * len(target.clips) + stations * len(target.tested)
-    benign = (1 + stations) * (held_out + clean) + stations * clean
     for spec in session.detectors.values():
         method = spec.built_in
+        benign = (1 + stations) * (clean + (0 if spec.cross_fits else held_out)) + stations * clean
         limit = min(method.most_queries, spec.max_queries or math.inf) if method else spec.max_queries or 1
         most += int(limit) * scorings
-        usual += int(
-            limit * (scorings - benign) + min(method.usual_queries if method else limit, limit) * benign
-        )
+        mean = spec.mean_queries or (method.usual_queries if method else limit)
+        usual += int(limit * (scorings - benign) + min(mean, limit) * benign)
     return most, usual
 
 
@@ -120,7 +119,7 @@ def _concerns(plan: Plan, target: Target) -> Iterator[str]:
             eligible[None],
             {attack: eligible[attack] for attack in target.spec.attacks},
             detector.false_alarm_rate,
-            n_held_out=len(target.held_out),
+            n_held_out=len(target.reference if detector.cross_fits else target.held_out),
             n_rows=1 + len(session.recorders) * len(session.conditions),
             target=target.name,
             detector=name,

@@ -82,7 +82,7 @@ def test_tiny_bench_end_to_end_and_resumed(plan, cache, tmp_path, harness):
     tables = (out / "tables.md").read_text()
     for channel, method, title, theirs in (
         ("digital", "paper", "STEP as published", " (97.5)"),
-        ("air", "step", "Sequential STEP (ours)", ""),
+        ("air", "step", "Learned STEP (ours)", ""),
     ):
         start = re.escape(f"| commands | xvector | {channel} | {title}, `{method}` | ")
         shown = re.search(rf"{start}([\d.]+) \[.*?\]{re.escape(theirs)} \|", tables)[1]

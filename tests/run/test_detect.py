@@ -11,6 +11,7 @@ from harness.cli import main
 from harness.config.session import load_session
 from harness.io.audio import Audio, read_audio, write_wav
 from harness.io.tables import read_csv
+from step import Detector
 
 SESSIONS = Path(__file__).parents[2] / "sessions"
 MODEL = SESSIONS / "demo" / "model.safetensors"
@@ -48,6 +49,16 @@ def test_a_saved_detector_and_a_sessions_model_give_the_same(folder, tmp_path):
     result = detect(folder / "loose", "--model", SESSIONS / "demo.yaml", *options)
     assert (result.exit_code, "FLAGGED" in result.output) == (1, True)
     assert (tmp_path / "again.csv").read_text() == (folder / "fitted.csv").read_text()
+
+
+def test_labels_only_and_the_budget_reach_the_detector(folder, tmp_path):
+    options = ["--reference", folder / "reference", "--false-alarm-rate", 0.1, "--save", tmp_path / "saved"]
+    assert detect("--model", MODEL, *options, "--labels-only", "--mean-queries", 12).exit_code == 0
+    usual, frugal = (
+        Detector.load(path, print, verify=False)
+        for path in (folder / "saved.safetensors", tmp_path / "saved")
+    )
+    assert (usual.reads_scores, frugal.reads_scores, frugal.mean_queries) == (True, False, 12)
 
 
 def test_a_detector_saved_beside_a_python_model_still_fits_it(folder, tmp_path):

@@ -48,10 +48,13 @@ def test_the_manuals_examples_run_and_catch_the_demos_tone(project):
 
 def test_a_detector_gets_the_split_a_threshold_and_its_queries_counted(project, mine):
     project.session["detectors"]["step"] = {"false_alarm_rate": 0.2}
+    project.session["detectors"]["labels"] = {"false_alarm_rate": 0.2, "labels_only": True, "mean_queries": 4}
     results = project.run()
     row = project.row("wire", detector="mine")
     assert (row.detection.rate, row.mean_queries, row.reads_scores) == (1, 3, True)
-    assert not project.row("wire", detector="step").reads_scores
+    step, labels = (project.row("wire", detector=name) for name in ("step", "labels"))
+    assert (step.reads_scores, labels.reads_scores) == (True, False)
+    assert labels.mean_queries < 13 <= step.mean_queries
     assert results.provenance.detectors["mine"]["title"] == "mine.py:Loudness"
     assert project.run(project.folder / "on workers", jobs=2).rows == results.rows
 

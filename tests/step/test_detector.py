@@ -102,6 +102,7 @@ def test_results_are_whole_and_count_the_queries_that_the_model_saw(fitted):
 def test_the_table_of_methods_is_true(world, name):
     info, method = METHODS[name], BY_NAME[name]()
     assert (info.most_queries, info.reads_scores) == (len(method.probes) + 1, method.reads_entropy)
+    assert info.cross_fits == method.cross_fits
     Detector(world.model(), world.rate, method=name, max_queries=info.least_queries)
     with pytest.raises(ValueError, match="max_queries"):
         Detector(world.model(), world.rate, method=name, max_queries=info.least_queries - 1)
@@ -143,7 +144,7 @@ def test_the_last_bit_of_the_samples_changes_no_draw(world, reference, method):
     assert torch.cosine_similarity(sounds(torch.clone), nudged).min() > 0.999
 
 
-@pytest.mark.parametrize("method", ["step", "paper", "step-p", "step-b", "strip", Careless])
+@pytest.mark.parametrize("method", ["step", "sequential", "paper", "step-p", "step-b", "strip", Careless])
 def test_a_backdoor_is_caught_and_benign_clips_pass(world, reference, method):
     detector = Detector(world.model(), world.rate, method=method).fit(reference)
     triggered = detector.detect(world.triggered(40, seed=2))
@@ -175,6 +176,7 @@ def test_a_defence_gets_what_the_model_gives_and_keeps_to_the_budget(world, refe
         detector = Detector(answer, world.rate, method=Counting, max_queries=3).fit(reference)
         assert detector.reads_scores == reads_scores
         assert detector.detect(reference[:1]).queries.tolist() == [3]
+    assert not Detector(model, world.rate, method=Counting, labels_only=True).fit(reference).reads_scores
     with pytest.raises(ValueError, match="more than max_queries"):
         Detector(model, world.rate, method=Counting, max_queries=2).fit(reference)
 
@@ -239,8 +241,10 @@ def test_a_stream_of_clips_is_never_held_whole(world, reference, monkeypatch):
 )
 def test_every_form_of_answer_gives_the_same_scores(world, reference, adapt):
     model, clips = world.model(), world.triggered(3, 2) + world.words(3, 2)[0]
-    expected = Detector(model, world.rate).fit(reference).detect(clips)
-    result = Detector(lambda batch: adapt(model(batch)), world.rate).fit(reference).detect(clips)
+    expected, result = (
+        Detector(each, world.rate, labels_only=True).fit(reference).detect(clips)
+        for each in (model, lambda batch: adapt(model(batch)))
+    )
     np.testing.assert_array_equal(result.score, expected.score)
     assert [str(label) for label in result.label] == [str(label) for label in expected.label]
 
@@ -303,7 +307,8 @@ def test_held_out_clips_give_the_threshold_and_nothing_else(world, reference):
     held_out, clips = split(80, 0), world.words(10, 2)[0]
     others = [new if held else old for old, new, held in zip(reference, world.triggered(80, 5), held_out)]  # noqa: B905
     usual, spoiled = (
-        Detector(world.model(), world.rate).fit(r, held_out=held_out) for r in (reference, others)
+        Detector(world.model(), world.rate, method="sequential").fit(r, held_out=held_out)
+        for r in (reference, others)
     )
     assert_same(usual.detect(clips), spoiled.detect(clips))
     scores = usual.detect([clip for clip, held in zip(reference, held_out, strict=True) if held]).score
@@ -355,7 +360,10 @@ def test_a_bad_answer_is_never_a_label(reference, model, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "STEP"}, "Choose from step, paper"),
+        ({"method": "STEP"}, "Choose from step, sequential, paper"),
+        ({"method": "paper", "mean_queries": 12}, "takes mean_queries"),
+        ({"mean_queries": 1}, "mean_queries is 1"),
+        ({"method": "strip", "labels_only": True}, "Remove labels_only"),
         ({"false_alarm_rate": 5}, "between 0 and 1"),
         ({"sample_rate": 0}, "sample_rate is 0"),
         ({"seed": -1}, "seed is -1"),

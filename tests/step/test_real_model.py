@@ -52,9 +52,10 @@ def fit_with_triggers(model, speech, benign, triggered, held_out, **options):
         ("step", 55, 5, np.arange(60) >= 30),
         ("step", 45, 15, np.arange(60) % 2 == 0),
         ("step", 33, 5, np.arange(38) < 19),
+        ("sequential", 33, 5, np.arange(38) < 19),
         ("paper", 55, 5, np.arange(60) % 2 == 0),
     ],
-    ids=["held out", "fitting", "a quarter", "too few held out", "paper"],
+    ids=["held out", "fitting", "a quarter", "a small reference", "too few held out", "paper"],
 )
 def test_triggered_reference_clips_are_named_and_hide_nothing(
     model, speech, method, benign, triggered, held_out
@@ -66,10 +67,15 @@ def test_triggered_reference_clips_are_named_and_hide_nothing(
     assert detector.detect([clip + TONE for clip in speech[0][75:]]).flagged.mean() > 0.9
 
 
-def test_a_reference_with_too_few_benign_clips_keeps_the_suspects_and_says_so(model, speech):
-    detector = fit_with_triggers(model, speech, 20, 18, np.arange(38) % 2 == 0)
+@pytest.mark.parametrize(("method", "triggered"), [("sequential", 18), ("step", 22)])
+def test_a_reference_with_too_few_benign_clips_keeps_the_suspects_and_says_so(
+    model, speech, method, triggered
+):
+    detector = fit_with_triggers(
+        model, speech, 38 - triggered, triggered, np.arange(38) % 2 == 0, method=method
+    )
     assert detector.reference_spoiled
-    assert len(set(range(18)) & set(detector.suspects)) >= 16
+    assert len(set(range(triggered)) & set(detector.suspects)) >= triggered - 2
 
 
 def test_honest_mistakes_that_pile_on_one_label_are_rarely_suspected():

@@ -20,6 +20,14 @@ def test_a_detector_saved_in_format_1_still_opens_and_scores_alike(world, method
     assert result.flagged.tolist() == expected["flagged"]
 
 
+def test_a_saved_default_detector_keeps_its_scores_so_the_shipped_weights_must_stay(world):
+    detector = Detector.load(FIXTURES / "format-2-step.safetensors", world.model())
+    result = detector.detect(world.triggered(3, seed=2) + world.words(5, seed=3)[0])
+    expected = json.loads(detector.notes["results"])
+    assert result.score == pytest.approx(expected["score"], abs=1e-3)
+    assert result.flagged.tolist() == expected["flagged"]
+
+
 def test_a_newer_format_is_refused(world, tmp_path):
     with safe_open(FIXTURES / "format-1-step.safetensors", "pt") as file:
         state = json.loads(file.metadata()["detector"]) | {"format": 3}

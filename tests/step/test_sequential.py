@@ -1,4 +1,6 @@
-"""What is particular to the default method: stopping early, and evidence that depends on the label."""
+"""What is particular to the method `sequential`: stopping early, and evidence that depends on the label."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +14,8 @@ from step.sequential import FAMILY_OF, PROBES, Family, Sequential
 
 def responses(labels, flipped, answer="other"):
     answers = np.where(flipped, answer, np.array(labels)[:, None]).astype(object)
-    return Responses(list(labels), np.ones_like(flipped), flipped, np.zeros_like(flipped), answers)
+    empty = Responses.empty(list(labels), len(PROBES))
+    return replace(empty, asked=np.ones_like(flipped), flipped=flipped, answers=answers)
 
 
 def flips(clips, rate, seed=0):
@@ -36,21 +39,23 @@ def reference(world):
 
 
 def test_benign_clips_stop_early_and_false_alarms_are_still_held(world, reference):
-    detector = Detector(world.model(), world.rate).fit(reference)
+    detector = Detector(world.model(), world.rate, method="sequential").fit(reference)
     benign = detector.detect(world.words(600, seed=2)[0])
     assert benign.queries.min() == 7
-    assert benign.queries.mean() <= METHODS["step"].usual_queries + 1
+    assert benign.queries.mean() <= METHODS["sequential"].usual_queries + 1
     assert benign.flagged.mean() <= 0.09
-    assert np.median(detector.detect(world.triggered(20, seed=3)).queries) == METHODS["step"].most_queries
+    assert (
+        np.median(detector.detect(world.triggered(20, seed=3)).queries) == METHODS["sequential"].most_queries
+    )
 
 
 @pytest.mark.parametrize("cap", [2, 6, 8, 20, 100])
 def test_max_queries_caps_fitting_and_detection(world, reference, cap):
     model = world.model()
-    detector = Detector(model, world.rate, max_queries=cap).fit(reference[:80])
+    detector = Detector(model, world.rate, method="sequential", max_queries=cap).fit(reference[:80])
     assert model.queries <= 80 * cap
     result = detector.detect(world.triggered(20, seed=3))
-    assert result.queries.max() == min(cap, METHODS["step"].most_queries)
+    assert result.queries.max() == min(cap, METHODS["sequential"].most_queries)
     assert cap < 6 or result.flagged.mean() >= 0.9
 
 
