@@ -42,7 +42,7 @@ def run_bench(
     cases = _choose(plan, only, detectors)
     corpora = _load_corpora(cases)
     _check_outputs(path, plan, cases, corpora, out)
-    # An earlier run's tables must not stand beside this run's victims.
+    # If this run stops, an earlier run's tables must not be taken for its results.
     for table in TABLES[1:] if not train_only else ():
         (out / table).unlink(missing_ok=True)
     victims: list[Line] = []
@@ -55,9 +55,9 @@ def run_bench(
                 say(f"[{len(victims) + chosen.index(case) + 1}/{len(cases)}] {case.name}")
                 _write_victim(sessions, case)
             victims += _survey(sessions, name, chosen)
-            write_csv(out / "victims.csv", list(victims[0]), _rounded(victims))
             if not train_only:
                 lines += _measure(sessions, name, chosen, detectors)
+    write_csv(out / "victims.csv", list(victims[0]), _rounded(victims))
     say(f"{out / 'victims.csv'} lists {len(victims)} models, each with a session.")
     if lines:
         _write_tables(plan, lines, out)
