@@ -30,11 +30,19 @@ def scan(session: Path, out: Path | None, **options: Any) -> None:
 
     It needs only each target's `model` and benign clips, and exits with 1 if it finds a trigger that works.
     """
-    from harness.io.terminal import say
-    from harness.scan import folder, outputs
-    from harness.scan.job import ScanOptions, scan_session
+    from harness.run.withdraw import locked
+    from harness.scan import folder
 
     out = out or session.parent / "runs" / f"{session.stem}-scan"
+    if folder.is_scan_folder(out):
+        # This comes before the slow imports, so that a command that is stopped leaves no earlier verdict.
+        with locked(out):
+            folder.withdraw(out, session)
+
+    from harness.io.terminal import say
+    from harness.scan import outputs
+    from harness.scan.job import ScanOptions, scan_session
+
     result = scan_session(session, out, ScanOptions(**options))
     for line in outputs.terminal_lines(result):
         say(line)

@@ -14,6 +14,7 @@ from harness.io.yaml import paths_in, read_yaml
 from harness.plan import Clip, Plan, Target, benign_clips, blaming
 from harness.run import workers
 from harness.run.targets import try_models
+from harness.run.withdraw import locked
 from harness.scan import folder
 from harness.scan.found import found_session
 from harness.scan.outputs import write_verdict
@@ -48,8 +49,9 @@ def scan_session(path: Path, out: Path, options: ScanOptions) -> Scan:
         stack.callback(close_subject)
 
         def claim() -> None:
-            stack.enter_context(folder.locked(out))
-            folder.withdraw(out, path, "The scan has not finished. Run the same command to resume it.")
+            out.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(out))
+            _mark_incomplete(out, path, folder.UNFINISHED)
 
         # An earlier verdict goes before anything can fail, but a new folder is not made for a faulty session.
         if is_rerun := folder.is_scan_folder(out):
@@ -75,9 +77,14 @@ def scan_session(path: Path, out: Path, options: ScanOptions) -> Scan:
                 as_incomplete(failure) if isinstance(failure, STOPS) else "Its error message names the cause."
             )
             with suppress(OSError):
-                folder.withdraw(out, path, f"The scan stopped. {why}")
+                _mark_incomplete(out, path, f"The scan stopped. {why}")
             raise
     return scan
+
+
+def _mark_incomplete(out: Path, session: Path, reason: str) -> None:
+    folder.withdraw(out, session)
+    write_verdict(out, Scan(session=name_of(session), incomplete=[reason]))
 
 
 def _scan(

@@ -8,6 +8,7 @@ import yaml
 from harness.io.storage import write_text
 from harness.results import Verdict, wording
 from harness.results.outputs import markdown_list, markdown_table, markdown_text, write_junit
+from harness.scan.folder import RECORD
 from harness.scan.records import Finding, Scan, TargetScan
 
 MEANING = "A finding is a trigger that works, whether it was planted or learnt by accident."
@@ -56,7 +57,7 @@ def verdict_text(target: TargetScan) -> str:
 
 def write_verdict(out: Path, scan: Scan) -> None:
     """Write `scan.json`, `summary.md` and `junit.xml`."""
-    write_text(out / "scan.json", scan.model_dump_json(indent=1))
+    write_text(out / RECORD, scan.model_dump_json(indent=1))
     write_text(out / "summary.md", _summary(scan))
     verdicts = [
         Verdict(metric="triggers", row=name, passed=not target.findings, message=verdict_text(target))

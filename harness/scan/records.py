@@ -7,8 +7,7 @@ from pydantic import BaseModel
 
 from harness.io.storage import check_format, read_derived
 from harness.results import Rate
-
-FORMAT = 1
+from harness.scan.folder import FORMAT, RECORD
 
 
 class Setting(BaseModel):
@@ -92,6 +91,6 @@ class _Format(BaseModel):
 
 def read_scan(out: Path) -> Scan:
     """Read the `scan.json` in the folder `out`."""
-    path = out / "scan.json"
+    path = out / RECORD
     check_format(path, read_derived(path, _Format.model_validate_json).format, FORMAT)
     return read_derived(path, Scan.model_validate_json)

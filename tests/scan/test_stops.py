@@ -12,6 +12,7 @@ import pytest
 import soundfile
 
 from harness.lab.victim import Victim
+from harness.scan.records import read_scan
 
 DEMO = Path(__file__).parents[2] / "sessions" / "demo"
 
@@ -54,6 +55,13 @@ def test_a_killed_rerun_leaves_no_verdict(passed):
     (passed.folder / "model.py").write_text("import os\nos._exit(9)")
     assert subprocess.run([sys.executable, "-m", "harness", *passed.arguments()], check=False).returncode == 9
     passed.assert_no_verdict()
+
+
+def test_the_verdict_is_gone_before_the_slow_imports(passed):
+    script = "import sys; sys.modules['numpy'] = None; from harness.cli import main; main()"
+    assert subprocess.run([sys.executable, "-c", script, *passed.arguments()], check=False).returncode == 4
+    assert read_scan(passed.out).exit_status == 3
+    assert {file.name for file in passed.out.iterdir()} <= {"scan.json", ".lock"}
 
 
 def test_a_python_model_is_asked_afresh(passed):
