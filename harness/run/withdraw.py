@@ -30,7 +30,7 @@ def locked(run: Path) -> Iterator[None]:
     try:
         held = filelock.FileLock(run / ".lock").acquire(blocking=False)
     except filelock.Timeout:
-        raise Incomplete(f"Another `harness run` is using {run}. Wait for it, or change --out.") from None
+        raise Incomplete(f"Another `harness` command is using {run}. Wait for it, or change --out.") from None
     with held:
         yield
 

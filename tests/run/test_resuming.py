@@ -109,7 +109,7 @@ def test_a_run_stopped_at_any_write_resumes_to_the_same_result(project, monkeypa
 
 
 def test_a_second_run_on_a_busy_folder_is_refused(project):
-    with RunFolder(project.out).opened(), pytest.raises(Incomplete, match="Another `harness run`"):
+    with RunFolder(project.out).opened(), pytest.raises(Incomplete, match="Another `harness` command"):
         project.run()
 
 
