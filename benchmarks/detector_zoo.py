@@ -79,9 +79,9 @@ def session_of(zoo: Path, name: str) -> dict[str, Any]:
 
 def target_of(zoo: Path, name: str, *, harmless: bool = True) -> dict[str, Any]:
     target = session_of(zoo, name)["targets"][name]
-    target["clean"]["count"] = min(target["clean"]["count"], CLEAN)
+    target["clean"]["count"] = min(target["clean"].get("count", CLEAN), CLEAN)
     for attack in list(target.get("attacks", {}).values()):
-        attack["count"] = min(attack["count"], TRIGGERED)
+        attack["count"] = min(attack.get("count", TRIGGERED), TRIGGERED)
         for sound, trigger in HARMLESS.items() if harmless else ():
             target["attacks"][sound] = {"label": attack["label"], "trigger": trigger, "count": EACH_HARMLESS}
     return target
