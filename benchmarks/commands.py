@@ -27,7 +27,7 @@ HARNESS = [sys.executable, "-m", "harness"]
 API = """
 import sys, time
 import harness
-from harness.run import scoring, targets
+from harness.run import measure, targets
 
 spent = []
 
@@ -39,7 +39,7 @@ def timed(work):
         return outcome
     return timing
 
-scoring.probe, targets._try = timed(scoring.probe), timed(targets._try)
+measure.probe, targets._try = timed(measure.probe), timed(targets._try)
 harness.run_session(*sys.argv[1:])
 print(sum(spent))
 """
@@ -70,11 +70,12 @@ class Cost(NamedTuple):
 
 
 def measure(*command: object) -> Cost:
+    """Exit status 1 is a result too: the scan finds triggers, and the long clips do not suit the model."""
     start = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) not in (0, 1):
         sys.exit(f"{command} failed:\n{output}")
     return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
 
@@ -134,6 +135,7 @@ def time_demo(folder: Path) -> dict[str, object]:
         "`devices`": measure(*HARNESS, "devices"),
         "`calibrate`": measure(*HARNESS, "calibrate", sessions / "demo.yaml", "--out", folder / "profiles"),
         "`run`": measure(*HARNESS, "run", sessions / "demo.yaml"),
+        "`scan`": measure(*HARNESS, "scan", sessions / "scan.yaml"),
     }
     clips = sessions / "demo" / "clips"
     return once | time_session(folder, sessions / "demo.yaml", clips / "test", clips / "reference")

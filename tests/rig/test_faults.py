@@ -60,7 +60,7 @@ def test_an_afternoon_of_faults_ends_in_a_whole_table(room, tmp_path):
 
         second = afternoon.start()
         assert second.finish() == 3
-        assert "Another `harness run` is using" in second.output
+        assert "Another `harness` command is using" in second.output
         assert run.finish() == 0, run.output
 
         assert kept.items() <= recordings(afternoon.out).items()
