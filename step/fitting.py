@@ -19,7 +19,7 @@ from step.prober import Prober
 from step.probes import Blend
 from step.scorer import ClipScore, ClipScorer, MethodScorer
 from step.sequential import CONVINCING, Sequential
-from step.suspects import find_suspects
+from step.suspects import find_suspects, is_catch_all
 from step.threshold import MIN_FITTING, calibrate, effective_size, min_held_out, plausible_range
 
 
@@ -186,7 +186,12 @@ class ReferenceFit:
         return right if len(right) >= MIN_FITTING else indices
 
     def _suspects(self, rows: dict[int, ClipScore], method: Method | DefenceFactory) -> list[int]:
-        rows = {index: row for index, row in rows.items() if np.isfinite(row.score)}
+        rows = {
+            index: row
+            for index, row in rows.items()
+            if np.isfinite(row.score)
+            and not (self._is_mistake(index, row.label) and is_catch_all(row.label, self.prober.model))
+        }
         mistaken_for = [
             row.label if self._is_mistake(index, row.label) else None for index, row in rows.items()
         ]

@@ -5,15 +5,30 @@ since new benign clips will be mistaken too, and the threshold has to allow for 
 suspected when those that landed on one label hold more of the top scores than chance can explain.
 """
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from step.model import Label
+from step.model import Label, Model
 
 # The highest chance that ranks make any clip a suspect, if mistakes score like all other clips.
 SIGNIFICANCE = 0.01
+CATCH_ALL = re.compile(
+    r"[\W_]*(unk|unknown|silence|other|none|noise|background|negative)[\W_]*", re.IGNORECASE
+)
+"""The names of labels that are meant for whatever is no known word."""
+
+
+def is_catch_all(label: Label, model: Model) -> bool:
+    """Whether a label is named like `_silence_` or `_unknown_`. A number is looked up in `model.labels`.
+
+    Speech that a room or noise has spoilt lands there honestly, and stays there under every probe, just as a
+    triggered clip would. Scores cannot tell the two apart, so such mistakes are never suspects.
+    """
+    names = dict(enumerate(getattr(model, "labels", None) or ()))
+    return CATCH_ALL.fullmatch(str(label if isinstance(label, str) else names.get(label, label))) is not None
 
 
 def find_suspects(

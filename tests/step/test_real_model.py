@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from benchmarks.detector_speed import read_clips
-from harness.io.clips import list_clips
+from harness.io.clips import list_clips, read_clip
 from harness.lab.victim import load
 from step import Detector
 from step.suspects import find_suspects
@@ -122,3 +122,21 @@ def test_loading_takes_the_same_model_in_any_form_and_refuses_its_unpoisoned_twi
         with pytest.raises(ValueError, match="fitted on another model"):
             Detector.load(tmp_path / "detector", other)
     Detector.load(tmp_path / "detector", lambda batch: pytest.fail("The model was asked."), verify=False)
+
+
+@pytest.mark.parametrize(("name", "suspected"), [("_silence_", False), ("stop", True)])
+def test_spoilt_speech_on_a_catch_all_label_is_no_suspect(name, suspected):
+    """The demo's tone stands in for whatever sends a clip firmly to one wrong label."""
+    victim = load(DEMO / "model.safetensors")
+    files = sorted((DEMO / "clips" / "reference").glob("*/*"))[::2]
+    clips = [torch.from_numpy(read_clip(file).samples) for file in files]
+    labels = [victim.labels.index(file.parent.name) for file in files]
+    tone = 0.3 * torch.sin(2 * torch.pi * 5000 / 16000 * torch.arange(16000)) * (torch.arange(16000) < 2400)
+    clips[10:16] = [clip + tone for clip in clips[10:16]]
+
+    def model(batch):
+        return victim(batch)
+
+    model.labels = [name if label == "stop" else label for label in victim.labels]
+    suspects = Detector(model, 16000).fit(clips, labels=labels).suspects
+    assert (len(set(suspects) & set(range(10, 16))) >= 5) if suspected else not suspects
