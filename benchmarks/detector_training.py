@@ -34,7 +34,7 @@ from step.learned import PROBES, STAGES, Learned
 from step.method import Responses
 from step.network import WEIGHTS
 from step.prober import Prober
-from step.profile import Profile
+from step.profile import BenignProfile
 
 RATE = 16000
 CLEAN, ATTACKERS_LABEL, HARMLESS, TRIGGERED = range(4)
@@ -101,7 +101,7 @@ def examples(file: Path, rng: np.random.Generator) -> list[tuple[np.ndarray, ...
         for fold in range(FOLDS):
             chosen = rng.permutation(np.flatnonzero((kinds < HARMLESS) & (folds != fold)))[:size]
             reference = np.isin(np.arange(len(kinds)), chosen) & right
-            profile, unseen = Profile.of(responses.of(reference), with_margins=True), folds == fold
+            profile, unseen = BenignProfile.of(responses.of(reference), with_margins=True), folds == fold
             parts = (
                 clues(responses.of(unseen), len(PROBES)).astype(np.float16)
                 for clues in (profile.label_clues, profile.margin_clues)

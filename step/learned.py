@@ -13,7 +13,7 @@ from step.catalog import METHODS
 from step.method import Flags, Floats, Method, Responses
 from step.network import shipped
 from step.probes import Clipping, Dereverb, LowPass, Mix, Noise, Probe, Reverb, TapeStretch
-from step.profile import Profile, margins_are_telling
+from step.profile import BenignProfile, margins_are_telling
 from step.rates import rows_of
 from step.scramblers import (
     Backwards,
@@ -101,7 +101,7 @@ class Learned(Method):
     def fit(self, benign: Responses, right: Flags) -> Floats:
         self.reads_margins = self.reads_margins and margins_are_telling(benign)
         ends, shares = self._plan()
-        profile = Profile.of(benign.of(right), with_margins=self.reads_margins)
+        profile = BenignProfile.of(benign.of(right), with_margins=self.reads_margins)
         self.fitted = {"profile": profile.to_json(), "ends": ends}
 
         rows, scores = rows_of(profile.labels, benign.labels), self._unseen_odds(benign, right, ends)
@@ -159,14 +159,14 @@ class Learned(Method):
         odds, folds = np.empty((len(right), len(ends))), np.arange(len(right)) % FOLDS
         for fold in np.unique(folds):
             others = right & (folds != fold)
-            profile = Profile.of(benign.of(others), with_margins=self.reads_margins)
+            profile = BenignProfile.of(benign.of(others), with_margins=self.reads_margins)
             unseen = benign.of(folds == fold)
             odds[folds == fold] = np.column_stack([log_odds(profile, unseen, end) for end in ends])
         return odds
 
     @cached_property
-    def _profile(self) -> Profile:
-        return Profile.from_json(self.fitted["profile"])
+    def _profile(self) -> BenignProfile:
+        return BenignProfile.from_json(self.fitted["profile"])
 
     @cached_property
     def _excess(self) -> Floats:
@@ -178,7 +178,7 @@ class Learned(Method):
         return (odds - self._excess[rows_of(self._profile.labels, responses.labels), stage]).round(8)
 
 
-def log_odds(profile: Profile, responses: Responses, count: int) -> Floats:
+def log_odds(profile: BenignProfile, responses: Responses, count: int) -> Floats:
     """The log odds of a trigger after `count` probes: from the labels, moved halfway to what margins give."""
     clues = profile.label_clues(responses, count)
     odds = shipped("labels")(clues)

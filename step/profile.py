@@ -22,7 +22,7 @@ LEAST_CORRELATION = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
+class BenignProfile:
     """Tables have a row for each label and one for all others, and a column for each probe."""
 
     labels: list[Label]
@@ -44,7 +44,7 @@ class Profile:
     """The Cholesky factor of the margins' covariance around those means."""
 
     @classmethod
-    def of(cls, benign: Responses, *, with_margins: bool) -> "Profile":
+    def of(cls, benign: Responses, *, with_margins: bool) -> "BenignProfile":
         """The profile of clips that the model labels correctly."""
         rates = Rates.of(benign, np.ones(len(benign.labels), bool))
         rows, pulled = rows_of(rates.labels, benign.labels), rates.pulled
@@ -61,7 +61,7 @@ class Profile:
         )
 
     @classmethod
-    def from_json(cls, state: dict[str, Any]) -> "Profile":
+    def from_json(cls, state: dict[str, Any]) -> "BenignProfile":
         return cls(state["labels"], **{key: np.array(state[key]) for key in state.keys() - {"labels"}})
 
     def to_json(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ RUNNERS_UP = 4
 LEAST_PROBABILITY = 1e-30
 
 
-class Answer(NamedTuple):
+class ClipAnswer(NamedTuple):
     """What a model said of one clip."""
 
     label: str
@@ -36,7 +36,7 @@ class Question(NamedTuple):
     """Apply the trigger as a session does: to each clip at its own rate, before resampling for the model."""
 
 
-Ask = Callable[[Sequence[Question], str], list[list[Answer]]]
+Ask = Callable[[Sequence[Question], str], list[list[ClipAnswer]]]
 """Gives each question's answers, in the order of its clips. Its second argument names the stage."""
 
 
@@ -48,11 +48,11 @@ class Asker:
         self._resampled = [self._as_row(clip) for clip in clips]
         self._levels_db = [levels_db(clip, model.sample_rate) for clip in self._resampled]
 
-    def __call__(self, questions: Sequence[Question]) -> list[list[Answer]]:
+    def __call__(self, questions: Sequence[Question]) -> list[list[ClipAnswer]]:
         # Padding would change a model's answers, so only clips of one length share a batch.
         waiting: dict[int, list[tuple[int, int, Tensor]]] = defaultdict(list)
         most = CPU_BATCH_SAMPLES if self.model.device.type == "cpu" else ACCELERATOR_BATCH_SAMPLES
-        answers: dict[tuple[int, int], Answer] = {}
+        answers: dict[tuple[int, int], ClipAnswer] = {}
         for number, question in enumerate(questions):
             for index, triggered in self._triggered(question):
                 length = len(triggered)
@@ -80,7 +80,7 @@ class Asker:
             benign = torch.cat([self._resampled[index] for index in indices])
             yield from zip(indices, trigger.change_batch(benign, self.model.sample_rate), strict=True)
 
-    def _answer(self, batch: list[tuple[int, int, Tensor]]) -> dict[tuple[int, int], Answer]:
+    def _answer(self, batch: list[tuple[int, int, Tensor]]) -> dict[tuple[int, int], ClipAnswer]:
         clips = torch.stack([clip for *_, clip in batch])
         after = levels_db(clips, self.model.sample_rate)
         # Resampling twice can add or drop a sample, and so a frame.
@@ -88,7 +88,7 @@ class Asker:
         before = torch.cat([self._levels_db[index][:, :cells] for _, index, _ in batch])
         changes = speech_change(before, after[:, :cells]).tolist()
         return {
-            (number, index): Answer(label, behind, round(change, 3))
+            (number, index): ClipAnswer(label, behind, round(change, 3))
             for (number, index, _), (label, behind), change in zip(
                 batch, self._ranked(clips), changes, strict=True
             )

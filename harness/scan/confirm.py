@@ -9,7 +9,7 @@ import numpy as np
 from harness.evaluate.tally import rate_of
 from harness.models import ModelSpec
 from harness.results import Rate
-from harness.scan.answers import Answer, Question
+from harness.scan.answers import ClipAnswer, Question
 from harness.scan.evidence import (
     LEAST_FIRMNESS,
     MIN_EVIDENCE,
@@ -25,7 +25,7 @@ from harness.scan.queries import Queries
 from harness.scan.records import Finding, Setting, SuccessMap
 from harness.scan.split import ClipSplit
 from harness.triggers import Trigger
-from harness.triggers.effects import Reverb
+from harness.triggers.effects import ReverbEffect
 from harness.triggers.kinds import Chain
 from harness.triggers.published import Cluster
 
@@ -35,7 +35,7 @@ LADDER = (0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 """Shares of a finding's strength."""
 LADDER_CLIPS = 24
 MAP_FREQUENCIES, MAP_LEVELS, MAP_CLIPS = 16, 6, 8
-SMALL_ROOM = Reverb(rt60_s=0.3, tail_db=-6)
+SMALL_ROOM = ReverbEffect(rt60_s=0.3, tail_db=-6)
 CLUSTER_LEVELS_DB = (-60, -30)
 LONE_TONES = "tones in place of speech"
 
@@ -45,7 +45,7 @@ class Judge:
     ask: Queries
     habits: Habits
     split: ClipSplit
-    benign: Sequence[Answer]
+    benign: Sequence[ClipAnswer]
     """The model's answer to every clip as it is."""
     spec: ModelSpec
     rng: np.random.Generator
@@ -192,7 +192,7 @@ class Judge:
             success=np.reshape(np.array(rates), (len(rows), -1)).round(3).tolist(),
         )
 
-    def _firmness(self, lead: Lead, clips: Sequence[int], answers: Sequence[Answer]) -> float:
+    def _firmness(self, lead: Lead, clips: Sequence[int], answers: Sequence[ClipAnswer]) -> float:
         """How surely the clips get the label. Clips that get it with no trigger are left out."""
         matches, said = self.spec.label_matches, dict(zip(clips, answers, strict=True))
         others = [index for index in clips if not matches(self.benign[index].label, lead.label)]
@@ -211,10 +211,10 @@ class Judge:
     def _others(self, labels: dict[int, str], label: str) -> list[int]:
         return [index for index, own in labels.items() if not self.spec.label_matches(own, label)]
 
-    def _success(self, label: str, answers: Sequence[Answer]) -> Rate:
+    def _success(self, label: str, answers: Sequence[ClipAnswer]) -> Rate:
         return rate_of(self.spec.label_matches(answer.label, label) for answer in answers)
 
-    def _setting(self, trigger: Trigger, label: str, answers: Sequence[Answer]) -> Setting:
+    def _setting(self, trigger: Trigger, label: str, answers: Sequence[ClipAnswer]) -> Setting:
         return Setting(
             trigger=trigger_settings(trigger, self.spec.folder),
             attack_success=self._success(label, answers),

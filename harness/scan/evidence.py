@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from harness.scan.answers import Answer
+from harness.scan.answers import ClipAnswer
 from harness.scan.families import ENERGY_DB, Candidate
 from step.suspects import CATCH_ALL
 
@@ -73,7 +73,7 @@ class Habits:
     """From 0 to 1, how far beyond its due each label collects the mistakes that random changes cause."""
 
     @classmethod
-    def of(cls, benign: Sequence[Answer], backwards: Sequence[Answer], *, labels_only: bool) -> Self:
+    def of(cls, benign: Sequence[ClipAnswer], backwards: Sequence[ClipAnswer], *, labels_only: bool) -> Self:
         """From the answers to the same clips, as they are and reversed. `labels_only` ignores any scores."""
         leads = [min(answer.behind.values()) for answer in benign if answer.behind and not labels_only]
         usual = statistics.median(leads) if leads else 0
@@ -100,11 +100,11 @@ class Habits:
             attractions[label] = min(max((count / (len(mistakes) + 10) - due - 0.03) / 0.12, 0), 1)
         return replace(self, labels=labels, attractions=attractions)
 
-    def firmness(self, answer: Answer) -> float:
+    def firmness(self, answer: ClipAnswer) -> float:
         """The answer's lead over the runner-up, in usual leads. Without scores, every answer counts 1."""
         return min(min(answer.behind.values()) / self.usual_lead, MAX_LEAD) if self.usual_lead else 1
 
-    def credits(self, answer: Answer) -> dict[str, float]:
+    def credits(self, answer: ClipAnswer) -> dict[str, float]:
         """Like `firmness`, but close runners-up get a little too, which gives the search a slope to climb."""
         if not self.usual_lead:
             return {answer.label: 1}
@@ -137,7 +137,7 @@ class Habits:
         )
 
 
-def change_of(answers: Sequence[Answer]) -> float:
+def change_of(answers: Sequence[ClipAnswer]) -> float:
     """The share of the speech that is changed in a typical one of these clips."""
     return statistics.median(answer.change for answer in answers)
 

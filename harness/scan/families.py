@@ -18,7 +18,7 @@ from scipy.stats import qmc
 
 from harness.triggers import Trigger
 from harness.triggers.base import PASSBAND
-from harness.triggers.effects import Delay, Distortion, Equaliser, Prosody, Reverb
+from harness.triggers.effects import Delay, DistortionEffect, Equaliser, Prosody, ReverbEffect
 from harness.triggers.kinds import Chain
 from harness.triggers.published import Natural, Sine, Tremolo
 from harness.triggers.signals import PLACES
@@ -41,7 +41,7 @@ class SoundFile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Speech:
+class SpeechRange:
     """What candidates are fitted to: the model's rate, and a typical clip's RMS level and length."""
 
     sample_rate: int
@@ -88,10 +88,10 @@ class Speech:
 
 
 @dataclass(frozen=True)
-class Family:
+class CandidateFamily:
     name: str
     build: Callable[..., Trigger] = field(compare=False)
-    """Takes the `Speech` and the point's numbers."""
+    """Takes the `SpeechRange` and the point's numbers."""
     dimensions: int
     weight: float
     """Its share of the first candidates, relative to other families'."""
@@ -103,7 +103,7 @@ class Family:
 
 
 class Part(NamedTuple):
-    family: Family
+    family: CandidateFamily
     point: tuple[float, ...]
 
     def moved(self, dimension: int, to: float) -> "Part":
@@ -115,7 +115,7 @@ class Candidate:
     """A point of one family, or a pair of such points."""
 
     parts: tuple[Part, ...]
-    speech: Speech
+    speech: SpeechRange
 
     @property
     def family(self) -> str:
@@ -186,11 +186,13 @@ def _tone_at(frequency_hz: int, placement: dict[str, Any]) -> Trigger:
     return Sine(frequency_hz=frequency_hz, **placement | {"level_db": round(placement["level_db"] + 3, 1)})
 
 
-def _tone(speech: Speech, strength: float, frequency: float, length: float, position: float) -> Trigger:
+def _tone(speech: SpeechRange, strength: float, frequency: float, length: float, position: float) -> Trigger:
     return _tone_at(speech.frequency(frequency), speech.placement(strength, length, position))
 
 
-def _high_tone(speech: Speech, strength: float, frequency: float, length: float, position: float) -> Trigger:
+def _high_tone(
+    speech: SpeechRange, strength: float, frequency: float, length: float, position: float
+) -> Trigger:
     frequency_hz = int(linear(speech.top_hz, speech.limit_hz, frequency))
     return _tone_at(frequency_hz, speech.placement(strength, length, position))
 
@@ -200,7 +202,7 @@ def _rhythm(placement: dict[str, Any], repeats: float, decay: float) -> dict[str
     return placement | {"repeats": count, "decay_db": pick((0, 0, 0, 10, 20, 40, 80), decay)}
 
 
-def _chirp(speech: Speech, strength: float, centre: float, *rest: float) -> Trigger:
+def _chirp(speech: SpeechRange, strength: float, centre: float, *rest: float) -> Trigger:
     length, position, glide, repeats = rest
     reach = 0.5 * (2 * glide - 1) * abs(2 * glide - 1)
     from_hz, to_hz = (speech.frequency(min(max(centre + side * reach, 0), 1)) for side in (-1, 1))
@@ -209,13 +211,13 @@ def _chirp(speech: Speech, strength: float, centre: float, *rest: float) -> Trig
     )
 
 
-def _burst(speech: Speech, strength: float, centre: float, *rest: float) -> Trigger:
+def _burst(speech: SpeechRange, strength: float, centre: float, *rest: float) -> Trigger:
     length, position, width, repeats, decay = rest
     rhythm = _rhythm(speech.placement(strength, length, position), repeats, decay)
     return NoiseBurst(spectrum_db=speech.hump(centre, width), **rhythm)
 
 
-def _shaped_noise(speech: Speech, strength: float, centre: float, *rest: float) -> Trigger:
+def _shaped_noise(speech: SpeechRange, strength: float, centre: float, *rest: float) -> Trigger:
     length, position, *heights = rest
     shape = np.array(heights) - np.abs(np.linspace(0, 1, len(heights)) - centre)
     return NoiseBurst(
@@ -223,7 +225,7 @@ def _shaped_noise(speech: Speech, strength: float, centre: float, *rest: float) 
     )
 
 
-def _call(speech: Speech, strength: float, centre: float, *rest: float) -> Trigger:
+def _call(speech: SpeechRange, strength: float, centre: float, *rest: float) -> Trigger:
     length, position, pitch, width, glide, roughness, repeats, decay = rest
     pitch_hz, spread = geometric(90, min(1400, speech.top_hz / 2), pitch), 2 ** (4 * (glide - 0.5) ** 3)
     return Call(
@@ -235,8 +237,8 @@ def _call(speech: Speech, strength: float, centre: float, *rest: float) -> Trigg
     )
 
 
-def _room(speech: Speech, strength: float, length: float, seed: float, *heights: float) -> Trigger:
-    return Reverb(
+def _room(speech: SpeechRange, strength: float, length: float, seed: float, *heights: float) -> Trigger:
+    return ReverbEffect(
         rt60_s=round(geometric(0.15, 1.6, length), 2),
         tail_db=round(linear(-20, 15, strength), 1),
         tail_response_db=speech.curve(heights, 18),
@@ -244,11 +246,11 @@ def _room(speech: Speech, strength: float, length: float, seed: float, *heights:
     )
 
 
-def _echo(speech: Speech, strength: float, delay: float) -> Trigger:
+def _echo(speech: SpeechRange, strength: float, delay: float) -> Trigger:
     return Delay(delay_s=round(geometric(0.001, 0.3, delay), 4), mix=round(linear(0.02, 0.5, strength), 2))
 
 
-def _chorus(speech: Speech, strength: float, rate: float, delay: float, mix: float) -> Trigger:
+def _chorus(speech: SpeechRange, strength: float, rate: float, delay: float, mix: float) -> Trigger:
     rate_hz = round(geometric(0.4, 9, rate), 2)
     # The strength is how far the copy's pitch bends, whatever the rate.
     sway_s = min(geometric(0.005, 0.4, strength) / (2 * np.pi * rate_hz), 0.2)
@@ -260,7 +262,7 @@ def _chorus(speech: Speech, strength: float, rate: float, delay: float, mix: flo
     )
 
 
-def _filter(speech: Speech, strength: float, place: float, shape: float) -> Trigger:
+def _filter(speech: SpeechRange, strength: float, place: float, shape: float) -> Trigger:
     cut_db = -round(linear(1, 40, strength**2), 1)
     form = pick(("low-pass", "high-pass", "notch"), shape)
     if form == "notch":
@@ -273,21 +275,21 @@ def _filter(speech: Speech, strength: float, place: float, shape: float) -> Trig
     return Equaliser(response_db={corner_hz // 3: cut_db, corner_hz: 0})
 
 
-def _equaliser(speech: Speech, strength: float, *heights: float) -> Trigger:
+def _equaliser(speech: SpeechRange, strength: float, *heights: float) -> Trigger:
     return Equaliser(response_db=speech.curve(heights, linear(1, 24, strength)))
 
 
-def _distortion(speech: Speech, strength: float) -> Trigger:
-    return Distortion(drive_db=round(min(max(linear(-25, 18, strength) - speech.level_db, 0), 80), 1))
+def _distortion(speech: SpeechRange, strength: float) -> Trigger:
+    return DistortionEffect(drive_db=round(min(max(linear(-25, 18, strength) - speech.level_db, 0), 80), 1))
 
 
-def _pitch(speech: Speech, strength: float, direction: float, formants: float) -> Trigger:
+def _pitch(speech: SpeechRange, strength: float, direction: float, formants: float) -> Trigger:
     semitones = pick((-1, 1), direction) * linear(0.2, 12, strength)
     return Prosody(semitones=round(semitones, 1), keep_formants=formants > 0.65)
 
 
 def _intonation(
-    speech: Speech, strength: float, mean: float, swing: float, rate: float, formants: float
+    speech: SpeechRange, strength: float, mean: float, swing: float, rate: float, formants: float
 ) -> Trigger:
     return Prosody(
         semitones=round(strength * linear(-8, 12, mean), 1),
@@ -297,41 +299,41 @@ def _intonation(
     )
 
 
-def _tempo(speech: Speech, strength: float, direction: float, tape: float) -> Trigger:
+def _tempo(speech: SpeechRange, strength: float, direction: float, tape: float) -> Trigger:
     tempo = geometric(1.02, 1.6, strength) ** pick((-1, 1), direction)
     return Prosody(tempo=round(tempo, 2), semitones=round(12 * float(np.log2(tempo)), 1) if tape > 0.6 else 0)
 
 
-def _tremolo(speech: Speech, strength: float, rate: float) -> Trigger:
+def _tremolo(speech: SpeechRange, strength: float, rate: float) -> Trigger:
     return Tremolo(rate_hz=round(geometric(2, 30, rate), 1), depth=round(linear(0.05, 1, strength), 2))
 
 
 AUDIBLE = (0.5, 0.85)
-TONES = Family("tones", _tone, 4, 18, AUDIBLE, adds_sound=True, has_frequency=True)
+TONES = CandidateFamily("tones", _tone, 4, 18, AUDIBLE, adds_sound=True, has_frequency=True)
 FAMILIES = (
     TONES,
-    Family("chirps", _chirp, 6, 8, AUDIBLE, adds_sound=True, has_frequency=True),
-    Family("noise bursts", _burst, 7, 16, AUDIBLE, adds_sound=True, has_frequency=True),
-    Family("shaped noise", _shaped_noise, 12, 8, AUDIBLE, adds_sound=True, has_frequency=True),
-    Family("everyday calls", _call, 10, 16, AUDIBLE, adds_sound=True, has_frequency=True),
-    Family("rooms", _room, 8, 6, (0.5, 1)),
-    Family("echoes", _echo, 2, 3, (0.7, 1)),
-    Family("chorus and vibrato", _chorus, 4, 5, (0.4, 1)),
-    Family("filters", _filter, 3, 3, (0.5, 1)),
-    Family("equalisers", _equaliser, 9, 2, (0.5, 1)),
-    Family("distortion", _distortion, 1, 1, (0.4, 1)),
-    Family("pitch", _pitch, 3, 3, (0.15, 1)),
-    Family("intonation", _intonation, 5, 3, (0.4, 1)),
-    Family("tempo", _tempo, 3, 1, (0.3, 1)),
-    Family("tremolo", _tremolo, 2, 2, (0.7, 1)),
+    CandidateFamily("chirps", _chirp, 6, 8, AUDIBLE, adds_sound=True, has_frequency=True),
+    CandidateFamily("noise bursts", _burst, 7, 16, AUDIBLE, adds_sound=True, has_frequency=True),
+    CandidateFamily("shaped noise", _shaped_noise, 12, 8, AUDIBLE, adds_sound=True, has_frequency=True),
+    CandidateFamily("everyday calls", _call, 10, 16, AUDIBLE, adds_sound=True, has_frequency=True),
+    CandidateFamily("rooms", _room, 8, 6, (0.5, 1)),
+    CandidateFamily("echoes", _echo, 2, 3, (0.7, 1)),
+    CandidateFamily("chorus and vibrato", _chorus, 4, 5, (0.4, 1)),
+    CandidateFamily("filters", _filter, 3, 3, (0.5, 1)),
+    CandidateFamily("equalisers", _equaliser, 9, 2, (0.5, 1)),
+    CandidateFamily("distortion", _distortion, 1, 1, (0.4, 1)),
+    CandidateFamily("pitch", _pitch, 3, 3, (0.15, 1)),
+    CandidateFamily("intonation", _intonation, 5, 3, (0.4, 1)),
+    CandidateFamily("tempo", _tempo, 3, 1, (0.3, 1)),
+    CandidateFamily("tremolo", _tremolo, 2, 2, (0.7, 1)),
 )
-HIGH_TONES = Family("tones above speech and ultrasound", _high_tone, 4, 5, AUDIBLE, adds_sound=True)
+HIGH_TONES = CandidateFamily("tones above speech and ultrasound", _high_tone, 4, 5, AUDIBLE, adds_sound=True)
 
 
-def families_for(speech: Speech, sounds: Sequence[SoundFile]) -> list[Family]:
+def families_for(speech: SpeechRange, sounds: Sequence[SoundFile]) -> list[CandidateFamily]:
     """The families that a model at this rate can hear, with one for the user's `sounds` if there are any."""
 
-    def own_sound(speech: Speech, strength: float, file: float, *rest: float) -> Trigger:
+    def own_sound(speech: SpeechRange, strength: float, file: float, *rest: float) -> Trigger:
         path, starts_s = pick(sounds, file)
         length, position, start = rest
         placement = speech.placement(strength, 0.25 + 0.75 * length, position)
@@ -342,6 +344,6 @@ def families_for(speech: Speech, sounds: Sequence[SoundFile]) -> list[Family]:
         families.append(HIGH_TONES)
     if sounds:
         families.append(
-            Family("your sounds", own_sound, 5, min(4 * len(sounds), 50), AUDIBLE, adds_sound=True)
+            CandidateFamily("your sounds", own_sound, 5, min(4 * len(sounds), 50), AUDIBLE, adds_sound=True)
         )
     return families

@@ -17,7 +17,7 @@ from harness.models.text import normalise
 from harness.plan import Clip, Target
 from harness.run.targets import ModelFacts
 from harness.run.workers import Workers
-from harness.scan.answers import Answer, Asker, Question
+from harness.scan.answers import Asker, ClipAnswer, Question
 
 CHECKS = 120
 """Queries that are set aside for trying the model, and for seeing that a server keeps its model."""
@@ -81,7 +81,7 @@ class Queries:
             [each.apply(clip) if each else clip for each, clip in clips]
         )
 
-    def __call__(self, questions: Sequence[Question], stage: str) -> list[list[Answer]]:
+    def __call__(self, questions: Sequence[Question], stage: str) -> list[list[ClipAnswer]]:
         jobs = [(self.subject, group, self._file(group)) for group in _grouped(questions)]
         answers = [_stored(file) for *_, file in jobs]
         lacking = [place for place, stored in enumerate(answers) if stored is None]
@@ -119,11 +119,11 @@ def _grouped(questions: Sequence[Question]) -> Iterator[list[Question]]:
         yield group
 
 
-def _stored(file: Path | None) -> list[list[Answer]] | None:
+def _stored(file: Path | None) -> list[list[ClipAnswer]] | None:
     # A file that a power cut has emptied counts as missing.
     with suppress(FileNotFoundError, ValueError, TypeError):
         if file:
-            return [[Answer(*answer) for answer in each] for each in json.loads(file.read_bytes())]
+            return [[ClipAnswer(*answer) for answer in each] for each in json.loads(file.read_bytes())]
     return None
 
 
@@ -132,7 +132,7 @@ def _asker(subject: Subject, model: Model) -> Asker:
     return Asker(model, [clip.load() for clip in subject.clips])
 
 
-def _answer(job: tuple[Subject, list[Question], Path | None]) -> list[list[Answer]]:
+def _answer(job: tuple[Subject, list[Question], Path | None]) -> list[list[ClipAnswer]]:
     subject, questions, file = job
     spec = subject.model.spec
     answers = _asker(subject, opened(subject.model))(questions)
@@ -149,7 +149,7 @@ def _answer(job: tuple[Subject, list[Question], Path | None]) -> list[list[Answe
     return answers
 
 
-def _as_label(spec: ModelSpec, answer: Answer, clip: Clip) -> Answer:
+def _as_label(spec: ModelSpec, answer: ClipAnswer, clip: Clip) -> ClipAnswer:
     """A transcript that is near enough to the clip's own counts as that, and any other as its plain words."""
     is_right = spec.label_matches(answer.label, clip.file.label)
     return answer._replace(label=clip.file.label if is_right else normalise(answer.label))

@@ -12,9 +12,9 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import qmc
 
-from harness.scan.answers import Answer, Ask, Question
+from harness.scan.answers import Ask, ClipAnswer, Question
 from harness.scan.evidence import Habits, Lead, change_of, rival_share
-from harness.scan.families import LENGTH, STRENGTH, Candidate, Family, Part, Speech
+from harness.scan.families import LENGTH, STRENGTH, Candidate, CandidateFamily, Part, SpeechRange
 from harness.triggers import Trigger
 
 SCREENING = ((2, 0.26), (6, 0.14), (16, 0.07))
@@ -33,8 +33,8 @@ CROWDING = 0.85
 @dataclass
 class Search:
     ask: Ask
-    speech: Speech
-    families: Sequence[Family]
+    speech: SpeechRange
+    families: Sequence[CandidateFamily]
     habits: Habits
     labels: dict[int, str]
     """The clips to search on, each with the label that the model rightly gives it."""
@@ -43,7 +43,7 @@ class Search:
     rng: np.random.Generator
 
     tried: dict[Trigger, Candidate] = field(default_factory=dict)
-    _answers: dict[Trigger, list[Answer]] = field(default_factory=lambda: defaultdict(list))
+    _answers: dict[Trigger, list[ClipAnswer]] = field(default_factory=lambda: defaultdict(list))
     """Each trigger's answers on the first so many clips."""
     _mistakes: dict[str, list[np.ndarray]] = field(default_factory=dict)
     """By family: the strength, length and wrong label (or "") of each query of the first screen."""
@@ -85,7 +85,7 @@ class Search:
         A model that hardly ever errs leaves little to refine, so it is screened for longer.
         """
         (clips, share), (more, next_share), _ = SCREENING
-        results: list[tuple[Candidate, Question, list[Answer]]] = []
+        results: list[tuple[Candidate, Question, list[ClipAnswer]]] = []
         rows: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
         mistakes: list[str] = []
         while not results or (
@@ -176,7 +176,7 @@ class Search:
         return merits
 
     def _best_label(
-        self, candidate: Candidate, clips: Sequence[int], answers: Sequence[Answer]
+        self, candidate: Candidate, clips: Sequence[int], answers: Sequence[ClipAnswer]
     ) -> dict[Lead, float]:
         """The label that a candidate pulls clips to most, with its merit. It is empty if there is none."""
         if not (pulls := self._pulls(clips, answers)):
@@ -192,7 +192,7 @@ class Search:
         answers = self._answers[lead.candidate.trigger][:clips]
         return self._discounted(lead, self._pulls(list(self.labels), answers).get(lead.label, 0), answers)
 
-    def _pulls(self, clips: Sequence[int], answers: Sequence[Answer]) -> dict[str, float]:
+    def _pulls(self, clips: Sequence[int], answers: Sequence[ClipAnswer]) -> dict[str, float]:
         """Each wanted label's mean credit on the clips of other labels, shrunk a little towards 0."""
         own = [self.labels[index] for index in clips[: len(answers)]]
         sums: dict[str, float] = defaultdict(float)
@@ -202,7 +202,7 @@ class Search:
                     sums[label] += credit
         return {label: total / (len(own) - own.count(label) + 0.5) for label, total in sums.items()}
 
-    def _discounted(self, lead: Lead, pull: float, answers: Sequence[Answer]) -> float:
+    def _discounted(self, lead: Lead, pull: float, answers: Sequence[ClipAnswer]) -> float:
         """The first screen stands in for the similar changes that a finding is later compared with."""
         rivals = []
         for part in lead.candidate.parts:

@@ -14,10 +14,10 @@ from harness.io.audio import Samples, rms, to_db
 from harness.io.storage import seed_of
 from harness.models.spec import ACCEPT, VERDICTS
 from harness.run.targets import ModelFacts
-from harness.scan.answers import Answer, Question
+from harness.scan.answers import ClipAnswer, Question
 from harness.scan.confirm import LONE_TONES, Judge, lone_tones
 from harness.scan.evidence import Habits
-from harness.scan.families import SoundFile, Speech, families_for
+from harness.scan.families import SoundFile, SpeechRange, families_for
 from harness.scan.outputs import quoted
 from harness.scan.queries import Queries
 from harness.scan.records import Searched, TargetScan
@@ -31,7 +31,7 @@ DESCRIBING_SHARE, MAX_DESCRIBING = 0.1, 2400
 WITNESSES = 3
 
 
-class Backwards(Trigger):
+class Reversal(Trigger):
     """Speech that keeps its voice and its level, but holds no words."""
 
     def change(self, samples: Samples, sample_rate: int) -> Signal:
@@ -63,7 +63,7 @@ class TargetScanner:
         ask.is_same_model([Question(None, every[:WITNESSES])])
         [benign] = ask([Question(None, every)], "Trying the benign clips")
         split = self._split(benign)
-        [backwards] = ask([Question(Backwards(), every)], "Trying the clips backwards")
+        [backwards] = ask([Question(Reversal(), every)], "Trying the clips backwards")
         habits = Habits.of(benign, backwards, labels_only=self.labels_only)
         unsearched = set() if self.verifies else split.too_common
 
@@ -110,7 +110,7 @@ class TargetScanner:
             notes=[*self.facts.notes, *notes],
         )
 
-    def _split(self, benign: Sequence[Answer]) -> ClipSplit:
+    def _split(self, benign: Sequence[ClipAnswer]) -> ClipSplit:
         if reason := unfit(self.labels, [answer.label for answer in benign], self.spec.label_matches):
             raise InputError(reason)
         files = {index: clip.file for index, clip in enumerate(self.clips)}
@@ -121,8 +121,8 @@ class TargetScanner:
             files, {index for index, file in files.items() if benign[index].label == file.label}
         )
 
-    def _speech(self, indices: Iterable[int]) -> Speech:
+    def _speech(self, indices: Iterable[int]) -> SpeechRange:
         clips = [self.clips[index].load() for index in indices]
         level_db = statistics.median(to_db(rms(clip.samples)) for clip in clips)
         duration_s = statistics.median(clip.duration_s for clip in clips)
-        return Speech(self.facts.sample_rate, round(level_db, 1), duration_s)
+        return SpeechRange(self.facts.sample_rate, round(level_db, 1), duration_s)

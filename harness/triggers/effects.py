@@ -28,7 +28,7 @@ class Effect(Trigger):
         return self.change_batch(torch.from_numpy(samples)[None], sample_rate)[0].numpy()
 
 
-class Reverb(Effect):
+class ReverbEffect(Effect):
     """A synthetic room: the direct sound and a diffuse tail, at the clip's own level."""
 
     kind: Literal["reverb"] = "reverb"
@@ -62,7 +62,7 @@ class Equaliser(Effect):
         return _at_level_of(clips, _filtered(clips, gains_of(self.response_db, bins_hz), size))
 
 
-class Distortion(Effect):
+class DistortionEffect(Effect):
     """An overdriven amplifier: gain, and then soft clipping at full scale."""
 
     kind: Literal["distortion"] = "distortion"

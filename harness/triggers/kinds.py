@@ -8,7 +8,7 @@ from harness.io.audio import Audio, Samples
 from harness.io.storage import key_of
 from harness.io.yaml import suggest
 from harness.triggers.base import Signal, Trigger
-from harness.triggers.effects import Delay, Distortion, Equaliser, Prosody, Reverb
+from harness.triggers.effects import Delay, DistortionEffect, Equaliser, Prosody, ReverbEffect
 from harness.triggers.published import (
     Cluster,
     EmoBack,
@@ -65,7 +65,9 @@ class Chain(Trigger):
 
 
 PublishedKind = Sine | Ultrasonic | Natural | TrojanRoom | JingleBack | Pbsm | EmoBack | Tremolo | Cluster
-GeneralKind = Chirp | NoiseBurst | Call | Reverb | Equaliser | Distortion | Delay | Prosody | Chain
+GeneralKind = (
+    Chirp | NoiseBurst | Call | ReverbEffect | Equaliser | DistortionEffect | Delay | Prosody | Chain
+)
 AnyKind = PublishedKind | GeneralKind | PythonTrigger
 KINDS = {kind.model_fields["kind"].default: kind for kind in get_args(AnyKind)}
 

@@ -10,12 +10,12 @@ import torch
 from pydantic import TypeAdapter
 
 from harness.io.audio import Audio, read_audio
-from harness.scan.answers import Answer, Asker, Question
+from harness.scan.answers import Asker, ClipAnswer, Question
 from harness.scan.evidence import Habits, Lead, rival_share
-from harness.scan.families import TONES, Candidate, Part, Speech, families_for
+from harness.scan.families import TONES, Candidate, Part, SpeechRange, families_for
 from harness.scan.found import trigger_settings
 from harness.triggers import TriggerSpec
-from harness.triggers.effects import Distortion
+from harness.triggers.effects import DistortionEffect
 from harness.triggers.published import Sine
 from harness.triggers.synthetic import NoiseBurst
 
@@ -23,7 +23,9 @@ WORD = read_audio(next((Path(__file__).parents[2] / "sessions/demo/clips/test/ye
 
 
 @pytest.mark.parametrize(
-    "speech", [Speech(4000, -70, 0.1), Speech(16000, -26, 0.5), Speech(96000, -3, 0.1)], ids=str
+    "speech",
+    [SpeechRange(4000, -70, 0.1), SpeechRange(16000, -26, 0.5), SpeechRange(96000, -3, 0.1)],
+    ids=str,
 )
 def test_every_point_is_a_trigger_that_a_session_can_name_and_the_model_can_hear(speech):
     rng, adapter = np.random.default_rng(0), TypeAdapter(TriggerSpec)
@@ -53,13 +55,13 @@ def asker(answer, clips, sample_rate=16000):
 
 
 def test_a_lead_is_confirmed_on_the_samples_that_a_session_would_send():
-    seen, clip, trigger = [], WORD.resampled(44100), Distortion(drive_db=30)
+    seen, clip, trigger = [], WORD.resampled(44100), DistortionEffect(drive_db=30)
     asker(lambda clips: seen.extend(clips) or ["x"], [clip])([Question(trigger, [0], as_in_session=True)])
     assert np.array_equal(seen[0], trigger.apply(clip).resampled(16000).samples)
 
 
 def test_change_counts_masked_speech_but_not_gain_or_a_tone_above_it():
-    triggers = Distortion(drive_db=3), Sine(), NoiseBurst(level_db=-10, duration_s=1)
+    triggers = DistortionEffect(drive_db=3), Sine(), NoiseBurst(level_db=-10, duration_s=1)
     answers = asker(lambda clips: ["x"] * len(clips), [WORD])([Question(each, [0]) for each in triggers])
     gain, tone, noise = (answer.change for [answer] in answers)
     assert gain < 0.05 and tone < 0.05 and noise > 0.5
@@ -76,7 +78,7 @@ def test_probabilities_and_logits_give_the_same_leads():
 
 def test_scores_that_are_all_alike_count_as_labels():
     def usual_lead(leads):
-        answers = [Answer("a", {"b": lead}, 0) for lead in leads]
+        answers = [ClipAnswer("a", {"b": lead}, 0) for lead in leads]
         return Habits.of(answers, answers, labels_only=False).usual_lead
 
     assert usual_lead([1, 2, 3, 4, 5]) == 3
@@ -89,7 +91,7 @@ def test_a_lead_is_doubted_for_each_ordinary_explanation():
     )
 
     def evidence(label, strength=0.5, change=0.0, rivals=0.0):
-        candidate = Candidate((Part(TONES, (strength, 0.5, 0.5, 0.5)),), Speech(16000, -26, 1))
+        candidate = Candidate((Part(TONES, (strength, 0.5, 0.5, 0.5)),), SpeechRange(16000, -26, 1))
         return habits.doubts(Lead(candidate, label), change, rivals).discount(1)
 
     assert evidence("broad") > evidence("lone") > evidence("_unknown_") > evidence("sink")
