@@ -158,6 +158,8 @@ def test_the_stored_tables_follow_from_the_stored_details():
     stored, again = (ROOT / "benchmarks/results/tables.md").read_text(), paper_tables(lines, {"tremolo"})
     figures = [[float(figure) for figure in re.findall(r"\d+\.\d", page)] for page in (stored, again)]
     assert figures[0] == pytest.approx(figures[1], abs=0.11)
+    few = [line for line in lines if 0 < line["detection_n"] < 10]
+    assert few and all(line["auroc"] is not None and line["auroc_low"] is None for line in few)
 
 
 def test_the_zoo_shares_the_benchs_victims_and_nothing_with_the_development_plan(data):
