@@ -45,19 +45,21 @@ def find_suspects(
     scores = np.asarray(scores, dtype=float)
     labels = [label for label in dict.fromkeys(mistaken_for) if label is not None]
     piles = [np.array([each == label for each in mistaken_for]) for label in labels]
+    is_right = np.array([label is None for label in mistaken_for], bool)
     suspects = np.zeros(len(scores), bool)
     # One attack's clips can outrank another's, so the search repeats without those that it has found.
     while tests := [
         (_chance(scores[~suspects] >= lowest, pile[~suspects]) * pile.sum(), lowest, number)
         for number, pile in enumerate(piles)
         for lowest in np.unique(scores[pile])
+        # Any mistake scores a little high, which a large reference makes significant. An attack stands out.
+        if (scores[pile] >= lowest).sum() > (scores[is_right] >= lowest).sum()
     ]:
         chance, lowest, number = min(tests)
         if chance * len(labels) > SIGNIFICANCE:
             break
         suspects |= piles.pop(number) & (scores >= lowest)
-    right = [score for score, label in zip(scores, mistaken_for, strict=True) if label is None]
-    return suspects | (scores > max([convincing, *right]))
+    return suspects | (scores > scores[is_right].max(initial=convincing))
 
 
 def _chance(top: NDArray[np.bool_], pile: NDArray[np.bool_]) -> float:
