@@ -8,6 +8,7 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -21,14 +22,16 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
-from pydantic_core import ErrorDetails, PydanticCustomError
 
 from harness.errors import InputError
+from harness.io.mistakes import Mistake, mistakes_in, sentence
 from harness.io.storage import file_digest, key_of
 
 MAX_FILE_BYTES = 1_000_000
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
+MAX_MISTAKES = 20
+OPENERS = {"flow mapping": "`{`", "flow sequence": "`[`", "quoted scalar": "quote"}
 
 
 class Unquoted(str):
@@ -52,8 +55,7 @@ class Spec(BaseModel):
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         for key in given:
             if key not in fields:
-                cure = suggest(key, list(fields))
-                raise PydanticCustomError("unknown_key", "unknown key. {cure}", {"key": key, "cure": cure})
+                raise Mistake(f"unknown key. {suggest(key, list(fields))}", key)
         return {
             key: None if fields[key].default is None and _is_null(value) else value
             for key, value in given.items()
@@ -123,7 +125,12 @@ def _typed(value: Any) -> Any:
         return {str(key): _typed(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_typed(item) for item in value]
-    return yaml.safe_load(value) if isinstance(value, Unquoted) else value
+    if isinstance(value, Unquoted):
+        # What only looks like one of YAML's types, as the date 2024-13-01 does, stays text.
+        with suppress(yaml.YAMLError, ValueError):
+            return yaml.safe_load(value)
+        return str(value)
+    return value
 
 
 AnyPath = Annotated[Path, AfterValidator(resolve_path)]
@@ -138,11 +145,20 @@ S = TypeVar("S", bound=Spec)
 def load_yaml(path: Path, spec: type[S]) -> S:
     """Read and validate a YAML file, or raise `InputError` with every mistake in it."""
     root = _compose(path)
+    given = _Reader(path).read(root)
     try:
-        return spec.model_validate(_Reader(path).read(root), context={"folder": path.resolve().parent})
+        return spec.model_validate(given, context={"folder": path.resolve().parent})
     except ValidationError as error:
-        mistakes = dict.fromkeys(_describe(path, root, mistake) for mistake in error.errors())
-        raise InputError("\n".join(list(mistakes)[:20])) from None
+        mistakes = mistakes_in(error, given)[:MAX_MISTAKES]
+        lines = [f"{_located(path, root, '.'.join(each.keys))}: {sentence(each)}" for each in mistakes]
+        raise InputError("\n".join(lines)) from None
+
+
+def located(path: Path, key: str) -> str:
+    """Where the YAML file has `key`, as in `session.yaml:7: targets.commands.clean`."""
+    with suppress(InputError):
+        return _located(path, _compose(path), key)
+    return f"{path}: {key}"
 
 
 def read_yaml(path: Path) -> Any:
@@ -155,9 +171,9 @@ def from_options(spec: type[S], settings: dict[str, Any]) -> S:
     try:
         return spec.model_validate(settings)
     except ValidationError as error:
-        mistake = error.errors()[0]
-        option = "".join(f"--{str(key).replace('_', '-')}: " for key in mistake["loc"][:1])
-        raise InputError(f"{option}{mistake['msg'].removeprefix('Value error, ').rstrip('.')}.") from None
+        mistake = mistakes_in(error, settings)[0]
+        option = "".join(f"--{key.replace('_', '-')}: " for key in mistake.keys[:1])
+        raise InputError(f"{option}{sentence(mistake)}") from None
 
 
 def _compose(path: Path) -> yaml.Node:
@@ -172,19 +188,31 @@ def _compose(path: Path) -> yaml.Node:
     except yaml.reader.ReaderError as error:
         raise InputError(f"{path} is not UTF-8 text (at byte {error.position}). Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
-            raise InputError(
-                f"{path}:{line}: not valid YAML: the file holds no-break spaces, as text pasted from a page "
-                "often does. Replace them with plain spaces."
-            ) from None
-        raise InputError(
-            f"{path}:{line}: not valid YAML: {error.problem}. Indent with spaces, "
-            "and put text that holds `: `, `\\`, `{` or `#` in single quotes."
-        ) from None
+        line, problem = _syntax_problem(error, path.read_bytes())
+        raise InputError(f"{path}:{line + 1}: not valid YAML: {problem}") from None
     if root is None:
         raise InputError(f"{path} is empty.")
     return root
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes) -> tuple[int, str]:
+    """The line to change, counted from 0, and why. The parser may give up many lines after it."""
+    line = error.problem_mark.line if error.problem_mark else 0
+    quoting = "put text that holds `: `, `\\`, `{` or `#` in single quotes."
+    if (space := content.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+        return content.count(b"\n", 0, space), (
+            "the file holds no-break spaces, as text pasted from a page often does. "
+            "Replace them with plain spaces."
+        )
+    opener = next((mark for context, mark in OPENERS.items() if f"a {context}" in str(error.context)), None)
+    if error.context_mark and opener and error.context_mark.line < line:
+        return error.context_mark.line, (
+            f"the {opener} on this line is still open at line {line + 1}, where reading fails. "
+            f"Close it, add any missing comma, and {quoting}"
+        )
+    if error.context_mark and "simple key" in str(error.context):
+        return error.context_mark.line, "this line needs a colon and a space after its key."
+    return line, f"{error.problem}. Indent with spaces, and {quoting}"
 
 
 class _Reader:
@@ -227,34 +255,25 @@ class _Reader:
         return own
 
 
-def _describe(path: Path, root: yaml.Node, mistake: ErrorDetails) -> str:
-    steps = [str(step) for step in mistake["loc"]]
-    message = mistake["msg"].removeprefix("Value error, ").rstrip(".")
-    if mistake["type"] == "unknown_key":
-        steps.append(mistake["ctx"]["key"])
-    elif mistake["type"] == "missing":
-        message = f"add the key `{steps.pop()}`, which is required"
-    elif mistake["type"] in ("model_type", "dict_type", "model_attributes_type"):
-        message = "this needs keys and values, as in {key: value}"
-    elif mistake["type"] != "value_error" and mistake["input"] is None:
-        message = "this is empty. Give it a value"
-    elif mistake["type"] != "value_error" and isinstance(mistake["input"], str):
-        message += f", not `{mistake['input']}`"
-    line, keys = _locate(root, steps)
-    return f"{path}:{line}: {'.'.join(keys) or 'top level'}: {message}{'' if message[-1] == '?' else '.'}"
+def _located(path: Path, node: yaml.Node, key: str) -> str:
+    """Gives the line of as much of the dotted `key` as the file has. A name may hold dots itself."""
+    line, rest = "", key
+    while matches := [name for name in _entries(node) if re.match(f"{re.escape(name)}([.:]|$)", rest)]:
+        name = max(matches, key=len)
+        start, node = _entries(node)[name]
+        line, rest = f":{start.start_mark.line + 1}", rest[len(name) + 1 :]
+        if not rest:
+            break
+    return f"{path}{line}: {key}" if key else str(path)
 
 
-def _locate(node: yaml.Node, steps: Sequence[str]) -> tuple[int, list[str]]:
-    """The line of a key path, and the path less the steps that pydantic adds for unions."""
-    line, keys = node.start_mark.line, []
-    for step in steps:
-        children = {}
-        if isinstance(node, yaml.MappingNode):
-            children = {key.value: (key, value) for key, value in node.value}
-        elif isinstance(node, yaml.SequenceNode):
-            children = {str(index): (item, item) for index, item in enumerate(node.value)}
-        if step in children:
-            key, node = children[step]
-            line = key.start_mark.line
-            keys.append(step)
-    return line + 1, keys
+def _entries(node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+    """Where each entry of a list or mapping starts, and its value. Those that `<<` brings in are included."""
+    if isinstance(node, yaml.SequenceNode):
+        return {str(index): (item, item) for index, item in enumerate(node.value)}
+    own = {key.value: (key, value) for key, value in node.value} if isinstance(node, yaml.MappingNode) else {}
+    if "<<" in own:
+        merged = own.pop("<<")[1]
+        for inherited in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
+            own = _entries(inherited) | own
+    return own

@@ -42,7 +42,7 @@ MISTAKES = {
     "grid typo": ("session", {"grid": {"snr": [1]}}, "grid.snr: unknown key"),
     "grid value": ("session", {"grid": {"level_db": ["loud"]}}, "grid.level_db"),
     "grid size": ("session", {"grid": GRID}, "limit of 1,000 conditions"),
-    "number": ("session", {"seed": "many"}, "seed: Input should be a valid integer"),
+    "number": ("session", {"seed": "many"}, "seed: this needs a whole number"),
 }
 
 
