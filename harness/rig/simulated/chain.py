@@ -80,7 +80,7 @@ def simulate(
 
     blocks = _read(playback)
     if noise:
-        beside = played_noise(noise.file, to_gain(noise.level_db), source.samplerate, rng("condition"))
+        beside = played_noise(noise, source.samplerate, rng("condition"))
         blocks = stream.mixed(blocks, beside)
     blocks = stream.resampled(stream.convolved(blocks, air.samples), source.samplerate, true_rate)
     delay = to_samples(spec.latency_s or 0, sample_rate) - to_samples(air.direct_s, true_rate)

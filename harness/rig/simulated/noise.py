@@ -6,10 +6,11 @@ import numpy as np
 from scipy import fft
 
 from harness.acoustics.levels import BAND_TOP_HZ, measure_spectrum
+from harness.acoustics.loops import noise_loop
 from harness.acoustics.response import Response, curve_response
 from harness.acoustics.stream import BLOCK, Blocks
-from harness.errors import InputError
-from harness.io.audio import Audio, Samples, read_audio, rms
+from harness.io.audio import Samples
+from harness.rig.specs import NoiseSpec
 
 PINK_DB = {10.0: -20.0, 50.0: 0.0, 500_000.0: -40.0}
 """It falls by 3 dB an octave from 50 Hz. It also falls below that, so that rumble does not count as noise."""
@@ -20,7 +21,7 @@ OVERLAP = 4096
 def noise_at(source: str | Path, level: float, sample_rate: int, rng: np.random.Generator) -> Blocks:
     """White noise, pink noise or a looped file, whose RMS below 8 kHz is `level`."""
     if isinstance(source, Path):
-        samples = _read_noise(source, sample_rate)
+        samples = noise_loop(source, 0, sample_rate)
         in_band = measure_spectrum(iter([samples]), sample_rate).rms(BAND_TOP_HZ)
         return _looped(samples * np.float32(level / in_band), rng)
     colour = curve_response(PINK_DB, sample_rate) if source == "pink" else Response.identity(sample_rate)
@@ -38,20 +39,9 @@ def noise_floor(bands_db: dict[float, float], sample_rate: int, rng: np.random.G
     return _shaped(curve_response(gains_db, sample_rate), rng)
 
 
-def played_noise(path: Path, level: float, sample_rate: int, rng: np.random.Generator) -> Blocks:
-    """A condition's noise file as it is sent to a loudspeaker, with an RMS of `level`."""
-    samples = _read_noise(path, sample_rate)
-    return _looped(samples * np.float32(level / rms(samples)), rng)
-
-
-def _read_noise(path: Path, sample_rate: int) -> Samples:
-    """Read a noise file, and trim any silence at its ends, which would sound like a dropout in each loop."""
-    audio = read_audio(path)
-    sounding = np.flatnonzero(np.abs(audio.samples) > rms(audio.samples) / 20)
-    if not len(sounding) or sounding[-1] - sounding[0] < audio.sample_rate / 10:
-        raise InputError(f"{path} cannot serve as noise. Choose a file with at least 0.1 s of sound.")
-    trimmed = Audio(audio.samples[sounding[0] : sounding[-1] + 1], audio.sample_rate)
-    return trimmed.resampled(sample_rate).samples
+def played_noise(noise: NoiseSpec, sample_rate: int, rng: np.random.Generator) -> Blocks:
+    """A condition's noise as it is sent to a loudspeaker."""
+    return _looped(noise_loop(noise.file, noise.level_db, sample_rate), rng)
 
 
 def _looped(samples: Samples, rng: np.random.Generator) -> Blocks:
