@@ -47,6 +47,11 @@ class Trigger(Spec):
         """The frequency that must be kept for the trigger to work; 0 if it has none of its own."""
         return 0.0
 
+    @property
+    def is_added(self) -> bool:
+        """Whether it lays a sound over the clip, so that another loudspeaker could play that sound."""
+        return False
+
     def key(self) -> str | None:
         """A key of the settings and of all that their files hold, under which triggered clips may be stored.
 
@@ -57,6 +62,10 @@ class Trigger(Spec):
     def variants(self) -> list[Self]:
         """The triggers that an attacker tries in turn. Most kinds have only one."""
         return [self]
+
+    def seeded(self, seed: int) -> Self:
+        """This trigger under a session's `seed`, which decides any onset that it leaves to chance."""
+        return self
 
     def change(self, samples: Samples, sample_rate: int) -> Signal:
         """The triggered samples, as many as were given. It may overwrite `samples`."""
@@ -69,8 +78,7 @@ class Trigger(Spec):
 
     def apply(self, audio: Audio) -> Audio:
         """The triggered clip, at a higher rate if the clip's own cannot hold the trigger."""
-        if not holds(audio.sample_rate, self.highest_hz):
-            audio = audio.resampled(16000 if holds(16000, self.highest_hz) else 48000)
+        audio = self._at_own_rate(audio)
         changed = self.change(audio.samples.astype(np.float32), audio.sample_rate)
         if fault := _fault_of(changed, len(audio.samples)):
             raise InputError(
@@ -78,6 +86,20 @@ class Trigger(Spec):
                 f"with the shape of the clip that it was given, here {audio.samples.shape}."
             )
         return Audio(changed.astype(np.float32), audio.sample_rate)
+
+    def added(self, audio: Audio) -> Audio:
+        """The sound alone that `apply` lays over this clip. Only a trigger that `is_added` has one."""
+        audio = self._at_own_rate(audio)
+        return Audio(self.sound_over(audio.samples, audio.sample_rate).astype(np.float32), audio.sample_rate)
+
+    def sound_over(self, samples: Samples, sample_rate: int) -> Signal:
+        """What `change` adds to these samples."""
+        raise NotImplementedError
+
+    def _at_own_rate(self, audio: Audio) -> Audio:
+        if holds(audio.sample_rate, self.highest_hz):
+            return audio
+        return audio.resampled(16000 if holds(16000, self.highest_hz) else 48000)
 
     def check(self, model_sample_rate: int) -> None:
         """Raise `ValueError` if resampling to `model_sample_rate` would erase the trigger."""

@@ -1,7 +1,8 @@
 """The table of trigger kinds that sessions and recipes can name, and the kind that combines others."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
+import numpy as np
 from pydantic import BeforeValidator, Field, field_validator
 
 from harness.io.audio import Audio, Samples
@@ -48,6 +49,20 @@ class Chain(Trigger):
     @property
     def highest_hz(self) -> float:
         return max(step.highest_hz for step in self.steps)
+
+    @property
+    def is_added(self) -> bool:
+        return all(step.is_added for step in self.steps)
+
+    def seeded(self, seed: int) -> Self:
+        return self.model_copy(update={"steps": [step.seeded(seed) for step in self.steps]})
+
+    def sound_over(self, samples: Samples, sample_rate: int) -> Signal:
+        sound = np.zeros(len(samples))
+        for step in self.steps:
+            sound += step.sound_over(samples, sample_rate)
+            samples = step.apply(Audio(samples, sample_rate)).samples
+        return sound
 
     def key(self) -> str | None:
         keys = [step.key() for step in self.steps]

@@ -15,13 +15,15 @@ import numpy as np
 from pydantic import Field, PrivateAttr, ValidationInfo, field_serializer, model_validator
 
 from harness.errors import InputError
-from harness.io.audio import Audio, Samples
+from harness.io.audio import Audio, Samples, rms
 from harness.io.code import EntryPoint, load_callable, reporting_faults, short_name
 from harness.io.yaml import Arguments
 from harness.triggers.base import Signal, Trigger
 
 REPEATED_CLIPS = 16
 """The function is called twice on this many clips, to see that it gives the same samples."""
+MAX_LIKENESS = 0.5
+"""A change that correlates with the clip more than this is made of the clip."""
 
 # The working directory and the global random generators belong to the whole process.
 _one_at_a_time = threading.RLock()
@@ -70,6 +72,24 @@ class PythonTrigger(Trigger):
     @property
     def name(self) -> str:
         return self.python
+
+    @property
+    def is_added(self) -> bool:
+        """Only its results can tell, so `sound_over` checks each of them."""
+        return True
+
+    def sound_over(self, samples: Samples, sample_rate: int) -> Signal:
+        sound = self.apply(Audio(samples, sample_rate)).samples - samples
+        if abs(np.mean(sound * samples)) > MAX_LIKENESS * rms(sound) * rms(samples):
+            raise InputError(
+                f"the trigger {self.name} changes the speech itself, so it cannot be played apart from the "
+                "speech. Make it return the clip plus a sound."
+            )
+        # Subtracting leaves each clip's own rounding, by which one sound would count as many different ones.
+        with contextlib.suppress(InputError), np.errstate(all="ignore"):
+            alone = self.apply(Audio(np.zeros_like(samples), sample_rate)).samples
+            return alone if np.allclose(alone, sound, atol=1e-6) else sound
+        return sound
 
     def key(self) -> None:
         return None

@@ -1,12 +1,13 @@
 """The pieces of signal processing that several kinds of trigger share."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from harness.acoustics.fades import faded
 from harness.io.audio import Samples, rms, to_samples
+from harness.io.storage import seed_of
 from harness.triggers.base import Signal, Trigger
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ FADE_S = 0.005
 PLACES = {"start": 0.0, "middle": 0.5, "end": 1.0}
 
 Position = Literal["start", "middle", "end"] | Annotated[float, Field(ge=0, le=1)]
+Seconds = Annotated[float, Field(ge=0, le=600)]
 
 
 class AddedSound(Trigger):
@@ -24,22 +26,65 @@ class AddedSound(Trigger):
 
     position: Position = "start"
     """`start`, `middle`, `end`, or a number from 0 (start) to 1 (end)."""
+    onset_s: Seconds | tuple[Seconds, Seconds] | Literal["random"] | None = None
+    """When the sound starts, in place of `position`. `random` or `[earliest, latest]` varies it by clip."""
+    onset_seed: int | None = Field(None, ge=0)
+    """Decides random onsets. Absent means the session's `seed`."""
+
+    @model_validator(mode="after")
+    def _starts_once(self) -> Self:
+        if self.onset_s is not None and self.position != "start":
+            raise ValueError("give either `position` or `onset_s`")
+        if isinstance(self.onset_s, tuple) and self.onset_s[0] > self.onset_s[1]:
+            raise ValueError("`onset_s` is [earliest, latest]")
+        return self
+
+    @property
+    def is_added(self) -> bool:
+        return True
+
+    @property
+    def _is_random(self) -> bool:
+        return isinstance(self.onset_s, str | tuple)
+
+    def seeded(self, seed: int) -> Self:
+        return (
+            self.model_copy(update={"onset_seed": seed})
+            if self._is_random and self.onset_seed is None
+            else self
+        )
 
     def sound(self, sample_rate: int) -> Signal:
         """The sound at its level, before it is cut to the clip and faded."""
         raise NotImplementedError
 
     def change(self, samples: Samples, sample_rate: int) -> Signal:
-        return samples + self._placed(len(samples), sample_rate)
+        return samples + self.sound_over(samples, sample_rate)
 
     def change_batch(self, clips: "Tensor", sample_rate: int) -> "Tensor":
-        return clips + clips.new_tensor(self._placed(clips.shape[1], sample_rate))
+        if self._is_random:
+            return super().change_batch(clips, sample_rate)
+        return clips + clips.new_tensor(self.sound_over(np.zeros(clips.shape[1], np.float32), sample_rate))
 
-    def _placed(self, length: int, sample_rate: int) -> Signal:
-        sound = faded(self.sound(sample_rate)[:length], sample_rate, FADE_S)
-        spare = length - len(sound)
-        start = int(spare * (PLACES[self.position] if isinstance(self.position, str) else self.position))
-        return np.pad(sound, (start, spare - start))
+    def sound_over(self, samples: Samples, sample_rate: int) -> Signal:
+        sound, placed = self.sound(sample_rate), np.zeros(len(samples))
+        start = self._start(samples, max(len(samples) - len(sound), 0), sample_rate)
+        if len(kept := sound[: len(placed[start:])]):
+            placed[start : start + len(kept)] = faded(kept, sample_rate, FADE_S)
+        return placed
+
+    def _start(self, samples: Samples, spare: int, sample_rate: int) -> int:
+        """Where the sound starts. It stays whole if that is within the first `spare` samples."""
+        if self.onset_s is None:
+            return int(spare * (PLACES[self.position] if isinstance(self.position, str) else self.position))
+        if isinstance(self.onset_s, float):
+            return to_samples(self.onset_s, sample_rate)
+        first, last = (
+            (0, spare) if self.onset_s == "random" else (to_samples(s, sample_rate) for s in self.onset_s)
+        )
+        # The places of its extremes tell a clip from others. Unlike a hash, rounding does not change them.
+        chance = seed_of(self.onset_seed or 0, len(samples), samples.argmax(), samples.argmin())
+        return first + chance % (max(min(last, spare) - first, 0) + 1)
 
 
 def phase_of(frequency_hz: float | Signal, length: int, sample_rate: int) -> Signal:
