@@ -17,8 +17,14 @@ __all__ = ["ModelSpec", "open_model"]
 
 def open_model(spec: ModelSpec, journal: Path | None = None) -> Model:
     """Load a model afresh. `journal` is a file that keeps a URL's answers, so that a run can resume."""
-    from harness.models.model import Model  # Imported late, because reading a session must not need torch.
+    # Imported late, because reading a session must not need torch.
+    from harness.models.model import Model
 
     adapter = importlib.import_module(f"harness.models.adapters.{spec.adapter}")
     with reporting_faults(f"The model {spec.name} could not be loaded"):
-        return Model(spec, adapter.connect(spec, journal) if spec.is_remote else adapter.load(spec))
+        backend = adapter.connect(spec, journal) if spec.is_remote else adapter.load(spec)
+        if spec.stream:
+            from harness.models.streaming import StreamingModel
+
+            return StreamingModel(spec, backend)
+        return Model(spec, backend)

@@ -1,6 +1,6 @@
 """A model as the detector needs it: fed audio of the shape that it takes, with every answer checked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from harness.io.code import reporting_faults
 from harness.models.adapters import DEFAULT_SAMPLE_RATE, Backend
 from harness.models.outputs import Rows, as_rows, require_finite
 from harness.models.spec import VERDICTS, ModelSpec
+from harness.models.stream import ChunkScores
 from harness.models.trial import Reply, noise, require_repeatable, samples_heard
 from harness.models.verification import Verifier
 
@@ -35,8 +36,10 @@ class Model:
         self.sample_rate = self._agreed("sample_rate", backend.sample_rate) or DEFAULT_SAMPLE_RATE
         self.input_samples = self._agreed("input_samples", backend.input_samples)
         self.labels = VERDICTS if spec.verify else None if spec.transcribe else spec.labels or backend.labels
-        self._backend = backend
+        self._backend, self._name = backend, spec.name
         self._input_batch = self._agreed("input_batch", backend.input_batch)
+        limits = filter(None, [spec.batch_size, backend.max_batch])
+        self._most_clips = self._input_batch or min(limits, default=None)
         self._gives_scores = False if spec.is_remote or spec.verify or spec.transcribe else None
         self._verifier = spec.verify and Verifier(spec, lambda audio: self.raw(self.as_batch(audio)))
 
@@ -68,7 +71,7 @@ class Model:
 
     def differs(self, changed: str | int, original: str | int) -> bool:
         """Whether two of the detector's answers count as a flip."""
-        return self.spec.labels_differ(self.name(changed), self.name(original))
+        return changed != original and self.spec.labels_differ(self.name(changed), self.name(original))
 
     def as_batch(self, audio: Audio) -> torch.Tensor:
         """One clip at the model's rate, with shape `[1, samples]`."""
@@ -85,6 +88,10 @@ class Model:
         long_clip = noise(FRONT_END_TEST_S * self.sample_rate, 0.1)
         return samples_heard(self._features, long_clip) or self.input_samples
 
+    def listen(self, blocks: Iterable[Audio]) -> ChunkScores:
+        """The score of each whole chunk of one recording, which only a streaming model can give."""
+        raise self.spec.fault("takes clips, not a stream. Add `stream` to its keys.")
+
     def try_out(self, audio: Sequence[Audio]) -> TryOut:
         """Refuse a model whose answers the detector cannot work with.
 
@@ -97,13 +104,8 @@ class Model:
             for other in clips[1:]:
                 self.predict(other)
         if not self.spec.is_remote:
-            if self.differs(self.predict(torch.cat([clip.flip(1), clip]))[1], reply.label):
-                raise self.spec.fault(
-                    "answers a clip differently beside another clip. Put it in eval mode, "
-                    "or set `batch_size: 1`."
-                )
-            if not self.heard_samples and (self._backend.front_end or reply.numbers is not None):
-                self.heard_samples = samples_heard(self._features, longest)
+            self._try_in_company(clip, reply.label)
+            self._measure_hearing(longest, gives_numbers=reply.numbers is not None)
         notes = []
         if self.heard_samples and longest.shape[1] > self.heard_samples:
             heard_s = self.heard_samples / self.sample_rate
@@ -123,24 +125,36 @@ class Model:
 
     def raw(self, clips: torch.Tensor) -> Rows:
         """The model's output before it is read as labels or scores."""
-        limits = filter(None, [self.spec.batch_size, self._backend.max_batch, len(clips)])
-        size = self._input_batch or min(limits)
-        parts = [self._ask(batch) for batch in self._fitted(clips).split(size)]
+        clips = self._fitted(clips)
+        if not self._most_clips or len(clips) <= self._most_clips:
+            return self._ask(clips)
+        parts = [self._ask(batch) for batch in clips.split(self._most_clips)]
         if isinstance(parts[0], list):
             return [str(label) for part in parts for label in part]
         return torch.cat([torch.as_tensor(part) for part in parts])
 
+    def _try_in_company(self, clip: torch.Tensor, label: str) -> None:
+        if self.differs(self.predict(torch.cat([clip.flip(1), clip]))[1], label):
+            raise self.spec.fault(
+                "answers a clip differently beside another clip. Put it in eval mode, or set `batch_size: 1`."
+            )
+
+    def _measure_hearing(self, longest: torch.Tensor, *, gives_numbers: bool) -> None:
+        if not self.heard_samples and (self._backend.front_end or gives_numbers):
+            self.heard_samples = samples_heard(self._features, longest)
+
     def _fitted(self, clips: torch.Tensor) -> torch.Tensor:
         """Cut or pad clips to the one length that the model takes, if it has one."""
-        if self.input_samples:
+        if self.input_samples and self.input_samples != clips.shape[1]:
             return torch.nn.functional.pad(clips, (0, self.input_samples - clips.shape[1]))
         return clips
 
     def _ask(self, batch: torch.Tensor) -> Rows:
         size = self._input_batch or len(batch)
-        # Repeat the last clip to fill a fixed batch. Indexing also copies, so the model cannot alter `batch`.
-        given = batch[torch.arange(size).clamp(max=len(batch) - 1)].to(self.device)
-        failure = f"The model {self.spec.name} failed on audio of shape {list(given.shape)}"
+        given = batch if size == len(batch) else torch.cat([batch, batch[-1:].expand(size - len(batch), -1)])
+        # A model that might write into its input gets a copy.
+        given = given.to(self.device, copy=given is batch and not self._backend.spares_input).contiguous()
+        failure = f"The model {self._name} failed on audio of shape {list(given.shape)}"
         with reporting_faults(failure), torch.no_grad():
             returned = self._backend.call(given)
         output = as_rows(self.spec, returned)
@@ -148,7 +162,7 @@ class Model:
             raise self.spec.fault(
                 f"returned {len(output)} answers for {size} clips. It must return one a clip."
             )
-        return output[: len(batch)]
+        return output if size == len(batch) else output[: len(batch)]
 
     def _features(self, clip: torch.Tensor) -> torch.Tensor:
         """The numbers closest to the audio that we can see: the network's input, or else its output."""

@@ -8,23 +8,38 @@ import torch
 
 from harness.models.spec import ModelSpec
 
+SUREST = 1e-9
+"""The closest that a probability is taken to come to 0 or 1."""
+
 Rows = list[str] | torch.Tensor
 """A text for each clip, or a tensor whose first axis runs over the clips."""
 
 
 def as_rows(spec: ModelSpec, returned: Any) -> Rows:
     """What the model of `spec` has `returned` for a batch, as one row for each clip."""
-    output = _pick(spec, returned)
+    output = pick_output(spec, returned)
     try:
-        if not isinstance(output, torch.Tensor):
+        if isinstance(output, np.ndarray) and output.dtype.kind in "fiub":
+            output = torch.from_numpy(output.copy())
+        elif not isinstance(output, torch.Tensor):
             if not isinstance(output, str | bytes) and all(isinstance(item, str) for item in output):
                 return [str(item) for item in output]
             output = torch.stack([torch.as_tensor(row) for row in output])
         if output.ndim and not output.is_complex():
-            return output.detach() if output.is_floating_point() else output.long()
+            # The model may write its next answer into the same tensor.
+            return output.detach().clone() if output.is_floating_point() else output.long()
     except (TypeError, ValueError, RuntimeError):
         pass
     raise spec.fault(f"returned {output!r:.80}. It must return a label, or a row of scores, for each clip.")
+
+
+def two_classes(scores: torch.Tensor, threshold: float) -> torch.Tensor:
+    """One score a clip as the logits of two classes. The first wins when the score reaches `threshold`."""
+    scores, bar = scores.double(), torch.tensor(threshold, dtype=torch.float64)
+    margins = scores.logit(SUREST) - bar.logit() if SUREST < threshold < 1 - SUREST else scores - bar
+    # Rounding must not carry a score that is just below the threshold onto it.
+    margins = torch.where(scores < bar, margins.clamp(max=-SUREST), margins.clamp(min=0))
+    return (torch.stack([margins, -margins], 1) / 2).float()
 
 
 def require_finite(spec: ModelSpec, numbers: torch.Tensor) -> None:
@@ -46,7 +61,7 @@ def numbers_agree(spec: ModelSpec, a: torch.Tensor, b: torch.Tensor) -> bool:
     return torch.allclose(a.double(), b.double(), rtol=0, atol=tolerance * largest, equal_nan=True)
 
 
-def _pick(spec: ModelSpec, returned: Any) -> Any:
+def pick_output(spec: ModelSpec, returned: Any) -> Any:
     """The output to read, of a model that may have several."""
     wanted = spec.output
     if isinstance(returned, Mapping):

@@ -23,6 +23,7 @@ from harness.io.storage import key_of
 from harness.io.yaml import Arguments, ExistingPath, Spec, resolve_path
 from harness.models import files, hub, text
 from harness.models.secrets import expand, public_url, require_clear_login, without_login
+from harness.models.stream import StreamSpec
 
 SOURCES = ("python", "path", "url", "huggingface")
 FILE_ADAPTERS = {
@@ -100,6 +101,7 @@ class ModelSpec(Spec):
     """A torch device, such as `cpu` or `cuda:1`. Default: CUDA or MPS when present."""
     verify: VerifySpec | None = None
     transcribe: TranscribeSpec | None = None
+    stream: StreamSpec | None = None
     files: list[ExistingPath] = Field([])
     """More files or folders that belong to the model. They count towards its key, which results record."""
     trust: bool = False
@@ -133,6 +135,7 @@ class ModelSpec(Spec):
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
     _usage: Usage = PrivateAttr(default_factory=Usage)
+    _has_context: bool = PrivateAttr(default=False)
 
     @field_validator("huggingface")
     @classmethod
@@ -171,6 +174,10 @@ class ModelSpec(Spec):
                 raise ValueError(f"`{stray[0]}` works only with `{source}`. Remove it")
         if sum(choice is not None for choice in (self.labels, self.verify, self.transcribe)) > 1:
             raise ValueError("give at most one of `labels`, `verify` and `transcribe`")
+        if self.stream and (
+            other := next(filter(changed.__contains__, ("url", "verify", "transcribe")), None)
+        ):
+            raise ValueError(f"`stream` does not work with `{other}`. Remove one of them")
         if self.path and (self.path.suffix.lower() not in FILE_ADAPTERS or not self.path.is_file()):
             raise ValueError(
                 f"`path` takes a file that ends in {', '.join(FILE_ADAPTERS)}. Load others through `python`"
@@ -217,6 +224,19 @@ class ModelSpec(Spec):
     def usage(self) -> Usage:
         return self._usage
 
+    @property
+    def has_context(self) -> bool:
+        return self._has_context
+
+    def in_context(self) -> Self:
+        """The same streaming model, for clips that were cut from a recording with their real context.
+
+        That is `stream.memory_s` of the recording before each clip, and `stream.max_latency_s` after it.
+        """
+        copy = self.model_copy()
+        copy._has_context = True
+        return copy
+
     def arguments(self) -> dict[str, Any]:
         """`args`, with each `${NAME}` read from the environment."""
         return {key: expand(value) if isinstance(value, str) else value for key, value in self.args.items()}
@@ -243,11 +263,12 @@ class ModelSpec(Spec):
         # Headers count as they were typed, so a renewed token keeps the answers that were paid for.
         request = self.url and key_of(without_login(expand(self.url)), self.headers)
         deciding |= {"args": self.arguments(), "request": request}
+        deciding |= {"has_context": True} if self.has_context else {}
         return key_of(deciding, files.digests(self._named_paths()))
 
     def local_key(self) -> str:
         """A hash of all settings and of where the files lie, but not of what they hold."""
-        return key_of(self.model_dump(), self.arguments(), self.folder)
+        return key_of(self.model_dump(), self.arguments(), self.folder, self.has_context)
 
     def _named_paths(self) -> list[Path]:
         named = [*self.files, self.path, self.verify.enrolment if self.verify else None]
@@ -262,9 +283,10 @@ class ModelSpec(Spec):
         return InputError(f"The model {self.name} {what}")
 
     def unrepeatable(self, answers: str) -> InputError:
+        also = " See that `reset()` clears all its state, or raise `stream.memory_s`." if self.stream else ""
         return self.fault(
             f"answered one clip with {answers}. STEP counts changes of label, so it needs repeatable "
-            "answers: turn off dropout, dither and sampling."
+            f"answers: turn off dropout, dither and sampling.{also}"
         )
 
     def labels_differ(self, a: str, b: str) -> bool:
@@ -274,6 +296,8 @@ class ModelSpec(Spec):
     def label_matches(self, predicted: str, label: str) -> bool:
         if self.transcribe:
             return text.character_error_rate(predicted, label) <= self.transcribe.max_cer
+        if self.stream:
+            return self.stream.label_of(predicted) == self.stream.label_of(label)
         return predicted == label
 
     def word_error_rate(self, predicted: Sequence[str], labels: Sequence[str]) -> float | None:

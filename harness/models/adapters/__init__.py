@@ -1,16 +1,34 @@
 """One module for each model format. Each turns a `ModelSpec` into a `Backend`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
 
 from harness.errors import InputError
+from harness.io.audio import Samples
 from harness.models.spec import ModelSpec
 
 DEFAULT_SAMPLE_RATE = 16_000
+
+
+class Listener(ABC):
+    """A model with state, which hears a stream as consecutive arrays `[chunks, samples]`."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Forget all that was heard."""
+
+    @abstractmethod
+    def hear(self, chunks: Samples) -> Any:
+        """The model's output after each chunk."""
+
+    def pass_over(self, chunks: Samples) -> None:
+        """Hear chunks whose outputs nobody will read."""
+        self.hear(chunks)
 
 
 @dataclass(frozen=True)
@@ -28,6 +46,10 @@ class Backend:
     max_batch: int | None = None
     front_end: Callable[[torch.Tensor], torch.Tensor] | None = None
     """Computes the features that the network is given, where that is a step of its own."""
+    listener: Listener | None = None
+    """For a model that keeps state from chunk to chunk."""
+    spares_input: bool = False
+    """Whether `call` is known to leave its input as it is, so that it needs no copy of its own."""
     on_trial: Callable[[], AbstractContextManager[object]] = nullcontext
     """For a backend that stores answers: a block in which it neither reuses nor stores any."""
     confirm: Callable[[Sequence[torch.Tensor]], bool] = lambda clips: True
@@ -67,10 +89,14 @@ def from_callable(spec: ModelSpec, model: Any) -> Backend:
         model.to(device).eval()
     else:
         device = torch.device(spec.device or getattr(model, "device", "cpu"))
+    return replace(described(model), device=device)
+
+
+def described(model: Any) -> Backend:
+    """A callable, with the labels and the sample rate that it declares."""
     labels = getattr(model, "labels", None)
     return Backend(
         model,
-        device,
         labels=None if labels is None else [str(label) for label in labels],
         sample_rate=getattr(model, "sample_rate", None),
     )
