@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ValidationError, model_validator
 
 from harness.errors import InputError
+from harness.io.mistakes import mistakes_in, sentence
 from harness.io.yaml import BaseFolder, Spec, load_yaml, suggest
 from harness.models.spec import ModelSpec
 
@@ -53,9 +54,9 @@ def model_from_argument(argument: str, target: str | None, changes: dict[str, An
     try:
         return ModelSpec.model_validate(keys | changes, context={"folder": folder})
     except ValidationError as error:
-        mistake = error.errors()[0]
-        message = mistake["msg"].removeprefix("Value error, ").replace("`trust: true`", "--trust")
-        raise InputError(f"--model: {''.join(f'{key}: ' for key in mistake['loc'])}{message}.") from None
+        mistake = mistakes_in(error, keys | changes)[0]
+        message = sentence(mistake).replace("`trust: true`", "--trust")
+        raise InputError(f"--model: {''.join(f'{key}: ' for key in mistake.keys)}{message}") from None
 
 
 def _from_yaml(path: Path, target: str | None) -> ModelSpec:
