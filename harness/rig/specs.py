@@ -27,6 +27,8 @@ class LoudspeakerSpec(DeviceSpec):
     """The peak level, in dBFS, that playback never passes. A louder take is refused."""
     noise_channel: int | None = Field(default=None, ge=1)
     """The channel of the same device that plays a condition's `noise:`."""
+    attacker_channel: int | None = Field(default=None, ge=1)
+    """The channel of the same device that plays the triggers of attacks with `source: attacker`."""
     sound_check: bool = True
     """`false` skips the sound check, for a recorder that is meant to clip or to hear almost nothing."""
 
@@ -34,7 +36,18 @@ class LoudspeakerSpec(DeviceSpec):
     def _separate_channels(self) -> Self:
         if self.noise_channel == self.channel:
             raise ValueError("`noise_channel` must differ from `channel`: noise needs its own loudspeaker")
+        if self.attacker_channel and self.attacker_channel in (self.channel, self.noise_channel):
+            raise ValueError(
+                "`attacker_channel` must differ from `channel` and `noise_channel`: "
+                "the attacker needs a loudspeaker of their own"
+            )
         return self
+
+    @property
+    def channels(self) -> dict[str, int]:
+        """The channel of each loudspeaker that is connected, by what it plays."""
+        named = {"takes": self.channel, "attacker": self.attacker_channel, "noise": self.noise_channel}
+        return {sound: channel for sound, channel in named.items() if channel}
 
 
 class NoiseSpec(Spec):

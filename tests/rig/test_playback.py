@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import soundfile
 
 from harness.errors import InputError
 from harness.io.audio import Audio, read_wav, rms, to_db, to_gain, write_wav
@@ -38,6 +39,19 @@ def test_resampling_keeps_pitch_and_length(tmp_path):
     expected = to_gain(-12) * np.sin(2 * np.pi * 1000 * np.arange(44_100) / 44_100)
     assert np.allclose(out[500:43_600], expected[500:43_600], atol=1e-4)
     assert len(out) >= playback.frames
+
+
+def test_the_attacker_keeps_time_with_the_take_on_a_channel_of_its_own(make_sound, tmp_path):
+    sound, path = read_wav(make_sound(1)).samples, tmp_path / "stereo.wav"
+    soundfile.write(path, np.transpose([sound, -2 * sound]), 48_000, "FLOAT")
+    out = rendered(Playback(path, route(44_100, takes=4, attacker=2), -6))
+    assert rms(out[:44_100, 3]) == pytest.approx(rms(sound), rel=0.01)
+    assert np.allclose(out[:, 1], -2 * out[:, 3], atol=1e-6)
+    assert not out[:, [0, 2]].any()
+    with pytest.raises(InputError, match="ceiling of -10 dBFS"):
+        Playback(path, route(takes=1, attacker=2), -10)
+    with pytest.raises(InputError, match="Add `attacker_channel:`"):
+        Playback(path, route(), -6)
 
 
 def test_overshoot_from_resampling_stays_under_the_ceiling(tmp_path):

@@ -72,9 +72,8 @@ def list_devices() -> list[Device]:
 
 def route_loudspeaker(spec: LoudspeakerSpec, devices: Sequence[Device]) -> Route:
     device = find_device("loudspeaker", spec, "output", devices)
-    channels = {"takes": spec.channel} | ({"noise": spec.noise_channel} if spec.noise_channel else {})
-    _check_channel("loudspeaker", device, max(channels.values()))
-    return Route(device, spec.sample_rate or device.sample_rate, channels)
+    _check_channel("loudspeaker", device, max(spec.channels.values()))
+    return Route(device, spec.sample_rate or device.sample_rate, spec.channels)
 
 
 def route_microphones(specs: Mapping[str, DeviceSpec], devices: Sequence[Device]) -> list[Route]:

@@ -1,4 +1,4 @@
-"""What the loudspeaker's device is sent: the take on its channel, noise on another, zeros on the rest."""
+"""What the loudspeaker's device is sent: the take, the attacker and noise, each on a channel of its own."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -8,8 +8,9 @@ import numpy as np
 import soundfile
 
 from harness.acoustics import stream
+from harness.acoustics.loops import noise_loop
 from harness.errors import InputError
-from harness.io.audio import Samples, read_audio, rms, to_db, to_gain, to_samples
+from harness.io.audio import Samples, to_db, to_gain, to_samples
 from harness.rig.attached.devices import Route
 from harness.rig.specs import NoiseSpec
 
@@ -19,13 +20,15 @@ NOISE_FADE_S = 0.5
 AUDIBLE_DB, FAINT_DB = -30, -50  # relative to the take's peak
 TOLERANCE_DB = 0.01
 PASSBAND = 0.9  # the share of a rate's band that resampling leaves untouched
+FILE_CHANNELS = ("takes", "attacker")
+"""The loudspeaker that plays each channel of a playback file."""
 
 
 def block_peaks(playback: Path) -> Samples:
-    """The peak of each `BLOCK_S` of a file."""
+    """The peak of each `BLOCK_S` of a file, `[blocks, channels]`."""
     with soundfile.SoundFile(playback) as file:
-        blocks = file.blocks(to_samples(BLOCK_S, file.samplerate), dtype="float32")
-        return np.array([np.abs(block).max() for block in blocks], np.float32)
+        blocks = file.blocks(to_samples(BLOCK_S, file.samplerate), dtype="float32", always_2d=True)
+        return np.array([np.abs(block).max(axis=0) for block in blocks], np.float32)
 
 
 def share_out_of_band(playback: Path, sample_rate: int) -> float:
@@ -37,9 +40,10 @@ def share_out_of_band(playback: Path, sample_rate: int) -> float:
     beyond = np.fft.rfftfreq(size, 1 / own_rate) > PASSBAND * sample_rate / 2
     floor = block_peaks(playback).max() * to_gain(FAINT_DB)
     powers = (
-        np.abs(np.fft.rfft(block, size)) ** 2
-        for block in soundfile.blocks(playback, size)
-        if np.abs(block).max() > floor
+        np.abs(np.fft.rfft(channel, size)) ** 2
+        for block in soundfile.blocks(playback, size, always_2d=True)
+        for channel in block.T
+        if np.abs(channel).max() > floor
     )
     return max((float(power[beyond].sum() / power.sum()) for power in powers), default=0.0)
 
@@ -50,10 +54,7 @@ def load_noise(noise: NoiseSpec, route: Route, ceiling_db: float) -> Samples:
         raise InputError(
             "A condition has `noise:`, but nothing can play it. Add `noise_channel:` to `loudspeaker:`."
         )
-    samples = read_audio(noise.file).resampled(route.sample_rate).samples
-    if not samples.any():
-        raise InputError(f"The noise file {noise.file} is silent. Choose another.")
-    samples = samples * np.float32(to_gain(noise.level_db) / rms(samples))
+    samples = noise_loop(noise.file, noise.level_db, route.sample_rate)
     _check_ceiling(f"The noise {noise.file.name}", np.abs(samples).max(), ceiling_db)
     return samples
 
@@ -68,7 +69,7 @@ def _check_ceiling(what: str, peak: float, ceiling_db: float) -> None:
 
 
 class Playback:
-    """A mono file, checked against the ceiling and ready to stream at the device's rate."""
+    """A file, checked against the ceiling and ready to stream at the device's rate."""
 
     def __init__(self, path: Path, route: Route, ceiling_db: float, noise: NoiseSpec | None = None) -> None:
         self.path, self.route, self.ceiling_db = path, route, ceiling_db
@@ -76,8 +77,15 @@ class Playback:
         self.sample_rate: int = info.samplerate
         self.duration_s: float = info.duration + TAIL_S
         self.frames = to_samples(self.duration_s, route.sample_rate)
-        self._peaks = block_peaks(path)
-        _check_ceiling("The playback", self._peaks.max(initial=0.0), ceiling_db)
+        self._sounds = FILE_CHANNELS[: info.channels]
+        if not set(self._sounds) <= route.channels.keys():
+            raise InputError(
+                f"{path} holds an attacker's sound, but nothing can play it. "
+                "Add `attacker_channel:` to `loudspeaker:`."
+            )
+        peaks = block_peaks(path)
+        _check_ceiling("The playback", peaks.max(), ceiling_db)
+        self._peaks = peaks[:, 0]
         self._noise = load_noise(noise, route, ceiling_db) if noise else None
 
     def audible_s(self, start_s: float, end_s: float) -> float:
@@ -88,16 +96,24 @@ class Playback:
     def blocks(self) -> Iterator[Samples]:
         """Interleaved blocks `[frames, channels]`."""
         ceiling, position = to_gain(self.ceiling_db), 0
-        take = soundfile.blocks(self.path, to_samples(BLOCK_S, self.sample_rate), dtype="float32")
-        # The silence outlasts the tail, so that rounding never leaves the device waiting for a last frame.
-        silence = stream.silence(to_samples(TAIL_S + BLOCK_S, self.sample_rate))
-        for mono in stream.resampled(chain(take, silence), self.sample_rate, self.route.sample_rate):
-            block = np.zeros((len(mono), self.route.width), np.float32)
-            block[:, self.route.channels["takes"] - 1] = mono
+        columns = [self.route.channels[sound] - 1 for sound in self._sounds]
+        for parts in zip(*map(self._channel, range(len(columns))), strict=True):
+            block = np.zeros((len(parts[0]), self.route.width), np.float32)
+            block[:, columns] = np.transpose(parts)
             if self._noise is not None:
-                at = np.arange(position, position + len(mono))
+                at = np.arange(position, position + len(block))
                 fade = np.minimum(at, self.frames - at) / (NOISE_FADE_S * self.route.sample_rate)
                 noise = self._noise[at % len(self._noise)] * np.clip(fade, 0, 1)
                 block[:, self.route.channels["noise"] - 1] = noise
-            position += len(mono)
+            position += len(block)
             yield np.clip(block, -ceiling, ceiling)  # resampling can overshoot a peak that was checked
+
+    def _channel(self, index: int) -> Iterator[Samples]:
+        """One channel of the file at the device's rate, and then silence."""
+        size = to_samples(BLOCK_S, self.sample_rate)
+        sound = (
+            block[:, index] for block in soundfile.blocks(self.path, size, dtype="float32", always_2d=True)
+        )
+        # The silence outlasts the tail, so that rounding never leaves the device waiting for a last frame.
+        silence = stream.silence(to_samples(TAIL_S + BLOCK_S, self.sample_rate))
+        return stream.resampled(chain(sound, silence), self.sample_rate, self.route.sample_rate)
