@@ -73,7 +73,7 @@ class BrowserSettings(Spec):
     max_upload_mb: float = Field(default=500, gt=0)
     """The largest file that a phone may upload."""
     wait_s: float = Field(default=300, gt=0)
-    """How long to wait for the phones to join, and for one that lost Wi-Fi to send the rest of a take."""
+    """How long to wait for a phone to join, to come back, or to send its app's recording."""
 
     @model_validator(mode="after")
     def _certificate_with_key(self) -> Self:

@@ -29,12 +29,15 @@ def require(found, packages):
 
 
 @pytest.fixture
-def room(monkeypatch):
+def room(monkeypatch, tmp_path):
     """The only sound devices that this test and its child processes can see."""
     require(
         shutil.which("pulseaudio") and shutil.which("pactl") and ctypes.util.find_library("portaudio"),
         "pulseaudio pulseaudio-utils libasound2-plugins libportaudio2",
     )
+    monkeypatch.setenv(
+        "XDG_CONFIG_HOME", str(tmp_path / "config")
+    )  # where the phones' server keeps its secrets
     with virtual_room() as room:
         for name, value in room.environment.items():
             monkeypatch.setenv(name, value)
