@@ -13,10 +13,10 @@ ATTACKERS_GAINS = ("attack_success", "undetected")
 
 def judge(expect: ExpectSpec, results: Results) -> list[Verdict]:
     """Apply each limit to each row that it picks. A limit that picks none fails."""
-    verdicts = []
+    verdicts, airless = [], results.airless
     for metric, limit, where in expect.limits():
         rows = [row for row in results.rows if _picks(where, row)]
-        verdicts += [_verdict(metric, limit, row) for row in rows]
+        verdicts += [_verdict(metric, limit, row, (row.recorder, row.condition) in airless) for row in rows]
         if not rows:
             message = f"{metric} was checked on no row: its `where` picks none."
             verdicts.append(Verdict(row="no row", metric=metric, passed=False, message=message))
@@ -36,12 +36,14 @@ def judge_models(session: Session, clips: Sequence[ClipRow]) -> Iterator[Verdict
             yield Verdict(row=name, metric="model", passed=False, message=reason)
 
 
-def _verdict(metric: str, limit: Limit, row: Row) -> Verdict:
+def _verdict(metric: str, limit: Limit, row: Row, no_air: bool) -> Verdict:
     value = getattr(row, metric)
     shown = wording.rate_text(value) if isinstance(value, Rate) else wording.percent(value, 1)
     broken = breach(limit, value)
     if row.alternatives and metric in ATTACKERS_GAINS and value.hits and limit.max not in (None, 1):
         broken = "is too high: the attacker picks among these triggers, and needs only one that works"
+    if no_air:
+        broken = "was measured on the playback itself, which went through no air"
     subject = metric if shown == wording.NOTHING else f"{metric} {shown}"
     message = f"{subject} {broken or 'is within its limits'}."
     return Verdict(row=wording.row_name(row), metric=metric, passed=broken is None, message=message)

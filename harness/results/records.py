@@ -110,6 +110,8 @@ class Health(BaseModel):
     ok: int = 0
     damaged: int = 0
     faults: list[str] = []
+    no_air: bool = False
+    """Whether a real recorder's file is the playback itself, as a copy or a loopback is."""
 
 
 class RecorderRecord(BaseModel):
@@ -164,6 +166,12 @@ class Results(BaseModel):
     labels: list[LabelRow] = []
     health: list[Health]
     verdicts: list[Verdict] = []
+
+    @property
+    def airless(self) -> set[tuple[str, str | None]]:
+        """Each real recorder and condition whose every recording is the playback itself."""
+        copied = {(heard.recorder, heard.condition) for heard in self.health if heard.no_air}
+        return copied - {(heard.recorder, heard.condition) for heard in self.health if not heard.no_air}
 
     @property
     def failures(self) -> list[Verdict]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from harness.io.yaml import describe
 from harness.results import Health, RecorderRecord
 from harness.rig.recorders import Recorder, Shortage
+from harness.run.air import is_playback_itself
 from harness.run.recordings import RecordingStore
 from harness.run.selection import Selection
 from harness.run.takes import holding
@@ -36,6 +37,7 @@ def health(store: RecordingStore) -> Iterator[Health]:
                     condition=conditions.get(found.take),
                     ok=counts[found.take, "ok"],
                     damaged=counts[found.take, "damaged"],
+                    no_air=store.session.recorder(recorder).in_room and is_playback_itself(found),
                     **found.model_dump(include=set(Health.model_fields)),
                 )
 
@@ -51,16 +53,12 @@ def unused_recordings(store: RecordingStore, entries: list[Health]) -> list[str]
 
 
 def copied_recordings(store: RecordingStore) -> Iterator[str]:
-    """A note for each file that is not its recorder's own: a playback, or another recorder's recording."""
-    playbacks = {take.playback.stat().st_size: take for take in store.takes.playable()}
+    """A note for each file that another recorder has too."""
     owners: dict[tuple[str, int | None], str] = {}
     for name, channel in ((each.name, each.channel) for each in store.session.rig if each.by_hand):
         for path in (recording.path for recording in store.aligned(name)):
-            digest, take = store.digest(path), playbacks.get(path.stat().st_size)
-            owner = owners.setdefault((digest, channel), name)
-            if take and store.digest(take.playback) == digest:
-                yield f"{name}: {path.name} is a copy of {take.name}'s playback, and went through no air."
-            elif owner != name:
+            owner = owners.setdefault((store.digest(path), channel), name)
+            if owner != name:
                 yield f"{name}: {path.name} is also a recording of {owner}, so their rows are the same."
 
 

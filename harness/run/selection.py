@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from harness.align.result import FoundTake, Placement, setup_change
 from harness.plan import Plan
 from harness.results import Status
+from harness.run.air import is_playback_itself
 from harness.run.alignments import Recording
 from harness.run.recordings import RecordingStore
 
@@ -79,7 +80,8 @@ def select(store: RecordingStore, recorder: str, condition: str) -> Selection:
     can_move = store.session.recorder(recorder).in_room
     setups: list[Setup] = []
     damaged: dict[str, Occurrence] = {}
-    for recording in store.aligned(recorder, condition):
+    recordings = store.aligned(recorder, condition)
+    for recording in (can_move and _through_air(recordings, takes)) or recordings:
         found_takes = (found for found in recording.alignment.takes if found.take in takes)
         setup_of = {found.take: _join(setups, found, can_move) for found in found_takes}
         for placement in recording.alignment.placements:
@@ -99,6 +101,15 @@ def select(store: RecordingStore, recorder: str, condition: str) -> Selection:
         set_aside={clip_id for setup in others for clip_id in setup.ok if clip_id in lost},
         change=setup_change(best.first, others[-1].first) if others else None,
     )
+
+
+def _through_air(recordings: list[Recording], takes: set[str]) -> list[Recording]:
+    """The real recordings of `takes`. They replace a copy of the playback that was brought by mistake."""
+    return [
+        recording
+        for recording in recordings
+        if any(found.take in takes and not is_playback_itself(found) for found in recording.alignment.takes)
+    ]
 
 
 def _join(setups: list[Setup], found: FoundTake, can_move: bool) -> Setup:
