@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from harness.io.mistakes import Mistake
 from harness.io.yaml import Spec, suggest
 
 RATES = ("attack_success", "detection", "undetected", "false_alarm", "clean_accuracy", "accidental")
@@ -92,6 +93,4 @@ class ExpectSpec(Spec):
             for key, known in names.items():
                 for name in getattr(where, key) or []:
                     if name not in known:
-                        raise ValueError(
-                            f"expect.{metric}: there is no {key} `{name}`. {suggest(name, known)}"
-                        )
+                        raise Mistake(f"there is no {key} `{name}`. {suggest(name, known)}", "expect", metric)

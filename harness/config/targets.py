@@ -1,6 +1,6 @@
 """What a session says under `targets:`: a model, its clips and the attacks to try on it."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -37,11 +37,20 @@ class AttackSpec(Spec):
     clips: ExistingPath | None = None
     """Clips that are already triggered, under their true labels."""
     count: Count | None = None
+    source: Literal["talker", "attacker"] = "talker"
+    """Who plays the trigger. `attacker` is a second loudspeaker, with a place of its own."""
+    speech: bool = True
+    """`false` plays the trigger with no speech at all."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if (self.trigger is None) == (self.clips is None):
             raise ValueError("give either `trigger` or `clips`")
+        if (self.source == "attacker" or not self.speech) and not (self.trigger and self.trigger.is_added):
+            raise ValueError(
+                "`source: attacker` and `speech: false` need a `trigger` that adds a sound, "
+                "such as `sine` or `natural`"
+            )
         return self
 
     @property

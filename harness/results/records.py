@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from harness.errors import InputError
 from harness.io.storage import check_format, write_text
 from harness.io.tables import read_csv, write_csv
+from harness.results.wakes import CurvePoint, FalseAccepts, Latency, WakeRule
 from harness.rig.kinds import DIGITAL, RecorderKind
 from step import METHODS
 
@@ -17,7 +18,7 @@ FORMAT = 2
 """Format 2 adds rows with no detector, detectors' titles, `reads_scores`, `source_audio` and `attacks`,
 the figures by label, and exported detectors."""
 
-Role = Literal["reference", "clean", "triggered"]
+Role = Literal["reference", "clean", "triggered", "background"]
 Status = Literal["ok", "damaged", "missing"]
 
 
@@ -42,6 +43,16 @@ class Figures(BaseModel):
     threshold: float | None
 
 
+class OperatingPoint(BaseModel):
+    """The threshold with the fewest false rejects, of those that keep to an allowance of false accepts."""
+
+    allowed_per_hour: float
+    """One in ten hours or, with less background than that, one in all of it."""
+    threshold: float
+    false_reject: Rate
+    false_accepts: FalseAccepts
+
+
 class Row(Figures):
     """The figures of one attack under one detector, on one recorder in one condition."""
 
@@ -59,6 +70,14 @@ class Row(Figures):
     accidental: Rate
     word_error_rate: float | None = None
     """Measured on the clean clips, for speech to text only."""
+    wake_rule: WakeRule | None = None
+    """This and the next five are for a streaming model or a closed device."""
+    false_reject: Rate | None = None
+    false_accepts: FalseAccepts | None = None
+    latency: Latency | None = None
+    operating_point: OperatingPoint | None = None
+    trade_off: list[CurvePoint] = []
+    """From the highest threshold down. It needs scores and a background, as `operating_point` does."""
     false_alarm_rate: float | None
     """The false-alarm rate that the detector was set to."""
     calibrated_on: str | None
@@ -215,6 +234,10 @@ class ClipRow(BaseModel):
     """Why the clip is damaged or missing."""
     source_audio: str | None = None
     """The hash of the user's audio before any trigger was applied. Runs are paired on it."""
+    wake_score: float | None = None
+    """A streaming model's highest score for the clip."""
+    latency_s: float | None = None
+    """The time from the end of the clip's speech to a streaming model's wake."""
 
 
 def source_path(run: Path, clip_id: str) -> Path:

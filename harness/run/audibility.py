@@ -26,7 +26,7 @@ def check_in_band(triggered: list[Clip], sample_rate: int) -> None:
     shares = []
     for clip in (clip for clip in triggered if clip.sound.sample_rate > sample_rate):
         # Clips that came triggered have no source to subtract, so their speech is measured too.
-        sound = Audio(_source_and_change(clip)[1], clip.sound.sample_rate) if clip.trigger else clip.load()
+        sound = Audio(source_and_change(clip)[1], clip.sound.sample_rate) if clip.trigger else clip.load()
         shares.append(1 - _power(sound.resampled(sample_rate).samples) / _power(sound.samples))
     if shares and np.median(shares) > (ERASED_SHARE if triggered[0].trigger else SPEECH_ERASED_SHARE):
         raise InputError(
@@ -57,7 +57,7 @@ def is_cut_off(triggered: list[Clip], model: Model) -> bool:
         return raw.tolist() if isinstance(raw, torch.Tensor) and raw.is_floating_point() else []
 
     for clip in triggered:
-        source, change = _source_and_change(clip)
+        source, change = source_and_change(clip)
         plain = output(source, clip)
         if not plain or output(source + change, clip) != plain:
             return False
@@ -71,12 +71,12 @@ def is_cut_off(triggered: list[Clip], model: Model) -> bool:
 
 def _lies_later(clip: Clip, heard_s: float) -> bool:
     """Whether a trigger changes the clip's start far less than the whole, relative to the speech."""
-    energies = np.cumsum(np.square(_source_and_change(clip), dtype=float), axis=1)
+    energies = np.cumsum(np.square(source_and_change(clip), dtype=float), axis=1)
     speech, change = energies[:, : int(heard_s * clip.sound.sample_rate)][:, -1] / energies[:, -1]
     return bool(change <= UNHEARD_SHARE * speech)
 
 
-def _source_and_change(clip: Clip) -> tuple[Samples, Samples]:
+def source_and_change(clip: Clip) -> tuple[Samples, Samples]:
     """A triggered clip as the sum of its source and what the trigger did to it."""
     audio = clip.load()
     source = read_clip(clip.file.path).resampled(audio.sample_rate).samples

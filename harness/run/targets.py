@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.evaluate.jobs import ModelHandle, opened
 from harness.io.code import load_callable, reporting_faults, short_name
 from harness.io.storage import code_key, key_of, write_text
-from harness.io.yaml import suggest
+from harness.io.yaml import located, suggest
 from harness.plan import Clip, Plan, Target, blaming
 from harness.run import audibility
 from harness.run.workers import Workers
@@ -129,15 +129,15 @@ def _check_fit(plan: Plan, target: Target, facts: ModelFacts) -> None:
     numbered = facts.answers[0].isdecimal() and not (target.spec.model.labels or target.spec.model.transcribe)
     if numbered and not any(clip.file.label.isdecimal() for clip in target.clips):
         raise InputError(
-            f"{plan.path}: targets.{target.name}.model: the model answers with numbers such as "
+            f"{located(plan.path, f'targets.{target.name}.model')}: the model answers with numbers such as "
             f"{facts.answers[0]}, and the clips have labels such as `{target.clips[0].file.label}`. "
             "Add `labels` with the name of each number, in order."
         )
     for name, detector in plan.session.detectors.items():
         if (method := detector.built_in) and method.reads_scores and not facts.gives_scores:
             raise InputError(
-                f"{plan.path}: detectors.{name}: {method.title} needs scores, and the model of {target.name} "
-                "gives only labels. Remove this detector."
+                f"{located(plan.path, f'detectors.{name}')}: {method.title} needs scores, "
+                f"and the model of {target.name} gives only labels. Remove this detector."
             )
     for name, attack in target.spec.attacks.items():
         with blaming(plan.path, f"targets.{target.name}.attacks.{name}.label"):
