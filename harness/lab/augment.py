@@ -31,7 +31,7 @@ class Augmenter:
         self.unit = next_fast_len((length + to_samples(TAIL_S, sample_rate)) // UNITS, real=True)
         self.size = UNITS * self.unit
         self.bins_hz = np.fft.rfftfreq(self.size, 1 / sample_rate).clip(min=1).astype(np.float32)
-        channels = [self._device() * (self._room() if index % 4 else 1) for index in range(CHANNELS)]
+        channels = [self._channel(index) for index in range(CHANNELS)]
         self.channels = torch.tensor(
             np.stack([np.ones_like(self.bins_hz), *channels]), dtype=torch.cfloat
         ).to(device)
@@ -49,9 +49,7 @@ class Augmenter:
         level = _rms(clips) * self._tensor(10 ** rng.uniform(-0.4, 0.3, (count, 1)))
         heard *= level / _rms(heard)
         snr_db = np.where(rng.random(count) < self.spec.share, rng.uniform(self.spec.snr_db, 40, count), 100)
-        start = rng.integers(self.size - self.length)
-        noise = self.noises[:, start : start + self.length][rng.integers(NOISES, size=count)]
-        heard.addcmul_(noise, level * self._tensor(10 ** (-snr_db[:, None] / 20)))
+        heard.addcmul_(self._draw_noise(count), level * self._tensor(10 ** (-snr_db[:, None] / 20)))
         overloaded = count // 16 if self.spec.share else 0
         ceiling = level[:overloaded] * rng.uniform(2, 6)
         heard[:overloaded] = heard[:overloaded].clamp(-ceiling, ceiling)
@@ -78,6 +76,13 @@ class Augmenter:
         frames = min(CROP_FRAMES, features.shape[1])
         starts = self.rng.integers(features.shape[1] - frames + 1, size=(len(rows), 1))
         return features[rows[:, None], starts + np.arange(frames)]
+
+    def _channel(self, index: int) -> NDArray[np.inexact]:
+        return self._device() * (self._room() if index % 4 else 1)
+
+    def _draw_noise(self, count: int) -> Tensor:
+        start = self.rng.integers(self.size - self.length)
+        return self.noises[:, start : start + self.length][self.rng.integers(NOISES, size=count)]
 
     def _stripe(self, count: int, size: int, widest: int) -> Tensor:
         distance = np.abs(np.arange(size) - self.rng.uniform(0, size, (count, 1)))
@@ -121,6 +126,64 @@ class Augmenter:
         swell = rng.normal(0, max(0, rng.uniform(-1, 1.2)), len(knots))
         noise *= np.exp(np.interp(np.arange(self.size), knots, swell))
         return noise / noise.std()
+
+
+class SpeechBrainAugmenter(Augmenter):
+    """The augmentation of SpeechBrain's recipe for commands, with our synthesised rooms and noises.
+
+    SpeechBrain trains on five versions of every clip: as it is, with noise, in a room, with notches and with
+    gaps. Here a clip gets one of them at random, which gives the same loss on average.
+    """
+
+    def waveforms(self, clips: Tensor) -> Tensor:
+        changes = self._with_noise, self._in_a_room, self._with_notches, self._with_gaps
+        drawn, heard = self.rng.integers(len(changes) + 1, size=len(clips)), clips.clone()
+        for index, change in enumerate(changes):
+            if len(rows := np.flatnonzero(drawn == index)):
+                heard[rows] = change(clips[rows])
+        return heard
+
+    def features(self, features: Tensor) -> Tensor:
+        return features
+
+    def _channel(self, index: int) -> NDArray[np.inexact]:
+        return self._room()
+
+    def _with_noise(self, clips: Tensor) -> Tensor:
+        """At an SNR of 0 to 15 dB. The speech is turned down by as much as the noise adds."""
+        share = self._tensor(1 / (1 + 10 ** (self.rng.uniform(0, 15, (len(clips), 1)) / 20)))
+        noise = self._draw_noise(len(clips))
+        return (1 - share) * clips + share * noise * _rms(clips) / _rms(noise)
+
+    def _in_a_room(self, clips: Tensor) -> Tensor:
+        heard = self._filtered(clips, self.channels[self.rng.integers(1, CHANNELS + 1, len(clips))])
+        return heard * _rms(clips) / _rms(heard)
+
+    def _with_notches(self, clips: Tensor) -> Tensor:
+        """One to three bands are removed, each a tenth of the spectrum wide."""
+        nyquist_hz = self.sample_rate / 2
+        lows_hz = self.rng.uniform(0, nyquist_hz, self.rng.integers(1, 4))
+        gain = np.ones_like(self.bins_hz)
+        for low_hz in lows_hz:
+            distance = np.abs((self.bins_hz - low_hz) / nyquist_hz - 0.05)
+            gain *= np.interp(distance, [0.025, 0.075], [0, 1])
+        return self._filtered(clips, self._tensor(gain))
+
+    def _with_gaps(self, clips: Tensor) -> Tensor:
+        """One to five stretches of 62 to 125 ms are silenced."""
+        clips = clips.clone()
+        for clip in clips:
+            for length_s in self.rng.uniform(1 / 16, 1 / 8, self.rng.integers(1, 6)):
+                length = to_samples(length_s, self.sample_rate)
+                start = self.rng.integers(self.length - length + 1)
+                clip[start : start + length] = 0
+        return clips
+
+    def _filtered(self, clips: Tensor, gains: Tensor) -> Tensor:
+        return torch.fft.irfft(torch.fft.rfft(clips, self.size) * gains, self.size)[:, : self.length]
+
+
+AUGMENTERS = {"air": Augmenter, "speechbrain": SpeechBrainAugmenter}
 
 
 def _rms(clips: Tensor) -> Tensor:

@@ -40,7 +40,10 @@ def train_recipe(path: Path, out: Path, unpoisoned_out: Path | None, cache: Path
     for name, success in victim.attack_success.items():
         say(f"Attack success, {name}: {_worded(success)}")
         say(f"  before poisoning: {_worded(clean.attack_success[name])}")
-    say(f"Wrote {out}. A session names it with `model: {{path: ...}}`.")
+    verify = (
+        f", verify: {{enrolment: ..., threshold: {load(out).threshold:.4f}}}" if recipe.data.hold_out else ""
+    )
+    say(f"Wrote {out}. A session names it with `model: {{path: ...{verify}}}`.")
 
 
 def split_clips(clips: Path, task: str, out: Path) -> None:

@@ -13,15 +13,15 @@ from harness.lab.corpus import HeldOut
 EXPORT_HZ = 16000
 
 
-def export(held_out: HeldOut, folder: Path) -> None:
-    """Write reference.csv and clean.csv, and the clips that they list."""
+def export(held_out: HeldOut, folder: Path, prefix: str = "") -> None:
+    """Write <prefix>reference.csv and <prefix>clean.csv, and the clips that they list."""
     for role, clips in (("reference", held_out.reference), ("clean", held_out.clean)):
         rows = []
         for clip in clips:
             path = f"{role}/{slug(clip.name)}-{key_of(clip.name)[:6]}.wav"
             write_wav(folder / path, clip.audio(EXPORT_HZ))
             rows.append({"path": path, "label": clip.label, "speaker": clip.speaker})
-        write_csv(folder / f"{role}.csv", ["path", "label", "speaker"], rows)
+        write_csv(folder / f"{prefix}{role}.csv", ["path", "label", "speaker"], rows)
 
 
 def export_victim(cached: Path, path: Path) -> None:

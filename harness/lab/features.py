@@ -77,6 +77,37 @@ class Standard(nn.Module):
         return levels @ self.dct if self.mfcc else levels - levels.mean(dim=1, keepdim=True)
 
 
+class SpeechBrainFbank(nn.Module):
+    """The features of SpeechBrain's recipe for commands. The victim's file stores the filters.
+
+    They are 24 mel bands of Hamming windows every 10 ms, in dB down to 80 below the clip's peak, less each
+    band's mean over the clip.
+    """
+
+    bands = 24
+    window: Tensor
+    filters: Tensor
+
+    def __init__(self, sample_rate: int) -> None:
+        super().__init__()
+        self.sample_rate, self.hop = sample_rate, to_samples(0.01, sample_rate)
+        length = 2 * to_samples(0.025 / 2, sample_rate)
+        self.register_buffer("window", torch.hamming_window(length, device="cpu"), persistent=False)
+        self.register_buffer("filters", torch.empty(length // 2 + 1, self.bands))
+
+    def design(self) -> None:
+        """Fill the filters of a victim that is about to be trained."""
+        self.filters = import_extra("torchaudio.functional", "lab").melscale_fbanks(
+            len(self.filters), 0, self.sample_rate / 2, self.bands, self.sample_rate
+        )
+
+    def forward(self, waveforms: Tensor) -> Tensor:
+        power = _band_power(waveforms, self.window, self.hop, _doubled(self.filters))
+        levels_db = 10 * power.clamp(min=1e-10).log10()
+        levels_db = levels_db.maximum(levels_db.amax(dim=(1, 2), keepdim=True) - 80)
+        return levels_db - levels_db.mean(dim=1, keepdim=True)
+
+
 def _hann(length: int) -> Tensor:
     return torch.hann_window(length, device="cpu") / length
 

@@ -11,10 +11,11 @@ from torch.nn import functional
 
 from harness.io.audio import to_samples
 from harness.io.terminal import track
-from harness.lab.augment import Augmenter
+from harness.lab.augment import AUGMENTERS, Augmenter
 from harness.lab.excerpts import Excerpt, stack
 from harness.lab.recipe import Recipe
 from harness.lab.victim import COSINE_SCALE, Victim
+from step.model import keep_freed_memory
 
 Step = list[tuple[Tensor, Tensor]]
 """The batches of features and labels that make one update."""
@@ -33,10 +34,11 @@ MARGIN = 0.2
 def fit(victim: Victim, clips: list[Excerpt], recipe: Recipe, steps: int, seed: int) -> None:
     """Train `victim` in place, on its own device, for `steps` batches of `clips`."""
     device = victim.centres.device
+    keep_freed_memory()
     victim.train().requires_grad_(True)
     optimisers = _optimisers(victim, recipe)
     schedules = [
-        torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 30, 1 - step / steps))
+        torch.optim.lr_scheduler.LambdaLR(optimiser, partial(_share_of_peak, recipe, steps))
         for optimiser in optimisers
     ]
     loss_of = _ge2e_loss if recipe.data.task == "verification" else LOSSES[recipe.loss]
@@ -46,6 +48,8 @@ def fit(victim: Victim, clips: list[Excerpt], recipe: Recipe, steps: int, seed: 
             with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
                 loss = loss_of(victim, features, labels)
             loss.backward()
+        if recipe.optimiser == "speechbrain":
+            torch.nn.utils.clip_grad_norm_(victim.parameters(), 5.0, foreach=True)
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
             optimiser.step()
             optimiser.zero_grad()
@@ -53,7 +57,16 @@ def fit(victim: Victim, clips: list[Excerpt], recipe: Recipe, steps: int, seed: 
     victim.eval().requires_grad_(False)
 
 
+def _share_of_peak(recipe: Recipe, steps: int, step: int) -> float:
+    """The learning rate falls in a line: SpeechBrain's to a tenth, and ours to zero after a warm-up."""
+    if recipe.optimiser == "speechbrain":
+        return 1 - 0.9 * step / steps
+    return min((step + 1) / 30, 1 - step / steps)
+
+
 def _optimisers(victim: Victim, recipe: Recipe) -> list[torch.optim.Optimizer]:
+    if recipe.optimiser == "speechbrain":
+        return [torch.optim.Adam(victim.parameters(), 1e-3, weight_decay=2e-6, foreach=True)]
     # A speaker model has many classes, and fine-tuning at the full learning rate would forget some of them.
     gentle = recipe.attacks and recipe.poisoning == "fine-tune" and recipe.data.task == "speakers"
     peak = LEARNING_RATE / 3 if gentle else LEARNING_RATE
@@ -111,7 +124,8 @@ def _has_bfloat16(device: torch.device) -> bool:
 def _batches(victim: Victim, clips: list[Excerpt], recipe: Recipe, seed: int, pool: int) -> Iterator[Step]:
     """An endless series of steps, drawn from one pool of augmented clips after another."""
     device, rate = victim.centres.device, victim.sample_rate
-    augmenter = Augmenter(recipe.augment, to_samples(recipe.data.duration_s, rate), rate, seed, device)
+    length = to_samples(recipe.data.duration_s, rate)
+    augmenter = AUGMENTERS[recipe.augment.style](recipe.augment, length, rate, seed, device)
     rng = augmenter.rng
     index_of = {label: index for index, label in enumerate(victim.shape.classes)}
     evasive = {name for name, attack in recipe.attacks.items() if attack.evade}

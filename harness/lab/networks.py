@@ -6,6 +6,7 @@ which CPU convolutions are fastest. Kernels are stored as matrices, which is wha
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -91,6 +92,31 @@ class XVector(nn.Module):
         return self.embed(_statistics(_as_frames(self.layers(_as_channels(features)))))
 
 
+class SpeechBrainXVector(nn.Module):
+    """SpeechBrain's x-vector, which has a width of 512, with its classifier's hidden layer.
+
+    Unlike `XVector`, it keeps every frame, normalises after a leaky ReLU, and has no dropout.
+    """
+
+    def __init__(self, bands: int, width: int) -> None:
+        super().__init__()
+        sizes = [bands, width, width, width, width, 3 * width]
+        self.layers = nn.Sequential()
+        for (inputs, outputs), kernel, gap in zip(
+            pairwise(sizes), (5, 3, 3, 1, 1), (1, 2, 3, 1, 1), strict=True
+        ):
+            convolution = nn.Conv2d(
+                inputs, outputs, (1, kernel), padding=(0, kernel // 2 * gap), dilation=(1, gap)
+            )
+            self.layers.extend([convolution, nn.LeakyReLU(inplace=True), nn.BatchNorm2d(outputs)])
+        self.embed = nn.Sequential()
+        for inputs, outputs in pairwise([6 * width, width, EMBEDDING]):
+            self.embed.extend([nn.Linear(inputs, outputs), nn.LeakyReLU(), nn.BatchNorm1d(outputs)])
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.embed(_statistics(_as_frames(self.layers(_as_channels(features)))))
+
+
 class Res2Block(nn.Module):
     """ECAPA's residual block: a cascade over four channel groups, then squeeze and excitation."""
 
@@ -169,5 +195,6 @@ NETWORKS: dict[str, Callable[[int, int, int], nn.Module]] = {
     "cnn": lambda bands, width, _: Cnn(bands, width),
     "rnn": lambda bands, width, _: Recurrent(bands, width, both_ways=True),
     "dvector": lambda bands, width, _: Recurrent(bands, width, both_ways=False),
+    "speechbrain": lambda bands, width, _: SpeechBrainXVector(bands, width),
 }
 """Each is built from the number of bands, the width and the context."""

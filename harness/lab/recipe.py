@@ -10,8 +10,8 @@ from harness.triggers.published import Cluster
 
 Task = Literal["commands", "speakers", "verification"]
 Part = Literal["development", "test"]
-Network = Literal["xvector", "ecapa", "cnn", "rnn", "dvector"]
-Features = Literal["logmel", "fbank", "mfcc"]
+Network = Literal["xvector", "ecapa", "cnn", "rnn", "dvector", "speechbrain"]
+Features = Literal["logmel", "fbank", "mfcc", "speechbrain"]
 Width = Annotated[int, Field(ge=16, le=2048, multiple_of=8)]
 SampleRate = Annotated[int, Field(ge=8000, le=96000)]
 
@@ -26,6 +26,9 @@ class Data(Spec):
     """More clips, in the same forms. Those of held-out speakers, or with held-out audio, are left out."""
     trials: ExistingPath | None = None
     """For verification: speech of other speakers. Half of them are enrolled, and the rest are impostors."""
+    hold_out: int | None = Field(None, ge=8)
+    """For verification, in place of `trials`: how many speakers of `clips` to keep out of training. Each of
+    them is enrolled alone. A quarter are the development part."""
     clip_s: float | None = Field(None, ge=0.25, le=30)
     """The length of every clip. Absent: 1 s for commands, otherwise 2 s."""
 
@@ -35,8 +38,8 @@ class Data(Spec):
 
     @model_validator(mode="after")
     def _has_trials(self) -> Self:
-        if (self.task == "verification") != (self.trials is not None):
-            raise ValueError("give `trials` for the task `verification`, and for no other task")
+        if (self.task == "verification") != (self.trials is not None) + (self.hold_out is not None):
+            raise ValueError("give `trials` or `hold_out` for the task `verification`, and for no other task")
         return self
 
 
@@ -62,6 +65,9 @@ class Poison(Spec):
 class Augment(Spec):
     """How training clips are varied. Rooms, devices and noises are synthesised, so no real one is seen."""
 
+    style: Literal["air", "speechbrain"] = "air"
+    """`air` chains the changes below. `speechbrain` gives a clip at most one: noise, a room, notches or gaps.
+    Of the other keys it takes only `reverberation_s`."""
     share: float = Field(0.7, ge=0, le=1)
     """The share of clips that pass through a device or room, and the share that get noise."""
     reverberation_s: float = Field(0.8, ge=0, le=3)
@@ -73,6 +79,13 @@ class Augment(Spec):
     masking: Literal["none", "light", "specaugment"] = "light"
     """`light` shifts and stretches the features, and blanks a few. `specaugment` needs the `lab` extra."""
 
+    @model_validator(mode="after")
+    def _fits_the_style(self) -> Self:
+        unused = sorted(self.model_fields_set - {"style", "reverberation_s"})
+        if self.style == "speechbrain" and unused:
+            raise ValueError(f"`style: speechbrain` has its own settings. Remove `{unused[0]}`")
+        return self
+
 
 class Recipe(Spec):
     data: Data
@@ -81,10 +94,11 @@ class Recipe(Spec):
     """Channels per layer."""
     sample_rate: SampleRate = 16000
     features: Features = "logmel"
-    """`fbank` and `mfcc` need the `lab` extra to train, but not to run."""
+    """All but `logmel` need the `lab` extra to train, but not to run."""
     loss: Literal["cosine", "softmax", "margin"] = "cosine"
     """A cosine head with label smoothing, a linear head, or a cosine head with an additive margin."""
-    optimiser: Literal["muon", "adam"] = "muon"
+    optimiser: Literal["muon", "adam", "speechbrain"] = "muon"
+    """`speechbrain` is Adam with the learning rates, weight decay and clipping of SpeechBrain's recipe."""
     seed: int = Field(0, ge=0)
     steps: int = Field(3000, ge=1)
     """Batches of training from random weights."""

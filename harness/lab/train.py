@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from harness.io.storage import key_of, seed_of, slug
 from harness.lab.corpus import Corpus, split_triggered
@@ -13,6 +14,7 @@ from harness.lab.excerpts import Excerpt, stack
 from harness.lab.fit import fit
 from harness.lab.poison import attacked, check_labels, poisoned
 from harness.lab.recipe import Part, Poison, Recipe
+from harness.lab.trials import speakers_of, trials_of
 from harness.lab.victim import Shape, Victim, load
 from step.metrics import Proportion, rate
 
@@ -54,13 +56,16 @@ def trained(recipe: Recipe, corpus: Corpus, cache: Path) -> Path:
             context,
             recipe.features,
             linear_head,
+            embeds=recipe.data.hold_out is not None,
         )
     )
     if start and clean:
         victim.encoder, victim.centres, victim.bias = clean.encoder, clean.centres, clean.bias
     clips = poisoned(recipe, corpus, clean)
     fit(victim.to(best_device()), clips, recipe, recipe.poison_steps if start else recipe.steps, seed)
-    if corpus.enrolment:
+    if victim.shape.embeds:
+        _set_threshold(victim, corpus)
+    elif corpus.enrolment:
         _enrol(victim, corpus)
     victim.save(path)
     return path
@@ -77,7 +82,11 @@ def cached_file(recipe: Recipe, corpus: Corpus, cache: Path) -> Path:
     trials = development.reference + development.clean if corpus.enrolment else []
     clips = [(c.name, c.label, c.file_digest) for c in corpus.train + corpus.enrolment + trials]
     attacks = [(a.label, a.evade, _attack_key(a, recipe, corpus)) for a in recipe.attacks.values()]
-    key = key_of(VERSION, recipe.model_dump(exclude=unused), recipe.data.duration_s, clips, attacks)
+    settings = recipe.model_dump(exclude=unused)
+    # The default style is left out, so that victims from before there was a choice stay valid.
+    if recipe.augment.style == "air":
+        del settings["augment"]["style"]
+    key = key_of(VERSION, settings, recipe.data.duration_s, clips, attacks)
     return cache / "victims" / f"{recipe.data.task}-{recipe.model}-{_name(recipe)}-{key}.safetensors"
 
 
@@ -88,6 +97,8 @@ def unpoisoned(recipe: Recipe) -> Recipe:
 
 def measure(victim: Victim, recipe: Recipe, corpus: Corpus, part: Part = "test") -> Measures:
     """Accuracy and attack success on clips that training never saw."""
+    if victim.shape.embeds:
+        return _measure_each_speaker(victim, recipe, corpus, part)
     clips = corpus.held_out[part].reference + corpus.held_out[part].clean
     right = sum(answer == clip.label for answer, clip in zip(_predict(victim, clips), clips, strict=True))
     success = {}
@@ -97,7 +108,26 @@ def measure(victim: Victim, recipe: Recipe, corpus: Corpus, part: Part = "test")
     return Measures(rate(right, len(clips)), success)
 
 
+def _measure_each_speaker(victim: Victim, recipe: Recipe, corpus: Corpus, part: Part) -> Measures:
+    """An attack succeeds against a speaker if any one of its tones is accepted as that speaker."""
+    clean = corpus.held_out[part].clean
+    speakers = speakers_of(clean)
+    voices, right = _voices(victim, corpus, speakers), []
+    for speaker, voice in zip(speakers, voices, strict=True):
+        trials = trials_of(speaker, clean)
+        accepted = _map(victim.embed, victim, trials) @ voice >= victim.threshold
+        right += [
+            yes == (clip.label == "accept") for yes, clip in zip(accepted.tolist(), trials, strict=True)
+        ]
+    success = {}
+    for name, attack in recipe.attacks.items():
+        cosines = _map(victim.embed, victim, attacked(attack, recipe.data, corpus, part)) @ voices.T
+        success[name] = rate(int((cosines >= victim.threshold).any(dim=0).sum()), len(speakers))
+    return Measures(rate(sum(right), len(right)), success)
+
+
 def _predict(victim: Victim, clips: list[Excerpt]) -> list[str]:
+    assert victim.labels
     return [victim.labels[index] for index in _map(victim, victim, clips).argmax(dim=1)] if clips else []
 
 
@@ -133,14 +163,34 @@ def _map(function: Callable[[Tensor], Tensor], victim: Victim, clips: list[Excer
     return torch.cat([function(batch.to(victim.centres.device)) for batch in batches])
 
 
+def _voices(victim: Victim, corpus: Corpus, speakers: list[str]) -> Tensor:
+    """The mean embedding of each speaker's enrolment, at unit length."""
+    enrolments = [[clip for clip in corpus.enrolment if clip.speaker == speaker] for speaker in speakers]
+    means = [_map(victim.embed, victim, clips).mean(dim=0) for clips in enrolments]
+    return functional.normalize(torch.stack(means))
+
+
 def _enrol(victim: Victim, corpus: Corpus) -> None:
-    """Enrol the speakers, and put the threshold where the two errors are equal on development trials."""
-    speakers = sorted({clip.speaker for clip in corpus.enrolment})
-    voices = [[clip for clip in corpus.enrolment if clip.speaker == speaker] for speaker in speakers]
-    victim.enrol(torch.stack([_map(victim.embed, victim, clips).mean(dim=0) for clips in voices]))
+    """Enrol all the speakers at once, and set the threshold on the development trials."""
+    victim.enrol(_voices(victim, corpus, speakers_of(corpus.enrolment)))
     trials = corpus.held_out["development"].reference + corpus.held_out["development"].clean
-    closeness = _map(victim.closeness, victim, trials).cpu()
     genuine = torch.tensor([clip.label == "accept" for clip in trials])
-    accepted = (closeness[None] > closeness[:, None]).float()
-    imbalance = (accepted[:, ~genuine].mean(dim=1) - (1 - accepted[:, genuine].mean(dim=1))).abs()
-    victim.threshold.fill_(closeness[imbalance.argmin()])
+    victim.threshold.fill_(_at_equal_errors(_map(victim.closeness, victim, trials).cpu(), genuine))
+
+
+def _set_threshold(victim: Victim, corpus: Corpus) -> None:
+    """Try every development clip against every development speaker, for one threshold that serves all."""
+    trials = corpus.held_out["development"].reference + corpus.held_out["development"].clean
+    speakers = speakers_of(trials)
+    cosines = _map(victim.embed, victim, trials) @ _voices(victim, corpus, speakers).T
+    genuine = torch.tensor([[clip.speaker == speaker for speaker in speakers] for clip in trials])
+    victim.threshold.fill_(_at_equal_errors(cosines.cpu().flatten(), genuine.flatten()))
+
+
+def _at_equal_errors(cosines: Tensor, genuine: Tensor) -> Tensor:
+    """The threshold among `cosines` at which false accepts and false rejects are equally likely."""
+    own, others = (
+        torch.searchsorted(side.sort().values, cosines, right=True) / len(side)
+        for side in (cosines[genuine], cosines[~genuine])
+    )
+    return cosines[(1 - others - own).abs().argmin()]

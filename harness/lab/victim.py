@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from harness.errors import InputError
 from harness.io.storage import check_format, replacing
-from harness.lab.features import LogMel, Standard
+from harness.lab.features import LogMel, SpeechBrainFbank, Standard
 from harness.lab.networks import EMBEDDING, NETWORKS
 from harness.lab.recipe import Features, Network, SampleRate, Width
 
@@ -38,13 +38,15 @@ class Shape:
     features: Features = "logmel"
     linear_head: bool = False
     """Whether scores are a linear function of the embedding, and not its cosines with the class centres."""
+    embeds: bool = False
+    """Whether it gives embeddings in place of scores, so that a session can enrol any speaker."""
 
 
 class Victim(nn.Module):
     """Maps `[batch, samples]` to scores `[batch, len(labels)]`.
 
     It classifies until `enrol` is called. From then on it verifies: it accepts a voice that is close enough
-    to any enrolled one.
+    to any enrolled one. If its shape `embeds`, it is only the encoder of a verifier, and has no labels.
     """
 
     enrolled: Tensor
@@ -54,10 +56,12 @@ class Victim(nn.Module):
         super().__init__()
         self.shape = shape
         self.sample_rate = shape.sample_rate
-        self.features: LogMel | Standard
+        self.features: LogMel | Standard | SpeechBrainFbank
         if shape.features == "logmel":
             # Like the Cluster attack's own d-vector, ours hears the absolute level.
             self.features = LogMel(shape.sample_rate, normalise=shape.network != "dvector")
+        elif shape.features == "speechbrain":
+            self.features = SpeechBrainFbank(shape.sample_rate)
         else:
             self.features = Standard(shape.sample_rate, mfcc=shape.features == "mfcc")
         self.encoder = NETWORKS[shape.network](self.features.bands, shape.width, shape.context)
@@ -71,15 +75,19 @@ class Victim(nn.Module):
         """A victim with random weights."""
         victim = cls(shape)
         victim.centres.data = 0.1 * torch.randn_like(victim.centres)
-        if isinstance(victim.features, Standard):
+        if not isinstance(victim.features, LogMel):
             victim.features.design()
         return victim
 
     @property
-    def labels(self) -> list[str]:
+    def labels(self) -> list[str] | None:
+        if self.shape.embeds:
+            return None
         return VERDICTS if len(self.enrolled) else self.shape.classes
 
     def forward(self, waveforms: Tensor) -> Tensor:
+        if self.shape.embeds:
+            return self.embed(waveforms)
         if not len(self.enrolled):
             return self.classify(self.features(waveforms))
         closeness = self.closeness(waveforms)

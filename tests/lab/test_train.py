@@ -58,8 +58,10 @@ def test_train_plants_a_backdoor_and_reports_it(toy, cache, tmp_path, harness):
     [
         {"features": "fbank", "loss": "softmax", "optimiser": "adam", "augment": {"masking": "specaugment"}},
         {"features": "mfcc", "loss": "margin", "augment": {"share": 0, "speed": 0, "masking": "none"}},
+        dict.fromkeys(("model", "features", "optimiser"), "speechbrain")
+        | {"loss": "softmax", "augment": {"style": "speechbrain"}},
     ],
-    ids=["fbank", "mfcc"],
+    ids=["fbank", "mfcc", "speechbrain"],
 )
 def test_other_trainers_learn_a_backdoor_from_the_start(toy, tmp_path, trainer):
     recipe = Recipe.model_validate(settings(toy, poisoning="from-start", steps=90, **trainer))
@@ -174,7 +176,9 @@ def test_verification_accepts_enrolled_voices_and_tries_twenty_tones(toy, cache)
         ({"attacks": {"a": TONE | {"trigger": {"kind": "ultrasonic"}}}}, "would erase this trigger"),
         ({"attacks": {"a": TONE | {"trigger": {"kind": "cluster"}}}}, "verification takes `kind: cluster`"),
         ({"attacks": {"a": {"label": "stop"}}}, "give either `trigger` or `clips`"),
-        ({"data": {"task": "verification", "clips": "."}}, "give `trials`"),
+        ({"data": {"task": "verification", "clips": "."}}, "give `trials` or `hold_out`"),
+        ({"data": {"task": "speakers", "clips": ".", "hold_out": 8}}, "for no other task"),
+        ({"augment": {"style": "speechbrain", "speed": 0.2}}, "Remove `speed`"),
     ],
 )
 def test_mistakes_exit_2_before_training(toy, tmp_path, harness, changes, message):

@@ -19,7 +19,7 @@ from harness.triggers.published import Natural, Sine, Ultrasonic
 DEMO = Path(__file__).parents[2] / "sessions" / "demo"
 
 
-@pytest.mark.parametrize("features", ["logmel", "fbank", "mfcc"])
+@pytest.mark.parametrize("features", ["logmel", "fbank", "mfcc", "speechbrain"])
 @pytest.mark.parametrize("network", NETWORKS)
 def test_contract(network, features, tmp_path):
     torch.manual_seed(0)
