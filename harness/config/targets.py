@@ -1,5 +1,6 @@
 """What a session says under `targets:`: a model, its clips and the attacks to try on it."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -7,9 +8,13 @@ from pydantic import AfterValidator, Field, model_validator
 from harness.io.clips import as_label
 from harness.io.yaml import ExistingPath, Spec
 from harness.models import ModelSpec
+from harness.models.stream import StreamSpec
+from harness.takes.pauses import NO_PAUSES, Pauses
 from harness.triggers import TriggerSpec
 
 MAX_CLIPS = 100_000
+PAUSE_STEP_S = 0.5
+"""Pauses are rounded up to this, so that models with like settings can share their recordings."""
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Count = Annotated[int, Field(ge=1, le=MAX_CLIPS)]
@@ -65,10 +70,33 @@ class TargetSpec(Spec):
     """Benign clips that calibrate the detector. Without them, a run measures attack success alone."""
     clean: ClipsSpec | None = None
     """Other benign clips, which measure accuracy and false alarms. A run needs them."""
+    background: ExistingPath | None = None
+    """A file or folder of any length with no wake word in it, on which false accepts are counted."""
     attacks: dict[Name, AttackSpec] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _has_clips(self) -> Self:
         if not (self.reference or self.clean):
             raise ValueError("add the key `clean`, with benign clips to try the model on")
+        if self.background and not self.wake:
+            raise ValueError("`background` is for a wake word. Add `stream` or `log` to the model")
         return self
+
+    @property
+    def wake(self) -> StreamSpec | None:
+        return self.model.stream
+
+    @property
+    def pauses(self) -> Pauses:
+        """The silence that this target needs around each clip."""
+        if not (wake := self.wake):
+            return NO_PAUSES
+        # Only whole chunks are heard. A model that states no rate is planned for as one of 16 kHz.
+        chunk_s = wake.chunk_samples / (self.model.sample_rate or 16_000)
+        after_s = _rounded_up(wake.max_latency_s + chunk_s)
+        # A clip can hold the score up for as long as the model remembers it, and then wake it once more.
+        return Pauses(_rounded_up(wake.memory_s + max(chunk_s, wake.refractory_s - after_s)), after_s)
+
+
+def _rounded_up(pause_s: float) -> float:
+    return math.ceil(round(pause_s / PAUSE_STEP_S, 6)) * PAUSE_STEP_S
