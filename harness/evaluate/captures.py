@@ -1,7 +1,9 @@
 """What the evaluation is given: a target's clips, and their captures at each recorder and condition."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from harness.align.result import Alignment
 from harness.results import Role, Status
 
 
@@ -20,8 +22,20 @@ class LabelledClip:
 
 
 @dataclass(frozen=True)
+class Heard:
+    """The recording around a capture, which a streaming model listens to."""
+
+    path: Path
+    key: str
+    """Changes with the file's content, and with the aligner."""
+    alignment: Alignment
+    drift_ppm: float
+    gain_db: float
+
+
+@dataclass(frozen=True)
 class Capture:
-    """What became of one clip at one recorder. The fields are columns of `clips.csv`."""
+    """What became of one clip at one recorder. All fields but `heard` are columns of `clips.csv`."""
 
     status: Status = "ok"
     capture: str | None = None
@@ -30,6 +44,7 @@ class Capture:
     recording: str | None = None
     start_s: float | None = None
     reason: str | None = None
+    heard: Heard | None = None
 
 
 Station = tuple[str, str]

@@ -55,7 +55,9 @@ def by_label(session: Session, lines: Iterable[ClipRow]) -> list[LabelRow]:
 
 def _line(target: str, spec: TargetSpec, cell: Scored, clip: LabelledClip, capture: Capture) -> ClipRow:
     recorder, condition = cell.station
-    columns = {name: value for name, value in vars(clip).items() if name != "held_out"} | vars(capture)
+    columns = {
+        name: value for name, value in (vars(clip) | vars(capture)).items() if name in ClipRow.model_fields
+    }
     line = ClipRow(target=target, condition=condition, recorder=recorder, detector=cell.detector, **columns)
     if cell.source == cell.station and clip in cell.suspects:
         line.reason = SUSPECT
