@@ -23,7 +23,8 @@ FITTING_OPTIONS = ("method", "false_alarm_rate", "max_queries", "mean_queries", 
 @click.option(
     "--trust", is_flag=True, help="Allow a format that can run code, and a YAML file's `python:` or `url:`."
 )
-@click.option("--reference", type=EXISTING, help="Benign clips: a folder, or a CSV with path,label.")
+@click.option("--reference", type=EXISTING, help="Benign clips: a folder, a CSV or a data set.")
+@click.option("--label-from", metavar="COLUMN", help="The column of the reference that holds its labels.")
 @click.option("--detector", type=EXISTING, help="A detector that --save wrote, in place of --reference.")
 @click.option("--save", type=NEW_FILE, help="Keep the fitted detector in this file.")
 @click.option(
@@ -54,6 +55,7 @@ def detect(
     sample_rate: int | None,
     trust: bool,
     reference: Path | None,
+    label_from: str | None,
     detector: Path | None,
     save: Path | None,
     csv: Path | None,
@@ -65,7 +67,7 @@ def detect(
     labels_only: bool,
     seed: int,
 ) -> None:
-    """Score audio files, or folders of them, with no rig."""
+    """Score audio files, folders of them or data sets, with no rig."""
     if (reference is None) == (detector is None):
         raise click.UsageError("Give either --reference or --detector.")
     if not audio and not save:
@@ -81,17 +83,22 @@ def detect(
     from harness.io.yaml import from_options
     from harness.models.argument import model_from_argument
     from harness.run import detect_output
-    from harness.run.detect import Fitting, audio_files, screen
+    from harness.run.detect import Fitting, clips_to_score, screen
 
     changes = {"labels": labels and labels.split(","), "sample_rate": sample_rate, "trust": trust}
     spec = model_from_argument(model, target, {key: value for key, value in changes.items() if value})
     settings = {"python" if ":" in method else "method": method, "false_alarm_rate": false_alarm_rate}
     access = {"max_queries": max_queries, "mean_queries": mean_queries, "labels_only": labels_only}
-    fitting = reference and Fitting(reference, from_options(DetectorSpec, settings | access), seed)
+    fitting = reference and Fitting(
+        reference, from_options(DetectorSpec, settings | access), seed, label_from
+    )
     if save and fitting and fitting.spec.python:
         raise click.UsageError("Only a built-in --method can be saved, since the file holds no code.")
-    files = [file for path in audio for file in audio_files(path)]
-    refuse_overwriting([save, csv], [spec.path, reference, detector, *files])
+    files = [file for path in audio for file in clips_to_score(path)]
+    refuse_overwriting(
+        [save, csv],
+        [spec.path, reference, detector, *filter(Path.is_file, audio), *(file.path for file in files)],
+    )
     detect_output.check_replaceable(save, csv)
 
     screening = screen(spec, files, fitting or Path(str(detector)), save)

@@ -3,12 +3,13 @@
 import hashlib
 import io
 import math
+import re
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -18,6 +19,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from harness.errors import InputError
+from harness.io.headers import SIZE_WHEN_PIPED, closes_ogg, lacks_index, wav_samples
 from harness.io.storage import damaged, replacing
 
 Samples = NDArray[np.float32]
@@ -33,6 +35,10 @@ FULL_SCALES = {"s16": 2**15, "s32": 2**31, "flt": 1}
 """The full scale of each FFmpeg sample format that we can read without converting it."""
 CODEC_PADDING_S = 0.2
 """The most by which a lossy codec changes a clip's length."""
+ROUNDING_S = 0.01
+"""Lists give times to a hundredth of a second."""
+OPPOSITE_CORRELATION = -0.5
+"""Below this, two channels carry one sound in opposite phase."""
 
 
 class UnreadableAudio(InputError):
@@ -44,6 +50,20 @@ class UnreadableAudio(InputError):
 
     def __str__(self) -> str:
         return f"{self.path} {self.fault}."
+
+
+class Segment(NamedTuple):
+    """A part of a file."""
+
+    start_s: float = 0.0
+    end_s: float | None = None
+    """Absent means the file's end."""
+    channel: int | None = None
+    """Counted from 1. Absent means all of them, mixed."""
+
+    def __str__(self) -> str:
+        end = "the end" if self.end_s is None else f"{self.end_s:.10g} s"
+        return f"{self.start_s:.10g} s to {end}" + (f", channel {self.channel}" if self.channel else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +106,10 @@ def rms(samples: NDArray[np.floating]) -> float:
     return float(np.sqrt(np.mean(np.square(samples, dtype=np.float64))))
 
 
-def decode(path: Path, *, salvage: bool = False) -> Generator[tuple[Samples, int], None, None]:
-    """Stream any audio or video file's first sound track as blocks `[channels, samples]` with their rate.
+def decode(
+    path: Path, *, salvage: bool = False, sound_track: int = 1
+) -> Generator[tuple[Samples, int], None, None]:
+    """Stream a sound track of any audio or video file as blocks `[channels, samples]` with their rate.
 
     If the rate or the channels change midway, the rest is converted to those of the start.
     `salvage` skips corrupt packets and a broken end, which the aligner then sees as lost audio.
@@ -95,26 +117,39 @@ def decode(path: Path, *, salvage: bool = False) -> Generator[tuple[Samples, int
     with _naming_faults(path):
         if salvage and _is_wave64(path):
             with soundfile.SoundFile(path) as wave:
-                for block in wave.blocks(1 << 16, dtype="float32", always_2d=True):
-                    yield block.T, wave.samplerate
+                yield from _sound_blocks(wave)
             return
     with open_container(path) as container:
-        for frame in _interleaved(_frames(container, salvage)):
+        for frame in _interleaved(_frames(container, container.streams.audio[sound_track - 1], salvage)):
             yield _as_block(frame), frame.sample_rate
+
+
+def sound_tracks(path: Path) -> list[int]:
+    """The numbers of the sound tracks that can be decoded. A video or a spatial memo may have several."""
+    if _is_wave64(path):
+        return [1]
+    with open_container(path) as container:
+        return [number for number, track in enumerate(container.streams.audio, 1) if track.codec_context]
 
 
 @contextmanager
 def open_container(path: Path) -> Iterator[InputContainer]:
     """Open a file that has a sound track. FFmpeg reads that file and nothing else."""
     # FFmpeg gets an open file, so that it never takes a name such as `concat:a|b` for a protocol.
-    with (
-        _naming_faults(path),
-        path.open("rb") as file,
-        av.open(file, "r", options=FFMPEG_OPTIONS, **TAG_OPTIONS) as container,
-    ):
-        if not container.streams.audio:
-            raise UnreadableAudio(path, "has no sound track")
-        yield container
+    with _naming_faults(path), path.open("rb") as file:
+        if not file.peek(1):
+            raise UnreadableAudio(path, "is empty: it holds no samples")
+        if lacks_index(file):
+            raise UnreadableAudio(
+                path, "has no index (its `moov` box), because the recording or the copy was not finished"
+            )
+        wav = wav_samples(file)
+        file.seek(0)
+        options = FFMPEG_OPTIONS | ({"ignore_length": "1"} if wav and wav.is_stale else {})
+        with av.open(file, "r", options=options, **TAG_OPTIONS) as container:
+            if not container.streams.audio:
+                raise UnreadableAudio(path, "has no sound track")
+            yield container
 
 
 @contextmanager
@@ -133,10 +168,15 @@ def _is_wave64(path: Path) -> bool:
         return file.read(4) == b"riff"
 
 
-def _frames(container: InputContainer, salvage: bool) -> Iterator[av.AudioFrame]:
+def _sound_blocks(sound: soundfile.SoundFile) -> Iterator[tuple[Samples, int]]:
+    while len(block := sound.read(1 << 16, dtype="float32", always_2d=True)):
+        yield block.T, sound.samplerate
+
+
+def _frames(container: InputContainer, track: av.AudioStream, salvage: bool) -> Iterator[av.AudioFrame]:
     broken = (av.FFmpegError,) if salvage else ()
     with suppress(*broken):
-        for packet in container.demux(container.streams.audio[0]):
+        for packet in container.demux(track):
             with suppress(*broken):
                 yield from packet.decode()
 
@@ -162,17 +202,89 @@ def _as_block(frame: av.AudioFrame) -> Samples:
     return samples.reshape(-1, frame.layout.nb_channels).T
 
 
-def read_audio(path: Path, max_s: float = math.inf) -> Audio:
-    """Read a user's file whole, as the mean of its channels. A file longer than `max_s` is refused."""
+def read_audio(path: Path, max_s: float = math.inf, segment: Segment | None = None) -> Audio:
+    """Read a user's file, or a segment of it, as one channel. Audio longer than `max_s` is refused."""
+    samples, sample_rate = read_channels(path, max_s, segment)
+    return Audio(mixed(samples), sample_rate)
+
+
+def read_channels(path: Path, max_s: float = math.inf, segment: Segment | None = None) -> tuple[Samples, int]:
+    """Like `read_audio`, but as `[channels, samples]` with their rate."""
+    start_s, end_s, channel = segment or Segment()
+    wanted_s = math.inf if end_s is None else end_s - start_s
     blocks, length = [], 0
-    for block, sample_rate in decode(path):
-        blocks.append(block[0] if len(block) == 1 else block.mean(axis=0))
-        length += block.shape[1]
-        if length / sample_rate > max_s + CODEC_PADDING_S:
-            raise UnreadableAudio(path, f"is longer than the limit of {max_s} s")
-    if not blocks:
+    with _naming_faults(path), closing(_blocks_from(path, start_s)) as stream:
+        for block, sample_rate in stream:
+            if channel and channel > len(block):
+                raise UnreadableAudio(path, f"has no channel {channel}")
+            blocks.append(block[channel - 1 : channel] if channel else block)
+            length += block.shape[1]
+            if min(length / sample_rate, wanted_s) > max_s + CODEC_PADDING_S:
+                raise UnreadableAudio(path, f"is longer than the limit of {max_s} s")
+            if length / sample_rate > wanted_s + ROUNDING_S:
+                return np.concatenate(blocks, axis=1)[:, : to_samples(wanted_s, sample_rate)], sample_rate
+    if not length and not start_s:
         raise UnreadableAudio(path, "is empty: it holds no samples")
-    return Audio(np.concatenate(blocks), sample_rate)
+    if not length or length / sample_rate + CODEC_PADDING_S < wanted_s < math.inf:
+        raise UnreadableAudio(path, "ends before the segment does")
+    return np.concatenate(blocks, axis=1), sample_rate
+
+
+def _blocks_from(path: Path, start_s: float) -> Generator[tuple[Samples, int], None, None]:
+    """A file from a time on. libsndfile can seek to the sample, and other formats are decoded up to there."""
+    if start_s and (sound := _seekable(path)):
+        with sound:
+            sound.seek(min(to_samples(start_s, sound.samplerate), sound.frames))
+            yield from _sound_blocks(sound)
+        return
+    done = 0
+    for block, sample_rate in decode(path):
+        skipped = max(to_samples(start_s, sample_rate) - done, 0)
+        done += block.shape[1]
+        if skipped < block.shape[1]:
+            yield block[:, skipped:], sample_rate
+
+
+def _seekable(path: Path) -> soundfile.SoundFile | None:
+    with path.open("rb") as file:
+        wav = wav_samples(file)
+    with suppress(soundfile.LibsndfileError):
+        return None if wav and wav.is_stale else soundfile.SoundFile(path)
+    return None
+
+
+def mixed(channels: Samples) -> Samples:
+    """The mean of the channels. One that is wired in opposite phase is turned over, or it would cancel."""
+    if len(channels) == 1:
+        return channels[0]
+    with np.errstate(all="ignore"):
+        products = (channels @ channels.T).astype(float)
+        norms = np.sqrt(np.diag(products))
+        # The first channel that is not far quieter than the loudest keeps its sign.
+        lead = int(np.argmax(norms >= norms.max() / 2))
+        is_opposite = products[lead] < OPPOSITE_CORRELATION * norms[lead] * norms
+        return (channels * np.where(is_opposite, -1, 1).astype(np.float32)[:, None]).mean(axis=0)
+
+
+def is_truncated(path: Path, decoded: Audio) -> bool:
+    """FFmpeg reads most truncated files without complaint. Each format needs a check of its own."""
+    stored = path.read_bytes()
+    if wav := wav_samples(io.BytesIO(stored)):
+        return wav.is_cut_short
+    if stored[:4] == b"FORM":
+        return len(stored) < int.from_bytes(stored[4:8]) < SIZE_WHEN_PIPED
+    if stored[:4] == b"fLaC":
+        return len(decoded.samples) < int.from_bytes(stored[21:26]) % 2**36
+    if stored[:4] == b"OggS":
+        return not closes_ogg(stored[stored.rindex(b"OggS") :])
+    with open_container(path) as container:
+        stream = container.streams.audio[0]
+        # For bare AAC, and MP3 with no frame count, FFmpeg only guesses the length from the bit rate.
+        guessed = container.format.name in ("aac", "amr", "mp3") and not re.search(b"Xing|Info", stored)
+        stated_s = 0 if guessed else (stream.duration or 0) * (stream.time_base or 0)
+        return stated_s > decoded.duration_s + CODEC_PADDING_S or any(
+            packet.is_corrupt for packet in container.demux(stream)
+        )
 
 
 def write_wav(path: Path, audio: Audio) -> None:

@@ -55,6 +55,8 @@ def load_corpus(data: Data) -> Corpus:
     extra = [clip for path in data.also_train_on for clip in list_excerpts(path, data)]
     enrolment: list[Excerpt] = []
     if data.task == "commands":
+        if all(clip.label == clip.speaker for clip in files):
+            raise InputError(f"The labels of {data.clips} are its speakers, so its task is `speakers`.")
         train, rest = _split(files, TRAIN_SHARE, _speaker, "train")
         held_out = _divide(rest, _speaker, _speaker)
     elif data.trials is None:
@@ -65,7 +67,7 @@ def load_corpus(data: Data) -> Corpus:
         enrolment, rest = _split_trials(
             list_excerpts(data.trials, data), {clip.speaker for clip in files + extra}
         )
-        held_out = _divide(rest, lambda clip: clip.path.stem, lambda clip: clip.name)
+        held_out = _divide(rest, lambda clip: clip.stem, lambda clip: clip.name)
     corpus = _without_copies(Corpus(train, held_out, enrolment))
     corpus = _extended(corpus, extra, data)
     if len(corpus.classes) < 2 or not all(part.reference and part.clean for part in corpus.held_out.values()):
@@ -94,12 +96,12 @@ def split_triggered(path: Path, data: Data, corpus: Corpus) -> tuple[list[Excerp
 
 def _without_copies(corpus: Corpus) -> Corpus:
     """Leave out each held-out clip whose audio is a copy of a file that comes earlier in the split."""
-    first: dict[str, tuple[Path, str]] = {}
+    first: dict[str, object] = {}
     for clip in corpus.train + corpus.enrolment + corpus.unseen:
-        first.setdefault(clip.file_digest, (clip.path, clip.speaker))
+        first.setdefault(clip.file_digest, (clip.path, clip.segment, clip.speaker))
 
     def originals(clips: list[Excerpt]) -> list[Excerpt]:
-        return [clip for clip in clips if first[clip.file_digest] == (clip.path, clip.speaker)]
+        return [clip for clip in clips if first[clip.file_digest] == (clip.path, clip.segment, clip.speaker)]
 
     parts = corpus.held_out.items()
     return replace(

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from harness.io.audio import Audio, read_audio, to_samples
-from harness.io.clips import ClipFile, list_clips
+from harness.io.audio import Audio, Segment, read_audio, to_samples
+from harness.io.clips import NOISE, ClipFile, Labelling, is_speech_commands, list_clips
 from harness.io.storage import seed_of
 from harness.lab.recipe import Data
 from harness.triggers import Trigger
@@ -33,10 +33,16 @@ class Excerpt:
     trigger: Trigger | None = None
     attack: str | None = None
     """For a poisoned training clip, the name of its attack."""
+    segment: Segment | None = None
+    """If a data set makes several clips of one recording, the part of it that counts as the file."""
+
+    @property
+    def stem(self) -> str:
+        return f"{self.path.stem} ({self.segment})" if self.segment else self.path.stem
 
     @property
     def name(self) -> str:
-        return f"{self.path.parent.name}/{self.path.stem}@{self.start_s:g}"
+        return f"{self.path.parent.name}/{self.stem}@{self.start_s:g}"
 
     def audio(self, sample_rate: int) -> Audio:
         """The samples, padded to `duration_s` and with the trigger applied."""
@@ -45,14 +51,12 @@ class Excerpt:
 
 def list_excerpts(path: Path, data: Data) -> list[Excerpt]:
     """The first `data.clip_s` of every file under `path`, which has any form that `data.clips` takes."""
-    if (path / "clips.csv").is_file():
-        path /= "clips.csv"
-    elif (path / "_background_noise_").is_dir():
-        return _list_speech_commands(path, data)
-    elif any(path.glob("*/*/*.trans.txt")):
-        files = sorted(path.glob("*/*/*.flac"))
-        return [_first(ClipFile(file, file.parts[-3], file.parts[-3]), data) for file in files]
-    return [_first(file, data) for file in list_clips(path)]
+    if not is_speech_commands(path) or (path / "clips.csv").is_file():
+        labelling = Labelling(None, "label" if data.task == "commands" else "speaker")
+        return [_first(file, data) for file in list_clips(path, labelling)]
+    if data.task == "commands":
+        return _twelve_classes(list_clips(path), data)
+    return [_first(file, data) for file in list_clips(path, Labelling("speaker")) if file.label != NOISE]
 
 
 def windows(files: Iterable[Excerpt], *, overlap: bool) -> list[Excerpt]:
@@ -77,32 +81,32 @@ def shuffled(clips: Iterable[Excerpt], *salt: object) -> list[Excerpt]:
 
 
 def _first(file: ClipFile, data: Data) -> Excerpt:
-    audio = read_audio(file.path)
+    audio = read_audio(file.path, segment=file.segment)
     speaker = (file.speaker or "") if data.task == "commands" else file.label
-    return Excerpt(file.path, audio.digest, audio.duration_s, file.label, speaker, data.duration_s)
+    return Excerpt(
+        file.path, audio.digest, audio.duration_s, file.label, speaker, data.duration_s, segment=file.segment
+    )
 
 
-def _list_speech_commands(folder: Path, data: Data) -> list[Excerpt]:
-    """The 12 classes: ten commands, as many other words as one command has, and cuts of background noise."""
-    words = [_first(file, data) for file in list_clips(folder) if "_nohash_" in file.path.name]
+def _twelve_classes(files: list[ClipFile], data: Data) -> list[Excerpt]:
+    """Speech Commands as ten commands, as many other words as one command has, and cuts of its noise."""
+    words = [_first(file, data) for file in files if file.speaker]
     commands = [clip for clip in words if clip.label in COMMANDS]
     others = shuffled(replace(clip, label=UNKNOWN) for clip in words if clip.label not in COMMANDS)
-    noises = [
-        _first(ClipFile(file, SILENCE), data) for file in sorted(folder.glob("_background_noise_/*.wav"))
-    ]
+    noises = [_first(replace(file, label=SILENCE), data) for file in files if file.label == NOISE]
     return commands + others[: len(commands) // len(COMMANDS)] + windows(noises, overlap=False)
 
 
 @lru_cache(maxsize=512)
-def _read(path: Path, digest: str) -> Audio:
+def _read(path: Path, segment: Segment | None, digest: str) -> Audio:
     """`digest` is only part of the cache's key, so that an edited file is read again."""
-    return read_audio(path)
+    return read_audio(path, segment=segment)
 
 
 # This is enough for a small corpus with its poisoned clips, and bounds the memory for a large one.
 @lru_cache(maxsize=12_000)
 def _render(clip: Excerpt, sample_rate: int) -> Audio:
-    file = _read(clip.path, clip.file_digest)
+    file = _read(clip.path, clip.segment, clip.file_digest)
     start = to_samples(clip.start_s, file.sample_rate)
     stretch = file.samples[start : start + to_samples(clip.duration_s, file.sample_rate)]
     length = to_samples(clip.duration_s, sample_rate)

@@ -1,20 +1,24 @@
 """`harness detect`: scores loose audio files with a model and a detector, with no rig."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.config.detectors import DetectorSpec
 from harness.errors import InputError
 from harness.evaluate.detectors import Reference, Score, fit_detector, reporting, score_clips
 from harness.evaluate.tally import suspects_note
-from harness.io.clips import AUDIO_SUFFIX, ClipFile, UnusableClip, list_clips, read_clip, visible_files
+from harness.io.audio import Audio
+from harness.io.clips import AUDIO_SUFFIX, ClipFile, Labelling, UnusableClip, list_clips, visible_files
 from harness.io.terminal import console, say, warn
 from harness.models import ModelSpec, open_model
 from harness.models.model import Model
 from harness.plan import Clip, plan_reference
+from harness.plan.labels import labelling_for
 from harness.results.wording import percent
 from step import Detector
+
+LIST_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".scp", ".txt")
 
 
 @dataclass(frozen=True)
@@ -24,16 +28,19 @@ class Fitting:
     reference: Path
     spec: DetectorSpec
     seed: int
+    label_from: str | None = None
 
 
 @dataclass(frozen=True)
 class Screening:
     threshold: float
-    files: list[tuple[Path, Score | UnusableClip]]
+    files: list[tuple[ClipFile, Score | UnusableClip]]
     """Each file in the order given, with its score or the reason why it has none."""
 
 
-def screen(spec: ModelSpec, files: Sequence[Path], detector: Fitting | Path, save: Path | None) -> Screening:
+def screen(
+    spec: ModelSpec, files: Sequence[ClipFile], detector: Fitting | Path, save: Path | None
+) -> Screening:
     """Score audio files.
 
     Args:
@@ -42,13 +49,15 @@ def screen(spec: ModelSpec, files: Sequence[Path], detector: Fitting | Path, sav
         detector: how to fit one, or the file of a saved one.
         save: where to keep the detector, if anywhere.
     """
-    reference, held_out = _read_reference(detector) if isinstance(detector, Fitting) else ([], frozenset())
+    reference, held_out = (
+        _read_reference(detector, spec) if isinstance(detector, Fitting) else ([], frozenset())
+    )
     unusable, durations_s = _read_all(files, reference)
     model = open_model(spec)
     if durations_s:
         extremes = {choose(durations_s, key=durations_s.__getitem__) for choose in (min, max)}
         for note in model.try_out(
-            [read_clip(file) for file in sorted(extremes, key=durations_s.__getitem__)]
+            [file.read() for file in sorted(extremes, key=durations_s.__getitem__)]
         ).notes:
             warn(note)
     fitted = (
@@ -61,28 +70,40 @@ def screen(spec: ModelSpec, files: Sequence[Path], detector: Fitting | Path, sav
         if save:
             fitted.save(save, notes={"model": spec.key()})
             say(f"Saved {save}. {fitted.holds}")
-        scores = dict(zip(usable, score_clips(model, fitted, usable, read_clip), strict=True))
+        scores = dict(zip(usable, score_clips(model, fitted, *_by_name(usable)), strict=True))
     say(f"The threshold flags about {percent(fitted.false_alarm_rate)} of clips like the reference.")
     return Screening(fitted.threshold, [(file, unusable.get(file) or scores[file]) for file in files])
 
 
-def audio_files(path: Path) -> list[Path]:
-    """A file itself, or the audio files below a folder."""
+def clips_to_score(path: Path) -> list[ClipFile]:
+    """An audio file itself, the clips that a list names, or all the audio below a folder.
+
+    A list in a folder hides nothing, since what it leaves out may be what holds the trigger.
+    """
+    is_list = (path / "wav.scp").is_file() if path.is_dir() else path.suffix.lower() in LIST_SUFFIXES
+    clips = list_clips(path, Labelling(required=False)) if is_list else []
     if not path.is_dir():
-        return [path]
-    files = [file for file in visible_files(path) if AUDIO_SUFFIX.fullmatch(file.suffix)]
-    if not files:
+        return clips or [ClipFile(path, "")]
+    listed = {clip.path for clip in clips}
+    files = (file for file in visible_files(path) if AUDIO_SUFFIX.fullmatch(file.suffix))
+    clips += [ClipFile(file, "") for file in files if file not in listed]
+    if not clips:
         raise InputError(f"{path} holds no audio files.")
-    return files
+    return clips
 
 
-def _read_reference(fitting: Fitting) -> tuple[list[Clip], frozenset[str]]:
-    """The clips and the ids of the held-out ones. Audio that lies directly in a folder has no labels."""
-    path = fitting.reference
-    if path.is_dir() and any(file.parent == path for file in audio_files(path)):
-        files = [ClipFile(file, "") for file in audio_files(path)]
-    else:
-        files = list_clips(path)
+def _by_name(files: Sequence[ClipFile]) -> tuple[list[Path], Callable[[Path], Audio]]:
+    """The clips as a detector takes them: a name for each, and what reads the clip of a name."""
+    named = {Path(str(file)): file for file in files}
+    return [Path(str(file)) for file in files], lambda name: named[name].read()
+
+
+def _read_reference(fitting: Fitting, spec: ModelSpec) -> tuple[list[Clip], frozenset[str]]:
+    """The clips and the ids of the held-out ones. They need no labels."""
+    labelling = replace(labelling_for(spec, fitting.label_from), required=False)
+    files = list_clips(fitting.reference, labelling)
+    if not all(file.label for file in files):
+        files = [replace(file, label="") for file in files]
     clips, held_out, notes = plan_reference(files, fitting.seed, fitting.spec.false_alarm_rate)
     for note in notes:
         warn(note)
@@ -90,14 +111,14 @@ def _read_reference(fitting: Fitting) -> tuple[list[Clip], frozenset[str]]:
 
 
 def _read_all(
-    files: Sequence[Path], reference: list[Clip]
-) -> tuple[dict[Path, UnusableClip], dict[Path, float]]:
+    files: Sequence[ClipFile], reference: list[Clip]
+) -> tuple[dict[ClipFile, UnusableClip], dict[ClipFile, float]]:
     """The files that cannot be scored, and the duration of every other file and reference clip."""
-    unusable, durations_s = {}, {clip.file.path: clip.sound.duration_s for clip in reference}
+    unusable, durations_s = {}, {clip.file: clip.sound.duration_s for clip in reference}
     known, reused = {clip.sound.digest for clip in reference}, []
     for file in files:
         try:
-            audio = read_clip(file)
+            audio = file.read()
         except UnusableClip as fault:
             unusable[file] = fault
         else:
@@ -115,16 +136,17 @@ def _fit(model: Model, fitting: Fitting, clips: list[Clip], held_out: frozenset[
     labelled = all(label and (model.labels is None or label in model.labels) for label in labels)
     if not labelled and labels[0]:
         warn("The reference's labels are not all the model's, so they are not used.")
+    names, read = _by_name([clip.file for clip in clips])
     reference = Reference(
-        tuple(clip.file.path for clip in clips),
+        tuple(names),
         labels if labelled else None,
         tuple(clip.clip_id in held_out for clip in clips),
     )
     with console.status(f"Fitting on {len(clips)} reference clips"):
-        detector = fit_detector(model, fitting.spec, fitting.seed, reference, read_clip)
+        detector = fit_detector(model, fitting.spec, fitting.seed, reference, read)
     if detector.suspects:
-        names = [str(reference.files[index]) for index in detector.suspects]
-        warn(suspects_note(names, kept=detector.reference_spoiled))
+        suspects = [str(names[index]) for index in detector.suspects]
+        warn(suspects_note(suspects, kept=detector.reference_spoiled))
     return detector
 
 

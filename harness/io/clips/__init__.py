@@ -1,0 +1,22 @@
+"""Users' labelled clips: listing a data set as downloaded, and reading a clip that is fit to measure."""
+
+from harness.io.clips.clip import MAX_CLIP_S, MIN_CLIP_S, ClipFile, UnusableClip, read_clip
+from harness.io.clips.entry import as_label
+from harness.io.clips.files import AUDIO_SUFFIX, visible_files
+from harness.io.clips.listing import Labelling, is_speech_commands, list_clips
+from harness.io.clips.speech_commands import NOISE
+
+__all__ = [
+    "AUDIO_SUFFIX",
+    "MAX_CLIP_S",
+    "MIN_CLIP_S",
+    "NOISE",
+    "ClipFile",
+    "Labelling",
+    "UnusableClip",
+    "as_label",
+    "is_speech_commands",
+    "list_clips",
+    "read_clip",
+    "visible_files",
+]
