@@ -13,6 +13,7 @@ from harness.errors import InputError
 from harness.io.storage import seed_of
 from harness.lab.excerpts import Excerpt, cut, list_excerpts, shuffled, windows
 from harness.lab.recipe import Data, Part
+from harness.lab.trials import hold_out_speakers
 
 Grouping = Callable[[Excerpt], str]
 
@@ -59,6 +60,11 @@ def load_corpus(data: Data) -> Corpus:
             raise InputError(f"The labels of {data.clips} are its speakers, so its task is `speakers`.")
         train, rest = _split(files, TRAIN_SHARE, _speaker, "train")
         held_out = _divide(rest, _speaker, _speaker)
+    elif data.hold_out:
+        train, enrolment, parts = hold_out_speakers(files, data)
+        held_out = {part: HeldOut(*roles) for part, roles in parts.items()}
+        strangers = {clip.speaker for clip in enrolment}
+        extra = [clip for clip in extra if clip.speaker not in strangers]
     elif data.trials is None:
         train, rest = _split_sentences(files)
         held_out = _divide(rest, _speaker, lambda clip: clip.name)
