@@ -2,12 +2,15 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from harness.results.grid import SeedRow
 from harness.results.records import ClipRow, LabelRow, Rate, Results, Row
+from harness.results.wakes import FalseAccepts, Latency
 from harness.rig.kinds import DIGITAL
 
-AnyRow = TypeVar("AnyRow", Row, LabelRow, ClipRow)
+AnyRow = TypeVar("AnyRow", Row, LabelRow, SeedRow, ClipRow)
+Counted = TypeVar("Counted", Row, LabelRow, SeedRow)
 ROW_KEYS = ("target", "condition", "recorder", "detector", "attack")
 TITLES = {
     "attack_success": "Attack success",
@@ -19,7 +22,11 @@ TITLES = {
     "auroc": "AUROC",
     "eer": "EER",
     "word_error_rate": "Word error rate",
+    "false_reject": "False rejects",
+    "false_accepts": "False accepts an hour",
+    "latency": "Latency",
 }
+WAKE_METRICS = ("false_reject", "false_accepts")
 MAIN_RATES = ("attack_success", "detection", "false_alarm", "clean_accuracy")
 NEED_ATTACK = ("attack_success", "detection", "undetected", "accidental", "auroc", "eer")
 NEED_DETECTOR = ("detection", "undetected", "false_alarm", "auroc", "eer")
@@ -28,16 +35,67 @@ NOTHING = "n/a"
 NO_ATTACKS = "With no attacks, a run measures only clean clips, so it cannot show that a model is clean."
 
 
+class Shown(NamedTuple):
+    """A figure in its three parts, as in `94%`, `47/50` and `[84-98]`."""
+
+    value: str
+    basis: str
+    interval: str
+
+
 def measured(rows: Sequence[Row], metrics: Sequence[str]) -> list[str]:
-    """Those of `metrics` that apply to `rows`, which may have no attack or no detector."""
-    lacking = () if any(row.attack for row in rows) else NEED_ATTACK
-    unscored = () if any(row.detector for row in rows) else NEED_DETECTOR
-    return [metric for metric in metrics if metric not in lacking + unscored]
+    """Those of `metrics` that apply to `rows`, which may have no attack, detector, words or wake word."""
+    lacking = [
+        *(() if any(row.attack for row in rows) else NEED_ATTACK),
+        *(() if any(row.detector for row in rows) else NEED_DETECTOR),
+        *(
+            name
+            for name in ("word_error_rate", "latency", *WAKE_METRICS)
+            if all(getattr(row, name) is None for row in rows)
+        ),
+    ]
+    return [metric for metric in metrics if metric not in lacking]
 
 
 def main_metrics(rows: Sequence[Row]) -> list[str]:
-    """The rates to show where there is room for only three."""
-    return measured(rows, MAIN_RATES)[:3]
+    """The figures to show where there is room for only three, and a wake word's own two."""
+    wakes = measured(rows, WAKE_METRICS)
+    return measured(rows, MAIN_RATES[:3] if wakes else MAIN_RATES)[:3] + wakes
+
+
+def value(row: Row, metric: str) -> float | None:
+    """One of a row's figures as a plain number."""
+    figure = getattr(row, metric)
+    if isinstance(figure, FalseAccepts):
+        return figure.per_hour
+    if isinstance(figure, Latency):
+        return figure.median_s
+    return figure.rate if isinstance(figure, Rate) else figure
+
+
+def number(value: float | None, metric: str) -> str:
+    """A plain number, rounded as suits its metric."""
+    if metric == "false_accepts":
+        return amount(value)
+    if metric == "auroc":
+        return NOTHING if value is None else f"{value:.3f}"
+    return percent(value, 1 if metric in ("eer", "word_error_rate") else 0)
+
+
+def amount(value: float | None) -> str:
+    """A number with two significant digits or more, and no exponent."""
+    if value is None:
+        return NOTHING
+    return f"{value:.0f}" if value >= 10 else f"{float(f'{value:.2g}'):f}".rstrip("0").rstrip(".")
+
+
+def hours(duration: float) -> str:
+    return f"{amount(duration)} h" if duration >= 1 else f"{amount(60 * duration)} min"
+
+
+def setting(fraction: float) -> str:
+    """A percentage that the user chose, with all of its digits."""
+    return f"{100 * fraction:g}%"
 
 
 def percent(fraction: float | None, decimals: int = 0) -> str:
@@ -50,16 +108,42 @@ def percent(fraction: float | None, decimals: int = 0) -> str:
 
 
 def interval(rate: Rate) -> str:
-    return "" if rate.low is None or rate.high is None else f"{100 * rate.low:.0f}-{100 * rate.high:.0f}"
+    """The 95% interval in percent. It is never rounded to `0-0` or `100-100`."""
+    if rate.low is None or rate.high is None:
+        return ""
+    low = percent(rate.low) if rate.low > 0.5 else f"{rate.low:.0%}"
+    high = percent(rate.high) if rate.high < 0.5 else f"{rate.high:.0%}"
+    return f"{low[:-1]}-{high[:-1]}"
 
 
 def count(rate: Rate) -> str:
     return f"{rate.hits}/{rate.n}"
 
 
-def rate_text(rate: Rate) -> str:
-    """As in `94% (47/50) [84-98]`."""
-    return f"{percent(rate.rate)} ({count(rate)}) [{interval(rate)}]" if rate.n else NOTHING
+def shown(figure: Rate | FalseAccepts | None) -> Shown | None:
+    """None if there was nothing to measure the figure on."""
+    if isinstance(figure, FalseAccepts):
+        basis, ends = (
+            f"{figure.hits} in {hours(figure.hours)}",
+            f"[{amount(figure.low)}-{amount(figure.high)}]",
+        )
+        return Shown(f"{amount(figure.per_hour)}/h", basis, ends) if figure.hours else None
+    return (
+        Shown(percent(figure.rate), count(figure), f"[{interval(figure)}]") if figure and figure.n else None
+    )
+
+
+def rate_text(figure: Rate | FalseAccepts | None) -> str:
+    """As in `94% (47/50) [84-98]`, or `0.21/h (2 in 9.5 h) [0.025-0.76]`."""
+    return "{} ({}) {}".format(*parts) if (parts := shown(figure)) else NOTHING
+
+
+def figure(row: Row, metric: str) -> str:
+    """Any of a row's figures, with what it rests on."""
+    found = getattr(row, metric)
+    if isinstance(found, Latency):
+        return f"{1000 * found.median_s:.0f} ms (90% within {1000 * found.p90_s:.0f} ms)"
+    return rate_text(found) if isinstance(found, Rate | FalseAccepts) else number(found, metric)
 
 
 def row_name(row: Row, keys: Sequence[str] = ROW_KEYS) -> str:
@@ -79,15 +163,30 @@ def grouped(rows: Sequence[AnyRow], keys: Sequence[str]) -> list[list[AnyRow]]:
     return list(groups.values())
 
 
+def digital_once(rows: Sequence[Counted]) -> list[Counted]:
+    """Rows that differ only in condition and recorder, with one `digital` row for conditions that it ignores.
+
+    That row's condition is what their names share, such as `seed=1`, or else `any`.
+    """
+    digital = [row for row in rows if row.recorder == DIGITAL]
+    same: dict[str, list[Counted]] = {}
+    for row in digital:
+        figures = row.model_dump_json(exclude={"condition", "conditions", "place", "detector_file"})
+        same.setdefault(figures, []).append(row)
+    if len(same) == len(digital):
+        return list(rows)
+    words, once = {row.condition: set(row.condition.split()) for row in digital}, []
+    for group in same.values():
+        shared = set.intersection(*(words[row.condition] for row in group))
+        name = " ".join(word for word in group[0].condition.split() if word in shared and len(same) > 1)
+        is_named = len(group) > 1 and sum(shared <= each for each in words.values()) == len(group)
+        once += [group[0].model_copy(update={"condition": name or "any"})] if is_named else group
+    return once + [row for row in rows if row.recorder != DIGITAL]
+
+
 def device_tables(rows: Sequence[Row]) -> list[list[Row]]:
-    """The rows of each target, attack and detector, with `digital` once if it is the same everywhere."""
-    tables = []
-    for group in grouped(rows, ["target", "attack", "detector"]):
-        digital = [row.model_copy(update={"condition": "any"}) for row in group if row.recorder == DIGITAL]
-        if len(digital) > 1 and all(row == digital[0] for row in digital):
-            group = [digital[0], *(row for row in group if row.recorder != DIGITAL)]
-        tables.append(group)
-    return tables
+    """The rows of each target, attack and detector."""
+    return [digital_once(group) for group in grouped(rows, ["target", "attack", "detector"])]
 
 
 def without_repeats(rows: Sequence[Row]) -> list[Row]:
@@ -119,15 +218,32 @@ def detectors(results: Results) -> list[str]:
 def heading(results: Results, rows: Sequence[Row]) -> str:
     """The target, attack and detector that `rows` share."""
     row = rows[0]
-    attack = f"attack {row.attack} (to \u201c{row.attack_label}\u201d)" if row.attack else "no attack"
+    name = row.attack
+    attack = f"attack {name} (to \u201c{row.attack_label}\u201d)" if row.attack else "no attack"
     return f"{row.target}, {attack}, {detector(results, rows)}"
+
+
+def wake_rules(results: Results) -> list[str]:
+    """What counted as one wake, for each target that listens all day."""
+    sentences = []
+    for target, rule in {row.target: row.wake_rule for row in results.rows if row.wake_rule}.items():
+        cause = (
+            "an entry in its log" if rule.threshold is None else f"a score that reaches {rule.threshold:g}"
+        )
+        sentences.append(
+            f"A wake of {target} for \u201c{rule.label}\u201d is {cause}, and no other counts for "
+            f"{rule.refractory_s:g} s after it."
+        )
+    return sentences
 
 
 def trigger(results: Results, target: str, attack: str) -> str:
     """An attack's trigger and its settings. Empty if the run did not store them, as format 1 does not."""
     spec = results.provenance.attacks.get(target, {}).get(attack, {})
+    source = ["from the attacker's loudspeaker"] * (spec.get("source") == "attacker")
+    source += ["with no speech"] * (spec.get("speech") is False)
     if "clips" in spec:
-        return f"already triggered clips from {spec['clips']}"
+        return ", ".join([f"already triggered clips from {spec['clips']}", *source])
     settings = dict(spec.get("trigger", {}))
     kind = settings.pop("python", None) or settings.get("kind")
     settings.pop("kind", None)
@@ -135,7 +251,7 @@ def trigger(results: Results, target: str, attack: str) -> str:
     parts = [
         f"{key} {value:g}" if type(value) is float else f"{key} {value}" for key, value in settings.items()
     ]
-    return textwrap.shorten(", ".join(filter(None, [kind, *parts])), 200)
+    return ", ".join([textwrap.shorten(", ".join(filter(None, [kind, *parts])), 200), *source])
 
 
 def triggers_tried(results: Results) -> str:
@@ -167,7 +283,15 @@ def notes(results: Results) -> list[str]:
     for row in without_repeats(results.rows):
         for note in row.notes:
             concerned.setdefault(note, []).append(row_name(row, keys))
-    return results.notes + [f"{listing(names)}: {note}" for note, names in concerned.items()]
+    copies = [
+        f"{heard.recorder}: {heard.recording.rpartition('/')[2]} is the playback itself, and went through no air. "
+        "A real recording replaces it."
+        for heard in results.health
+        if heard.no_air
+    ]
+    return [*results.notes, *dict.fromkeys(copies)] + [
+        f"{listing(names)}: {note}" for note, names in concerned.items()
+    ]
 
 
 def one_line(text: str) -> str:
