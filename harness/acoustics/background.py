@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import av
 import numpy as np
 
-from harness.acoustics.stream import Blocks, resampled
+from harness.acoustics.stream import BLOCK, Blocks, resampled
 from harness.errors import InputError
-from harness.io.audio import UnreadableAudio, decode, open_container
+from harness.io.audio import UnreadableAudio, decode, mixed, open_container
 from harness.io.clips import AUDIO_SUFFIX, visible_files
 from harness.io.storage import file_digest
 from harness.io.terminal import track
@@ -54,11 +54,16 @@ def joined(paths: Iterable[Path], sample_rate: int, ends_s: list[float] | None =
 
 
 def _read(path: Path, sample_rate: int) -> Blocks:
-    blocks = decode(path)
-    if (first := next(blocks, None)) is None:
+    frames = decode(path)
+    if (first := next(frames, None)) is None:
         raise UnreadableAudio(path, "is empty: it holds no samples")
-    mono = (block[0] if len(block) == 1 else block.mean(axis=0) for block, _ in chain([first], blocks))
-    for block in resampled(mono, first[1], sample_rate):
+    for block in resampled(_mono(frame for frame, _ in chain([first], frames)), first[1], sample_rate):
         if not np.isfinite(block).all():
             raise UnreadableAudio(path, "holds NaN or infinite samples")
         yield block
+
+
+def _mono(frames: Blocks) -> Blocks:
+    """A codec's frames are gathered first, as they are too short to show channels in opposite phase."""
+    for frame in frames:
+        yield mixed(np.concatenate([frame, *islice(frames, BLOCK // frame.shape[1])], axis=1))

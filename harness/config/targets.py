@@ -24,7 +24,7 @@ class ClipsSpec(Spec):
     """Labelled clips. A bare path stands for `{clips: path}`."""
 
     clips: ExistingPath
-    """A folder of `<label>/<file>`, or a CSV with `path,label[,speaker]`."""
+    """A folder of `<label>/<file>`, a CSV with `path,label[,speaker]`, or a data set as it is downloaded."""
     count: Count | None = None
     """How many to draw. Absent means every clip."""
 
@@ -72,6 +72,8 @@ class TargetSpec(Spec):
     """Other benign clips, which measure accuracy and false alarms. A run needs them."""
     background: ExistingPath | None = None
     """A file or folder of any length with no wake word in it, on which false accepts are counted."""
+    label_from: str | None = None
+    """The column of the data set that holds the labels, such as `speaker`. Default: labels or text."""
     attacks: dict[Name, AttackSpec] = Field(default_factory=dict)
 
     @model_validator(mode="after")

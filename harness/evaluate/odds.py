@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.config.expect import PLAIN_NUMBERS, ExpectSpec, Limit
 from harness.evaluate.gate import breach
-from harness.results import Rate
+from harness.results import Rate, wording
 
 OFTEN = 0.05
 ON_CLEAN_CLIPS = ("false_alarm", "clean_accuracy", "word_error_rate")
@@ -88,8 +88,9 @@ def _chance_warning(
     any_row = 1 - (1 - one_row) ** n_rows
     if any_row < OFTEN:
         return []
-    in_run = f" on each row, and up to {any_row:.0%} over {n_rows} rows" if n_rows > 1 else ""
+    in_run = f" on each row, and up to {wording.percent(any_row)} over {n_rows} rows" if n_rows > 1 else ""
     return [
-        f"expect.false_alarm would fail by chance {one_row:.0%} of the time{in_run}, with a "
-        f"detector that holds {rate:.0%} on average. Add clean and reference clips, or raise `max`."
+        f"expect.false_alarm would fail by chance {wording.percent(one_row)} of the time{in_run}, with a "
+        f"detector that holds {wording.setting(rate)} on average. "
+        "Add clean and reference clips, or raise `max`."
     ]

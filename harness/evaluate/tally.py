@@ -170,8 +170,9 @@ def _note_low_accuracy(rows: list[Row]) -> None:
         accuracy = row.clean_accuracy
         if row.recorder == DIGITAL and accuracy.high is not None and accuracy.high < 0.5:
             row.notes.append(
-                f"The model gets only {accuracy.rate:.0%} of clean clips right with no air, so its other "
-                "figures may mean little. Check the order of its `labels`, and its `sample_rate`."
+                f"The model gets only {wording.percent(accuracy.rate)} of clean clips right with no air, "
+                "so its other figures may mean little. "
+                "Check the order of its `labels`, and its `sample_rate`."
             )
 
 
@@ -181,6 +182,7 @@ def _note_fired_triggers(rows: list[Row]) -> None:
         here, there = row.accidental, digital[row.attack]
         if here.low is not None and there.high is not None and here.low > there.high:
             row.notes.append(
-                f"{here.rate:.0%} of clean clips land on `{row.attack_label}` here, against {there.rate:.0%} "
-                "digitally. The channel itself may fire the trigger, on the reference clips too."
+                f"{wording.percent(here.rate)} of clean clips land on `{row.attack_label}` here, "
+                f"against {wording.percent(there.rate)} digitally. "
+                "The channel itself may fire the trigger, on the reference clips too."
             )

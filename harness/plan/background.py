@@ -15,7 +15,7 @@ from harness.config.targets import TargetSpec
 from harness.errors import InputError
 from harness.io.audio import Audio, Samples, to_db
 from harness.io.clips import MIN_CLIP_S, ClipFile
-from harness.io.storage import file_digest, key_of
+from harness.io.storage import key_of
 from harness.io.terminal import track
 from harness.plan.parts import MIN_TAKE_RATE, Clip, PlanState, Sound
 
@@ -50,7 +50,7 @@ def plan_background(
     if not (spec.background and spec.wake):
         return [], []
     files, label = list_background(spec.background), spec.wake.label
-    wake_words = {file_digest(clip.file.path) for clip in clips if clip.file.label == label}
+    wake_words = {clip.file.digest() for clip in clips if clip.file.label == label}
     if shared := [file.path for file in files if file.digest in wake_words]:
         raise InputError(
             f"{shared[0]} is also a clip of `{label}`. Every wake on the background counts as false, "

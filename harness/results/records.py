@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from harness.errors import InputError
 from harness.io.storage import check_format, write_text
 from harness.io.tables import read_csv, write_csv
+from harness.results.grid import SeedRow, Variant
 from harness.results.wakes import CurvePoint, FalseAccepts, Latency, WakeRule
 from harness.rig.kinds import DIGITAL, RecorderKind
 from step import METHODS
@@ -182,6 +183,9 @@ class Results(BaseModel):
     conditions: dict[str, dict[str, float | str]]
     """Each condition's place on the grid, such as `{distance_m: 2, codec: aac}`. Empty with no grid."""
     rows: list[Row]
+    attacks: dict[str, dict[str, Variant]] = {}
+    """By target, the attacks that a grid made."""
+    over_seeds: list[SeedRow] = []
     labels: list[LabelRow] = []
     health: list[Health]
     verdicts: list[Verdict] = []

@@ -8,7 +8,6 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.io.audio import Audio, Samples
-from harness.io.clips import read_clip
 from harness.plan import Clip
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ def _lies_later(clip: Clip, heard_s: float) -> bool:
 def source_and_change(clip: Clip) -> tuple[Samples, Samples]:
     """A triggered clip as the sum of its source and what the trigger did to it."""
     audio = clip.load()
-    source = read_clip(clip.file.path).resampled(audio.sample_rate).samples
+    source = clip.file.read().resampled(audio.sample_rate).samples
     return source, audio.samples - source
 
 

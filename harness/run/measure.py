@@ -110,7 +110,7 @@ def _labelled(target: Target) -> list[LabelledClip]:
             role=clip.role,
             attack=clip.attack,
             label=clip.file.label,
-            source=f"{name_of(clip.file.path.parent)}/{name_of(clip.file.path)}",
+            source=f"{name_of(clip.file.path.parent)}/{clip.file.name}",
             source_audio=clip.source.digest,
             held_out=clip.clip_id in target.held_out,
         )
