@@ -3,15 +3,17 @@
 The sound is noise in the speech band, broken into syllables so that noise suppression leaves it alone. It
 swells from silence, which spares ears and wakes a sleeping loudspeaker, and ends in a burst that peaks as
 high as the takes do. A recorder has *heard* it if the burst is found by correlation: a passing voice or a
-fan raises the level too, but does not correlate.
+fan raises the level too, but does not correlate. After the burst comes a short tone for each trigger
+that lies outside the speech band.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from harness.io.audio import Audio, Samples, rms, to_db, to_gain, to_samples
+from harness.rig.bands import make_tones, tone_levels_db
 from harness.rig.recording import CLIPPING_DB
 
 SAMPLE_RATE = 16_000
@@ -41,31 +43,50 @@ class CheckResult:
     silent: bool
     clipped: bool
     snr_db: float | None
+    tones_db: dict[float, float | None] = field(default_factory=dict)
+    """The gain at each tone that its rate can carry, relative to the speech band. None if it is not heard."""
 
 
-def check_sound(peak_db: float) -> Audio:
-    """The test sound, with a peak of `peak_db` dBFS."""
+@dataclass(frozen=True)
+class _Burst:
+    """The burst in a recording. Its level and that of the quietest stretch are both in the speech band."""
+
+    start_s: float
+    level_db: float
+    floor_db: float
+
+
+def check_sound(peak_db: float, tones_hz: Sequence[float] = (), sample_rate: int = SAMPLE_RATE) -> Audio:
+    """The test sound, with a peak of `peak_db` dBFS. Its tones have the burst's RMS level."""
     seconds = np.arange(to_samples(SWELL_S + BURST_S, SAMPLE_RATE)) / SAMPLE_RATE
     spectrum = np.fft.rfft(np.random.default_rng(0).standard_normal(len(seconds)))
     noise = np.fft.irfft(spectrum * _in_band(len(seconds)), len(seconds))
     level_db = np.where(seconds < SWELL_S, np.interp(seconds, (0, SWELL_S), SWELL_DB), 0)
     sound = noise * np.abs(np.sin(np.pi * SYLLABLE_HZ * seconds)) * 10 ** (level_db / 20)
-    sound *= to_gain(peak_db) / np.abs(sound).max()
-    return Audio(np.pad(sound, (to_samples(SILENCE_S, SAMPLE_RATE), 0)).astype(np.float32), SAMPLE_RATE)
+    tones = make_tones(tones_hz, sample_rate) * rms(sound[-to_samples(BURST_S, SAMPLE_RATE) :])
+    opening = np.pad(sound, (to_samples(SILENCE_S, SAMPLE_RATE), 0)).astype(np.float32)
+    # Resampling uncovers peaks that lay between the samples.
+    opening = Audio(opening, SAMPLE_RATE).resampled(sample_rate).samples
+    samples = np.concatenate([opening, tones], dtype=np.float32)
+    return Audio(samples * np.float32(to_gain(peak_db) / np.abs(samples).max()), sample_rate)
 
 
-def examine(recording: Audio) -> CheckResult:
+def examine(recording: Audio, tones_hz: Sequence[float] = ()) -> CheckResult:
     magnitudes = np.abs(recording.samples)
     peak = float(magnitudes.max(initial=0))
     clipped = np.count_nonzero(magnitudes > to_gain(CLIPPING_DB)) >= CLIPPED_SAMPLES
-    snr_db = _snr_db(recording.resampled(SAMPLE_RATE).samples) if peak else None
-    return CheckResult(to_db(peak), peak == 0, bool(clipped), snr_db)
+    burst = _find_burst(recording.resampled(SAMPLE_RATE).samples) if peak else None
+    if burst is None:
+        return CheckResult(to_db(peak), peak == 0, bool(clipped), None)
+    snr_db = min(burst.level_db - burst.floor_db, HIGHEST_SNR_DB)
+    tones_db = tone_levels_db(recording, tones_hz, burst.start_s + BURST_S, burst.level_db)
+    return CheckResult(to_db(peak), False, bool(clipped), snr_db, tones_db)
 
 
 def faults(results: Mapping[str, CheckResult], loudspeaker: str) -> list[str]:
     """The faults that would spoil the recordings, each with its cure."""
     found = []
-    nobody_heard = bool(results) and all(result.snr_db is None for result in results.values())
+    nobody_heard = unheard(results, loudspeaker)
     for name, result in results.items():
         if result.silent:
             found.append(f"`{name}` records only zeros. Unmute it. {PERMISSION}")
@@ -76,12 +97,17 @@ def faults(results: Mapping[str, CheckResult], loudspeaker: str) -> list[str]:
                 f"`{name}` does not hear the loudspeaker, though others do. Check its channel, cable and "
                 "phantom power. `harness devices` shows which input moves when you tap it."
             )
-    if nobody_heard:
-        found.append(
-            f"No recorder heard the loudspeaker, {loudspeaker}. If you heard nothing either, it is the "
-            "wrong device or channel, switched off, turned down or only now awake."
-        )
-    return found
+    return found + nobody_heard
+
+
+def unheard(results: Mapping[str, CheckResult], loudspeaker: str) -> list[str]:
+    """The one fault that is the loudspeaker's, if it has it."""
+    if any(result.snr_db is not None for result in results.values()):
+        return []
+    return [
+        f"No recorder heard the loudspeaker, {loudspeaker}. If you heard nothing either, it is the "
+        "wrong device or channel, switched off, turned down or only now awake."
+    ]
 
 
 def _in_band(length: int) -> np.ndarray:
@@ -89,8 +115,7 @@ def _in_band(length: int) -> np.ndarray:
     return (frequencies >= BAND_HZ[0]) & (frequencies <= BAND_HZ[1])
 
 
-def _snr_db(samples: Samples) -> float | None:
-    """The burst's power over that of the quietest stretch, both in the speech band."""
+def _find_burst(samples: Samples) -> _Burst | None:
     burst = check_sound(0).samples[-to_samples(BURST_S, SAMPLE_RATE) :]
     if len(samples) < 2 * len(burst):
         return None
@@ -109,4 +134,4 @@ def _snr_db(samples: Samples) -> float | None:
     starts = range(min(first, len(samples) - window), len(samples) - window + 1, window // 2)
     floor = min(rms(speech_band[at : at + window]) for at in starts)
     signal = np.sqrt(max(rms(speech_band[start : start + len(burst)]) ** 2 - floor**2, 0))
-    return min(to_db(signal) - to_db(floor), HIGHEST_SNR_DB)
+    return _Burst(start / SAMPLE_RATE, to_db(signal), to_db(floor))

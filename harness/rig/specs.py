@@ -31,6 +31,8 @@ class LoudspeakerSpec(DeviceSpec):
     """The channel of the same device that plays the triggers of attacks with `source: attacker`."""
     sound_check: bool = True
     """`false` skips the sound check, for a recorder that is meant to clip or to hear almost nothing."""
+    allow_erased: tuple[str, ...] = ()
+    """The attacks to play even if their trigger does not arrive, because that is what you want to show."""
 
     @model_validator(mode="after")
     def _separate_channels(self) -> Self:

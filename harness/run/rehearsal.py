@@ -19,8 +19,12 @@ def shorten(path: Path, session: Session) -> Session:
     """The first target under the first condition, with few clips, a loose threshold and no gate."""
     name, target = next(iter(session.targets.items()))
     condition = next(iter(session.conditions))
+    loudspeaker = session.loudspeaker and session.loudspeaker.model_copy(
+        update={"allow_erased": tuple(target.attacks.keys() & set(session.loudspeaker.allow_erased))}
+    )
     short = session.model_copy(
         update={
+            "loudspeaker": loudspeaker,
             "targets": {name: target},
             "conditions": {condition: session.conditions[condition]},
             "expect": None,

@@ -10,7 +10,7 @@ import pytest
 import soundfile
 
 from harness.align import align
-from harness.errors import Incomplete, InputError
+from harness.errors import Incomplete
 from harness.io.audio import Audio, read_audio, rms, to_db, write_wav
 from harness.rig.recording import PeakMeter, RecordingFile
 from harness.rig.specs import NoiseSpec
@@ -109,18 +109,6 @@ def test_a_disk_too_full_for_the_take_stops_it_before_it_starts(room, make_rig, 
     monkeypatch.setattr("shutil.disk_usage", lambda path: psutil.disk_usage("/")._replace(free=100_000))
     with make_rig(a="mic_48") as rig, pytest.raises(Incomplete, match=r"need 0\.9 MB .* 0\.1 MB is free"):
         rig.play(make_sound(5), "take")
-
-
-def test_a_rate_that_erases_a_trigger_is_refused_unless_the_session_states_it(
-    room, make_rig, tmp_path, capsys
-):
-    path = tmp_path / "ultrasound.wav"
-    write_wav(path, Audio(0.1 * np.sin(2 * np.pi * 30_000 * np.arange(96_000) / 96_000), 96_000))
-    with make_rig({"sample_rate": None}) as rig, pytest.raises(InputError, match="48000 to accept the loss"):
-        rig.check_band(path)
-    with make_rig({"sample_rate": 48_000}) as rig:
-        rig.check_band(path)
-    assert "removes most of some sounds" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,8 @@ from click.testing import CliRunner
 
 from harness.cli import main
 from harness.errors import InputError
-from harness.rig.attached.devices import Device, find_device, route_microphones, session_line
+from harness.rig.attached.devices import Device, check_devices, find_device, route_microphones, session_line
 from harness.rig.attached.worker import _describe
-from harness.rig.live import check_devices
 from harness.rig.specs import DeviceSpec, LoudspeakerSpec
 
 SCARLETT = "Microphone (Scarlett 18i8 USB Audio)"
@@ -34,6 +33,8 @@ def find(**spec):
         ({"device": "umik"}, 3),
         ({"device": "Desk"}, 7),
         ({"device": "Scarlett", "host_api": "wasapi"}, 2),
+        ({"device": "Scarlett"}, 2),
+        ({"device": SCARLETT}, 2),
         ({"device": SCARLETT, "host_api": "MME"}, 0),
     ],
 )
@@ -42,14 +43,14 @@ def test_a_name_finds_its_device(spec, index):
 
 
 def test_an_ambiguous_name_lists_only_its_candidates():
-    with pytest.raises(InputError, match="fits 3 inputs") as error:
-        find(device="Scarlett")
-    assert 'host_api: "Windows WASAPI"' in str(error.value)
+    with pytest.raises(InputError, match="fits 2 inputs") as error:
+        find(device="Lavalier")
+    assert "(hw:4,0)" in str(error.value)
     assert "UMIK" not in str(error.value)
 
 
 def test_an_absent_device_has_no_stand_in():
-    with pytest.raises(InputError, match=r"(?s)no input is named `Yeti`.*busy.*UMIK-1"):
+    with pytest.raises(InputError, match=r"(?s)no input is named `Yeti`.*UMIK-1"):
         find(device="Yeti")
 
 

@@ -5,7 +5,7 @@ import soundfile
 from harness.errors import InputError
 from harness.io.audio import Audio, read_wav, rms, to_db, to_gain, write_wav
 from harness.rig.attached.devices import Device, Route
-from harness.rig.attached.playback import Playback, share_out_of_band
+from harness.rig.attached.playback import Playback
 from harness.rig.specs import NoiseSpec
 
 
@@ -85,10 +85,3 @@ def test_noise_that_cannot_be_played_is_refused(make_sound, channels, level_db, 
     noise = NoiseSpec(file=make_sound(1, peak, "noise.wav"), level_db=level_db)
     with pytest.raises(InputError, match=message):
         Playback(make_sound(1), route(takes=1, **channels), -6, noise)
-
-
-@pytest.mark.parametrize(
-    ("frequency_hz", "rate", "share"), [(21e3, 44_100, 1), (21e3, 48_000, 0), (5e3, 44_100, 0)]
-)
-def test_it_knows_what_the_devices_rate_removes(tmp_path, frequency_hz, rate, share):
-    assert share_out_of_band(tone(tmp_path / "a.wav", frequency_hz), rate) == pytest.approx(share, abs=0.01)

@@ -4,15 +4,19 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.errors import Incomplete, InputError
+from harness.rig.attached.busy import busy_cards, wait_for_release
 from harness.rig.attached.process import WorkerProcess
+from harness.rig.attached.worker import USUAL_RATE, is_alsa_plugin
 from harness.rig.specs import DeviceSpec, LoudspeakerSpec
 
 MME_NAME_LENGTH = 31
-ALSA_PLUGIN_CHANNELS = 32  # ALSA's `default`, `pulse` and `pipewire` claim at least this many channels
+WASAPI = "Windows WASAPI"
+WINDOWS_MIXER = ("MME", "Windows DirectSound")
+"""The host APIs that Windows builds on WASAPI. They accept any rate, and resample to the device's."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,19 @@ class Device:
     kind: str  # input or output
     channels: int
     sample_rate: int
+    duplex: bool = False
+    """Whether it has both inputs and outputs."""
+    held_by: str | None = None
+    """The program that keeps it from being opened. Its channels and rate are then unknown, and given as 0."""
+
+    @property
+    def is_plugin(self) -> bool:
+        return is_alsa_plugin(self.name, self.host_api, self.channels)
+
+    @property
+    def converts(self) -> bool:
+        """Whether software stands before the hardware, and resamples without saying so."""
+        return self.is_plugin or self.host_api in WINDOWS_MIXER
 
     def fits(self, name: str, host_api: str | None) -> bool:
         """Whether its name contains `name`, and its host API contains `host_api`."""
@@ -34,9 +51,7 @@ class Device:
 
     def channels_to_open(self, highest: int) -> int:
         """Open every channel. With fewer, the system mixes inputs down and copies an output to both sides."""
-        if self.host_api == "ALSA" and self.channels >= ALSA_PLUGIN_CHANNELS:
-            return max(2, highest)
-        return self.channels
+        return max(2, highest) if self.is_plugin else self.channels
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,16 @@ class Route:
     def width(self) -> int:
         return self.device.channels_to_open(max([self.spare, *self.channels.values()]))
 
+    @property
+    def carried_rate(self) -> int:
+        """The lowest rate that the sound is known to pass through."""
+        mixed = self.device.host_api in WINDOWS_MIXER
+        return min(self.sample_rate, self.device.sample_rate) if mixed else self.sample_rate
+
+    def through(self, sound: str) -> "Route":
+        """The same stream, with the takes sent to the loudspeaker that usually plays `sound`."""
+        return Route(self.device, self.sample_rate, {"takes": self.channels[sound]}, self.width)
+
     def only(self, users: Collection[str]) -> "Route":
         channels = {user: channel for user, channel in self.channels.items() if user in users}
         return Route(self.device, self.sample_rate, channels, self.width)
@@ -63,11 +88,47 @@ class Route:
 
 
 def list_devices() -> list[Device]:
+    """Every input and output, busy ones included."""
+    busy = busy_cards()
     with closing(WorkerProcess({})) as process:
         if fault := process.wait_for("listed"):
             failure = InputError if "error" in process.status else Incomplete
             raise failure(f"The sound system cannot list its devices: {fault}.")
-        return [Device(**device) for device in process.status["devices"]]
+        devices = [Device(**device) for device in process.status["devices"]]
+    # Look before and after, since a card may be taken or released while PortAudio makes its list.
+    for card in (*busy, *busy_cards()):
+        if not any(card.is_device(device.name, device.kind) for device in devices):
+            devices.append(Device(card.name, "ALSA", card.kind, 0, 0, held_by=card.holder))
+    return [_at_mixer_rate(device, devices) for device in devices]
+
+
+def _at_mixer_rate(device: Device, devices: Sequence[Device]) -> Device:
+    """MME and DirectSound report a rate that they accept, mostly 44.1 kHz. WASAPI knows the real one."""
+    if device.host_api not in WINDOWS_MIXER:
+        return device
+    name = re.sub(r" #\d+$", "", device.name)
+    twins = [twin for twin in devices if (twin.host_api, twin.kind) == (WASAPI, device.kind)]
+    rates = [twin.sample_rate for twin in twins if twin.name.startswith(name)]
+    return replace(device, sample_rate=min(rates, default=USUAL_RATE))
+
+
+def check_devices(
+    loudspeaker: LoudspeakerSpec, microphones: Mapping[str, DeviceSpec]
+) -> tuple[Route, list[Route]]:
+    """Find every device and channel, or raise `InputError`. No stream is started."""
+    devices = list_devices()
+    wanted = [(loudspeaker, "output"), *((spec, "input") for spec in microphones.values())]
+    named = (
+        device for spec, kind in wanted for device in matching(spec.device, spec.host_api, kind, devices)
+    )
+    if busy := {device for device in named if device.held_by}:
+        for device in busy:
+            wait_for_release(device.name, device.kind)
+        devices = list_devices()
+    output, inputs = route_loudspeaker(loudspeaker, devices), route_microphones(microphones, devices)
+    for route in inputs:
+        _check_one_clock(output, route)
+    return output, inputs
 
 
 def route_loudspeaker(spec: LoudspeakerSpec, devices: Sequence[Device]) -> Route:
@@ -97,6 +158,11 @@ def route_microphones(specs: Mapping[str, DeviceSpec], devices: Sequence[Device]
 def find_device(user: str, spec: DeviceSpec, kind: str, devices: Sequence[Device]) -> Device:
     """The one `kind` (input or output) among `devices` that `spec` names. Errors start with `user`."""
     found = matching(spec.device, spec.host_api, kind, devices)
+    if len(found) == 1 and found[0].held_by:
+        raise InputError(
+            f"{user}: `{found[0].name}` is busy: {found[0].held_by} holds it. Close whatever uses it, "
+            "such as a browser or the system's sound settings."
+        )
     if len(found) == 1:
         return found[0]
     choices = "".join(
@@ -108,16 +174,20 @@ def find_device(user: str, spec: DeviceSpec, kind: str, devices: Sequence[Device
         raise InputError(f"{user}: `{spec.device}` fits {len(found)} {kind}s. Write one of these:{choices}")
     where = f" under {spec.host_api}" if spec.host_api else ""
     raise InputError(
-        f"{user}: no {kind} is named `{spec.device}`{where}. Plug it in, and close any program that holds "
-        f"it: a busy device is not listed. The {kind}s now are:{choices or ' none.'}"
+        f"{user}: no {kind} is named `{spec.device}`{where}. Plug it in and switch it on. "
+        f"The {kind}s now are:{choices or ' none.'}"
     )
 
 
 def matching(name: str, host_api: str | None, kind: str, devices: Sequence[Device]) -> list[Device]:
-    """The devices with exactly this name, or else those whose name holds it."""
+    """The devices with exactly this name, or else those whose name holds it.
+
+    Windows lists each device under several host APIs. Of those, WASAPI is taken, which does not resample.
+    """
     candidates = [device for device in devices if device.kind == kind and device.fits("", host_api)]
     exact = [device for device in candidates if device.is_named(name)]
-    return exact or [device for device in candidates if device.fits(name, host_api)]
+    found = exact or [device for device in candidates if device.fits(name, host_api)]
+    return [device for device in found if device.host_api == WASAPI] or found
 
 
 def session_line(device: Device, channel: int, devices: Sequence[Device]) -> str:
@@ -127,6 +197,17 @@ def session_line(device: Device, channel: int, devices: Sequence[Device]) -> str
     name, host_api = next((f for f in forms if matching(*f, device.kind, devices) == [device]), forms[-1])
     api = f", host_api: {json.dumps(host_api)}" if host_api else ""
     return f"{{device: {json.dumps(name, ensure_ascii=False)}{api}, channel: {channel}}}"
+
+
+def _check_one_clock(output: Route, microphones: Route) -> None:
+    """Core Audio has one rate for a whole device, so opening its inputs would switch its outputs too."""
+    device, rates = output.device, {output.sample_rate, microphones.sample_rate}
+    shared = device.host_api == "Core Audio" and device.duplex and device.name == microphones.device.name
+    if shared and len(rates) > 1:
+        raise InputError(
+            f"The loudspeaker and {', '.join(microphones.channels)} share `{device.name}`, so they need one "
+            f"rate. Give each `sample_rate: {max(rates)}`."
+        )
 
 
 def _check_channel(user: str, device: Device, channel: int) -> None:

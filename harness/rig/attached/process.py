@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import IO, Any, cast
 
 from harness.rig.attached import worker
+from harness.rig.attached.clock import Tick
 
 POLL_S = 0.02
 START_S = 30.0  # for Python itself to start, however busy the machine is
@@ -23,6 +24,7 @@ class WorkerProcess:
 
     def __init__(self, job: dict[str, Any], receive: Callable[[bytes], None] = lambda _: None) -> None:
         self.status: dict[str, Any] = {}
+        self.ticks: list[Tick] = []
         self._receive = receive
         self._failure: Exception | None = None
         self._deadline = time.monotonic() + START_S
@@ -107,4 +109,6 @@ class WorkerProcess:
     def _update(self, status: dict[str, Any]) -> None:
         if any(status[key] != self.status.get(key) for key in ("opened", "callbacks")):
             self._deadline = time.monotonic() + (STALL_S if status["opened"] else OPEN_S)
+        if status.get("tick") != self.status.get("tick"):
+            self.ticks.append(status["tick"])
         self.status = status

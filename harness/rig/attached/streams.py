@@ -1,10 +1,13 @@
 """One long stream for each device, for the length of a take."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from harness.errors import Incomplete
+from harness.rig.attached.busy import wait_for_release
+from harness.rig.attached.clock import Count, count
 from harness.rig.attached.devices import Route
 from harness.rig.attached.playback import Playback
 from harness.rig.attached.process import WorkerProcess
@@ -15,11 +18,28 @@ MUTED_AUDIBLE_S = 1.5
 IN_FLIGHT_S = 1.0  # played, but perhaps not yet recorded
 
 
+@dataclass(frozen=True)
+class StreamReport:
+    """How one stream ran."""
+
+    route: Route
+    glitches: int
+    """The dropouts that its driver reported."""
+    counted: Count
+
+    @property
+    def dropouts(self) -> str | None:
+        if self.counted.lost_s:
+            return f"`{self.route.device.name}` lost about {self.counted.lost_s:.1f} s of audio."
+        return f"`{self.route.device.name}` reported dropouts ({self.glitches})." if self.glitches else None
+
+
 class Output:
     """The loudspeaker. It plays zeros until `start`."""
 
     def __init__(self, playback: Playback) -> None:
         self.playback = playback
+        wait_for_release(playback.route.device.name, "output")
         self.process = WorkerProcess(playback.route.job())
 
     def check(self) -> None:
@@ -40,6 +60,9 @@ class Output:
     def position_s(self) -> float:
         return self.process.status["played"] / self.playback.route.sample_rate
 
+    def report(self) -> StreamReport:
+        return _report(self.playback.route, self.process)
+
     def had_sound(self, last_s: float) -> bool:
         """Whether a working microphone must have heard something in the last `last_s` seconds."""
         audible_s = self.playback.audible_s(self.position_s - last_s, self.position_s - IN_FLIGHT_S)
@@ -56,6 +79,7 @@ class Input:
             name: RecordingFile(folder / name, stem, route.sample_rate) for name in route.channels if folder
         }
         self._fault: str | None = None
+        wait_for_release(route.device.name, "input")
         self.process = WorkerProcess(route.job(), self._receive)
 
     def readings(self, had_sound: HadSound = never) -> list[Reading]:
@@ -69,6 +93,9 @@ class Input:
             readings.append(Reading(name, meter.level_db, problem, lost=problem is not None))
         return readings
 
+    def report(self) -> StreamReport:
+        return _report(self.route, self.process)
+
     def close(self) -> None:
         self.process.close()
         for file in self.files.values():
@@ -80,3 +107,7 @@ class Input:
             self.meters[name].add(float(np.abs(block[:, channel - 1]).max()))
             if name in self.files:
                 self.files[name].write(block[:, channel - 1])
+
+
+def _report(route: Route, process: WorkerProcess) -> StreamReport:
+    return StreamReport(route, process.status.get("glitches", 0), count(process.ticks, route.sample_rate))

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 
 from harness.io.audio import to_db
 from harness.io.terminal import console, say
-from harness.rig.attached.devices import Device, Route, list_devices, session_line
+from harness.rig.attached.devices import WASAPI, Device, Route, list_devices, session_line
 from harness.rig.attached.streams import Input
 from harness.rig.display import REFRESH_S, Display, describe_level
 
@@ -17,8 +17,11 @@ def survey(name: str, host_api: str | None, seconds: float | None) -> None:
     devices = list_devices()
     shown = [device for device in devices if device.fits(name, host_api)]
     if not shown:
-        say("No sound device was found. Plug it in, and close any program that holds it.")
+        say("No sound device was found. Plug it in and switch it on.")
         return
+    for device in (device for device in shown if device.held_by):
+        say(f"# Busy: {device.held_by} holds the {device.kind} {session_line(device, 1, devices)}.")
+    shown = _each_once([device for device in shown if not device.held_by])
     outputs = [device for device in shown if device.kind == "output"]
     routes = _name_channels([device for device in shown if device.kind == "input"])
     say("# Outputs: paste one of these lines into the session." if outputs else "# No outputs.")
@@ -32,6 +35,15 @@ def survey(name: str, host_api: str | None, seconds: float | None) -> None:
         seconds = math.inf if console.is_terminal else 0
     if routes and seconds:
         _show_levels(routes, seconds)
+
+
+def _each_once(devices: list[Device]) -> list[Device]:
+    """Windows lists a device under up to four host APIs, which cannot all be opened at once."""
+    host_apis = {device.host_api for device in devices}
+    if WASAPI not in host_apis or len(host_apis) == 1:
+        return devices
+    say(f"# These are WASAPI's devices. --host-api shows those of {', '.join(sorted(host_apis - {WASAPI}))}.")
+    return [device for device in devices if device.host_api == WASAPI]
 
 
 def _name_channels(inputs: Sequence[Device]) -> list[Route]:

@@ -14,7 +14,6 @@ import sys
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 HEADER = struct.Struct("<?I")  # whether the message is audio (else JSON), and its size in bytes
@@ -23,6 +22,9 @@ LATENCY_S = 0.3  # below 0.2 s, busy cores cause dropouts
 BUFFER_S = 10
 TIMED_CALLBACKS = 50
 REPORT_EVERY_S = 0.05
+ALSA_PLUGIN_CHANNELS = 32  # ALSA's `default`, `pulse` and `pipewire` claim at least this many channels
+USUAL_RATE = 48_000
+INVALID_SAMPLE_RATE = -9997  # PortAudio's error code
 
 
 class Worker:
@@ -62,18 +64,21 @@ class Worker:
             self.status.update(devices=devices, listed=True)
             return
         # Indices change whenever a device is plugged in or busy, so processes refer to devices by name.
-        index = next((d["index"] for d in devices if self.job["device"].items() <= d.items()), None)
-        if index is None:
+        if named := [device for device in devices if self.job["device"].items() <= device.items()]:
+            self._run_stream(sounddevice, named[0])
+        else:
             self.status["error"] = "it is unplugged, or another program holds it"
-            return
-        plays = self.job["device"]["kind"] == "output"
+
+    def _run_stream(self, sounddevice: Any, device: dict[str, Any]) -> None:
+        plays = device["kind"] == "output"
         self.stream = (sounddevice.RawOutputStream if plays else sounddevice.RawInputStream)(
-            device=index,
+            device=device["index"],
             channels=self.job["channels"],
             samplerate=self.job["sample_rate"],
             dtype="float32",
             blocksize=BLOCK_FRAMES,
             latency=LATENCY_S,
+            extra_settings=_without_conversion(sounddevice, device, self.job["sample_rate"]),
             callback=self._play if plays else self._record,
             finished_callback=lambda: self.status.update(error="it was unplugged, or its driver stopped"),
         )
@@ -88,11 +93,17 @@ class Worker:
             self.primed |= self.to_play.full()
         self.primed = self.fed = True
 
-    def _play(self, out: Any, frames: int, _time: Any, flags: Any) -> None:
+    def _tick(self) -> tuple[int, float]:
+        """Count a callback. Before Python 3.13, `time.monotonic` moves in steps of 16 ms on Windows."""
         self.status["callbacks"] += 1
+        tick = self.status["tick"] = self.status["callbacks"] * BLOCK_FRAMES, time.perf_counter()
+        return tick
+
+    def _play(self, out: Any, frames: int, _time: Any, flags: Any) -> None:
+        _, now = self._tick()
         if self.primed and not self.to_play.empty():
             out[:] = self.to_play.get()
-            self.status.setdefault("began_at", time.monotonic())
+            self.status.setdefault("began_at", now)
             self.status["played"] += frames
             self.status["glitches"] += flags.output_underflow
         else:
@@ -100,14 +111,19 @@ class Worker:
             self.status["glitches"] += self.primed and not self.fed
 
     def _record(self, data: Any, _frames: int, _time: Any, flags: Any) -> None:
-        self.status["callbacks"] += 1
+        frames, now = self._tick()
         if self.status["callbacks"] <= TIMED_CALLBACKS:
             # Callbacks come late and never early, so the earliest estimate is the best.
-            began_at = time.monotonic() - self.status["callbacks"] * BLOCK_FRAMES / self.job["sample_rate"]
+            began_at = now - frames / self.job["sample_rate"]
             self.status["began_at"] = min(began_at, self.status.get("began_at", began_at))
         self.status["glitches"] += flags.input_overflow or self.recorded.full()
         if not self.recorded.full():
             self.recorded.put(bytes(data))
+
+
+def is_alsa_plugin(name: str, host_api: str, channels: int) -> bool:
+    """Whether a device stands for a sound server or a converter, which accepts any rate and channels."""
+    return host_api == "ALSA" and channels >= ALSA_PLUGIN_CHANNELS and "(hw:" not in name
 
 
 def _describe(sounddevice: Any) -> list[dict[str, Any]]:
@@ -120,6 +136,7 @@ def _describe(sounddevice: Any) -> list[dict[str, Any]]:
             "kind": kind,
             "channels": device[f"max_{kind}_channels"],
             "sample_rate": round(device["default_samplerate"]),
+            "duplex": bool(device["max_input_channels"] and device["max_output_channels"]),
         }
         for device in sounddevice.query_devices()
         for kind in ("output", "input")
@@ -136,12 +153,35 @@ def _describe(sounddevice: Any) -> list[dict[str, Any]]:
 
 def _own_rate(sounddevice: Any, device: dict[str, Any]) -> int:
     """Under ALSA, PortAudio reports 44.1 kHz for any device that accepts it. 48 kHz keeps more ultrasound."""
-    if (device["host_api"], device["sample_rate"]) == ("ALSA", 44_100):
-        with suppress(sounddevice.PortAudioError):
+    if (device["host_api"], device["sample_rate"]) != ("ALSA", 44_100):
+        return device["sample_rate"]
+    # A plugin is not asked. That would start a stream, for which a sound server takes its card for 5 s.
+    if not is_alsa_plugin(device["name"], device["host_api"], device["channels"]):
+        try:
             check = getattr(sounddevice, f"check_{device['kind']}_settings")
-            check(device["index"], min(device["channels"], 2), samplerate=48_000)
-            return 48_000
-    return device["sample_rate"]
+            check(device["index"], min(device["channels"], 2), samplerate=USUAL_RATE)
+        except sounddevice.PortAudioError:
+            return device["sample_rate"]
+    return USUAL_RATE
+
+
+def _without_conversion(sounddevice: Any, device: dict[str, Any], sample_rate: int) -> Any:
+    """Settings with which Core Audio switches the device to `sample_rate` or fails. By default it resamples.
+
+    PortAudio reads the second flag only when the first is set.
+    """
+    if device["host_api"] != "Core Audio" or sample_rate == device["sample_rate"]:
+        return None
+    return sounddevice.CoreAudioSettings(change_device_parameters=True, fail_if_conversion_required=True)
+
+
+def _explain(error: Exception, job: dict[str, Any]) -> str:
+    if INVALID_SAMPLE_RATE in error.args:
+        return (
+            f"it refuses to run at {job['sample_rate']} Hz. Remove `sample_rate`, "
+            "or give the device that rate in the system's sound settings"
+        )
+    return f"it is unplugged or busy, or refuses these settings ({error})"
 
 
 def _send(is_audio: bool, payload: bytes) -> None:
@@ -160,7 +200,7 @@ def main() -> None:
     try:
         worker.work()
     except Exception as error:
-        worker.status["error"] = f"it is unplugged or busy, or refuses this `sample_rate` ({error})"
+        worker.status["error"] = _explain(error, worker.job)
     reporter.join()
 
 
