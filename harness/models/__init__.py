@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,13 +17,7 @@ __all__ = ["ModelSpec", "open_model"]
 def open_model(spec: ModelSpec, journal: Path | None = None) -> Model:
     """Load a model afresh. `journal` is a file that keeps a URL's answers, so that a run can resume."""
     # Imported late, because reading a session must not need torch.
-    from harness.models.model import Model
+    from harness.models.opening import opened
 
-    adapter = importlib.import_module(f"harness.models.adapters.{spec.adapter}")
     with reporting_faults(f"The model {spec.name} could not be loaded"):
-        backend = adapter.connect(spec, journal) if spec.is_remote else adapter.load(spec)
-        if spec.stream:
-            from harness.models.streaming import StreamingModel
-
-            return StreamingModel(spec, backend)
-        return Model(spec, backend)
+        return opened(spec, journal)

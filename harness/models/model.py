@@ -9,7 +9,7 @@ import torch
 from harness.io.audio import Audio
 from harness.io.code import reporting_faults
 from harness.models.adapters import DEFAULT_SAMPLE_RATE, Backend
-from harness.models.outputs import Rows, as_rows, require_finite
+from harness.models.outputs import Rows, as_rows, joined, require_finite, two_classes
 from harness.models.spec import VERDICTS, ModelSpec
 from harness.models.stream import ChunkScores
 from harness.models.trial import Reply, noise, require_repeatable, samples_heard
@@ -33,6 +33,7 @@ class Model:
     def __init__(self, spec: ModelSpec, backend: Backend) -> None:
         self.spec = spec
         self.device = torch.device(backend.device)
+        self.processor = backend.processor or str(self.device)
         self.sample_rate = self._agreed("sample_rate", backend.sample_rate) or DEFAULT_SAMPLE_RATE
         self.input_samples = self._agreed("input_samples", backend.input_samples)
         self.labels = VERDICTS if spec.verify else None if spec.transcribe else spec.labels or backend.labels
@@ -128,10 +129,7 @@ class Model:
         clips = self._fitted(clips)
         if not self._most_clips or len(clips) <= self._most_clips:
             return self._ask(clips)
-        parts = [self._ask(batch) for batch in clips.split(self._most_clips)]
-        if isinstance(parts[0], list):
-            return [str(label) for part in parts for label in part]
-        return torch.cat([torch.as_tensor(part) for part in parts])
+        return joined([self._ask(batch) for batch in clips.split(self._most_clips)])
 
     def _try_in_company(self, clip: torch.Tensor, label: str) -> None:
         if self.differs(self.predict(torch.cat([clip.flip(1), clip]))[1], label):
@@ -181,6 +179,8 @@ class Model:
     def _answers(self, output: Rows) -> Rows:
         if self._verifier:
             return self._verifier.verdicts(output)
+        if isinstance(output, torch.Tensor) and self._is_one_score(output):
+            output = self._as_two_scores(output.flatten())
         self._gives_scores = isinstance(output, torch.Tensor) and output.ndim > 1 and not self.spec.is_remote
         if isinstance(output, list):
             return [self._known(label) for label in output]
@@ -190,6 +190,20 @@ class Model:
             return [self.name(index) for index in output.tolist()]
         scores = self._checked_scores(output)
         return scores if self._gives_scores else self._labels(scores)
+
+    def _is_one_score(self, output: torch.Tensor) -> bool:
+        has_two_labels = self.labels is not None and len(self.labels) == 2
+        return has_two_labels and output.is_floating_point() and output.numel() == len(output)
+
+    def _as_two_scores(self, scores: torch.Tensor) -> torch.Tensor:
+        """A single output, such as a sigmoid's, is the score of the second label."""
+        require_finite(self.spec, scores)
+        if self.spec.threshold is None and not ((scores >= 0) & (scores <= 1)).all():
+            raise self.spec.fault(
+                "returned one number a clip, which is not always from 0 to 1. Set `threshold` to where its "
+                "second label begins, which is 0 for a logit."
+            )
+        return two_classes(scores, 0.5 if self.spec.threshold is None else self.spec.threshold).flip(1)
 
     def _labels(self, answers: Rows) -> list[str]:
         if isinstance(answers, list):
@@ -205,7 +219,8 @@ class Model:
         if scores.ndim != 2 or scores.shape[1] < 2:
             raise self.spec.fault(
                 f"returned numbers of shape {list(scores.shape)}. Scores must be [batch, classes], and "
-                "labels integers or text. For one similarity a clip, set `verify: {threshold: ...}`."
+                "labels integers or text. For a single score, list two `labels`, the one that it rises for "
+                "last. For one similarity a clip, set `verify: {threshold: ...}`."
             )
         self.labels = self.labels or [str(index) for index in range(scores.shape[1])]
         if scores.shape[1] != len(self.labels):

@@ -1,6 +1,6 @@
 """Reads what a model returns, in any of the usual containers, as one row for each clip."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,13 +33,20 @@ def as_rows(spec: ModelSpec, returned: Any) -> Rows:
     raise spec.fault(f"returned {output!r:.80}. It must return a label, or a row of scores, for each clip.")
 
 
+def joined(parts: Sequence[Rows]) -> Rows:
+    if isinstance(parts[0], list):
+        return [str(label) for part in parts for label in part]
+    return torch.cat([torch.as_tensor(part) for part in parts])
+
+
 def two_classes(scores: torch.Tensor, threshold: float) -> torch.Tensor:
     """One score a clip as the logits of two classes. The first wins when the score reaches `threshold`."""
-    scores, bar = scores.double(), torch.tensor(threshold, dtype=torch.float64)
+    # MPS has no doubles.
+    device, scores, bar = scores.device, scores.cpu().double(), torch.tensor(threshold, dtype=torch.float64)
     margins = scores.logit(SUREST) - bar.logit() if SUREST < threshold < 1 - SUREST else scores - bar
-    # Rounding must not carry a score that is just below the threshold onto it.
-    margins = torch.where(scores < bar, margins.clamp(max=-SUREST), margins.clamp(min=0))
-    return (torch.stack([margins, -margins], 1) / 2).float()
+    # Rounding must not make a tie, or carry a score across the threshold.
+    margins = torch.where(scores < bar, margins.clamp(max=-SUREST), margins.clamp(min=SUREST))
+    return (torch.stack([margins, -margins], 1) / 2).float().to(device)
 
 
 def require_finite(spec: ModelSpec, numbers: torch.Tensor) -> None:
@@ -61,15 +68,19 @@ def numbers_agree(spec: ModelSpec, a: torch.Tensor, b: torch.Tensor) -> bool:
     return torch.allclose(a.double(), b.double(), rtol=0, atol=tolerance * largest, equal_nan=True)
 
 
+def named_outputs(returned: Any) -> dict[str, Any]:
+    """A model's several outputs, by name or else by position."""
+    pairs = returned.items() if isinstance(returned, Mapping) else enumerate(returned)
+    return {str(name): value for name, value in pairs}
+
+
 def pick_output(spec: ModelSpec, returned: Any) -> Any:
     """The output to read, of a model that may have several."""
     wanted = spec.output
-    if isinstance(returned, Mapping):
-        outputs = {str(name): value for name, value in returned.items()}
-    elif isinstance(returned, tuple) and (wanted or any(np.ndim(item) for item in returned)):
-        outputs = {str(place): value for place, value in enumerate(returned)}
-    else:
+    are_several = isinstance(returned, tuple) and (wanted or any(np.ndim(item) for item in returned))
+    if not (are_several or isinstance(returned, Mapping)):
         return returned
+    outputs = named_outputs(returned)
     wanted = wanted or (next(iter(outputs)) if len(outputs) == 1 else "logits")
     if wanted not in outputs and wanted.isdecimal() and int(wanted) < len(outputs):
         wanted = list(outputs)[int(wanted)]

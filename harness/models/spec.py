@@ -19,9 +19,11 @@ from pydantic import (
 
 from harness.errors import InputError
 from harness.io.code import EntryPoint
+from harness.io.mistakes import Mistake
 from harness.io.storage import key_of
 from harness.io.yaml import Arguments, ExistingPath, Spec, resolve_path
 from harness.models import files, hub, text
+from harness.models.features import FrontEnd, SpectrumSpec, openwakeword_files
 from harness.models.secrets import expand, public_url, require_clear_login, without_login
 from harness.models.stream import StreamSpec
 
@@ -30,6 +32,7 @@ FILE_ADAPTERS = {
     ".safetensors": "victim",
     ".onnx": "onnx",
     ".ort": "onnx",
+    ".tflite": "tflite",
     ".pt2": "exported",
     ".pt": "torchscript",
     ".pth": "torchscript",
@@ -37,6 +40,8 @@ FILE_ADAPTERS = {
     ".jit": "torchscript",
 }
 RUNS_CODE = ("exported", "torchscript")
+GRAPHS = ("onnx", "tflite", *RUNS_CODE)
+GRAPH_KEYS = {"features", "input_shape", "full_scale"}
 URL_PACING = {"concurrency", "max_rate", "max_queries", "timeout_s", "retries"}
 ONLY_WITH = {
     "python": {"args"},
@@ -81,7 +86,7 @@ class ModelSpec(Spec):
     python: EntryPoint | None = None
     """`file.py:function` or `package.module:function`. The function returns the model."""
     path: ExistingPath | None = None
-    """An ONNX, torch.export or TorchScript file, or safetensors from `harness lab train`."""
+    """An ONNX, TFLite, torch.export or TorchScript file, or safetensors from `harness lab train`."""
     url: str | None = Field(None, repr=False)
     """An HTTP endpoint that takes one WAV file in a POST. `${NAME}` is read from the environment."""
     huggingface: str | None = None
@@ -95,6 +100,14 @@ class ModelSpec(Spec):
     """The only length that the model takes. Clips are cut or padded with silence to it."""
     input_batch: PositiveInt | None = None
     """The only batch size that the model takes. Smaller batches are filled up to it."""
+    input_shape: list[int] | None = Field(None, min_length=1, max_length=6)
+    """The shape of a graph's input, where its file does not record it. -1 is a size that may vary."""
+    features: SpectrumSpec | FrontEnd | None = None
+    """What a graph takes in place of the waveform."""
+    full_scale: PositiveFloat = 1
+    """The number that a graph expects for the loudest sample. It is 32768 for one made for 16-bit values."""
+    threshold: float | None = None
+    """For a model with a single output: the score at which its second label begins. Default: 0.5."""
     batch_size: PositiveInt | None = None
     """The most clips in one call."""
     device: str | None = None
@@ -174,10 +187,6 @@ class ModelSpec(Spec):
                 raise ValueError(f"`{stray[0]}` works only with `{source}`. Remove it")
         if sum(choice is not None for choice in (self.labels, self.verify, self.transcribe)) > 1:
             raise ValueError("give at most one of `labels`, `verify` and `transcribe`")
-        if self.stream and (
-            other := next(filter(changed.__contains__, ("url", "verify", "transcribe")), None)
-        ):
-            raise ValueError(f"`stream` does not work with `{other}`. Remove one of them")
         if self.path and (self.path.suffix.lower() not in FILE_ADAPTERS or not self.path.is_file()):
             raise ValueError(
                 f"`path` takes a file that ends in {', '.join(FILE_ADAPTERS)}. Load others through `python`"
@@ -187,7 +196,28 @@ class ModelSpec(Spec):
                 f"loading {self.name} can run any code that its author put in it. "
                 "Add `trust: true` to allow that, or ask for the model as ONNX"
             )
+        if self.adapter not in GRAPHS and (stray := sorted(GRAPH_KEYS & changed)):
+            raise Mistake("this works only with an ONNX, TFLite, torch.export or TorchScript file", stray[0])
+        if self.threshold is not None and (self.stream or self.verify or self.transcribe):
+            raise Mistake("this is for a classifier. `stream` and `verify` have their own", "threshold")
+        self._check_streaming(changed)
         return self
+
+    def _check_streaming(self, changed: set[str]) -> None:
+        if self.stream and (clashing := sorted({"url", "verify", "transcribe"} & changed)):
+            raise ValueError(f"`stream` does not work with `{clashing[0]}`. Remove one of them")
+        if self.stream and self.stream.state and self.adapter not in GRAPHS:
+            raise Mistake(
+                "this works only with a graph file. Keep the state in your object", "stream", "state"
+            )
+        if isinstance(self.features, str) and not self.stream:
+            raise Mistake(f"a model for {self.features} listens to a stream. Add `stream`", "features")
+        for file in self._front_end_files():
+            if not file.is_file():
+                raise Mistake(f"put openWakeWord's {file.name} beside {self.name}", "features")
+
+    def _front_end_files(self) -> list[Path]:
+        return openwakeword_files(self.path) if self.path and self.features == "openwakeword" else []
 
     @property
     def adapter(self) -> str:
@@ -271,7 +301,12 @@ class ModelSpec(Spec):
         return key_of(self.model_dump(), self.arguments(), self.folder, self.has_context)
 
     def _named_paths(self) -> list[Path]:
-        named = [*self.files, self.path, self.verify.enrolment if self.verify else None]
+        named = [
+            *self.files,
+            self.path,
+            *self._front_end_files(),
+            self.verify.enrolment if self.verify else None,
+        ]
         if self.python and (source := self.python.rpartition(":")[0]).endswith(".py"):
             named.append(Path(source))
         if self.huggingface:

@@ -42,6 +42,8 @@ class StreamSpec(Spec):
     """The score is the mean of this many of the model's latest outputs."""
     softmax: bool = False
     """Turn a row of logits into probabilities before the label's score is read."""
+    state: dict[str, str] = Field({})
+    """For a graph that is handed its state: each such input, with the output that holds its next value."""
 
     @property
     def labels(self) -> list[str]:

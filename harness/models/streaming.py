@@ -142,23 +142,29 @@ class StreamingModel(Model):
                 f"takes {self.input_samples} samples, so it would miss a part of each chunk. "
                 "Lower `stream.chunk_samples`."
             )
-        return _SlidingWindow(super().raw, self.input_samples)
+        return _SlidingWindow(super().raw, self.input_samples, self._backend.reset)
 
 
 class _SlidingWindow(Listener):
-    """A classifier of clips, which is asked after each chunk about the latest `length` samples."""
+    """A model of clips, which is asked after each chunk about the latest `length` samples."""
 
-    def __init__(self, classify: Callable[[torch.Tensor], Rows], length: int) -> None:
-        self._classify, self._length = classify, length
+    def __init__(
+        self, classify: Callable[[torch.Tensor], Rows], length: int, clear_state: Callable[[], None] | None
+    ) -> None:
+        self._classify, self._length, self._clear_state = classify, length, clear_state
 
     def reset(self) -> None:
+        if self._clear_state:
+            self._clear_state()
         self._latest = torch.zeros(self._length)
 
     def hear(self, chunks: Samples) -> Rows:
         return self._classify(self._windows(chunks))
 
     def pass_over(self, chunks: Samples) -> None:
-        self._windows(chunks)
+        windows = self._windows(chunks)
+        if self._clear_state:
+            self._classify(windows)
 
     def _windows(self, chunks: Samples) -> torch.Tensor:
         heard = torch.cat([self._latest, torch.from_numpy(chunks).flatten()])

@@ -48,6 +48,7 @@ FORMATS = {
     "free.onnx": lambda path: write_onnx(path, ["batch", 1600]),
     "fixed.onnx": lambda path: write_onnx(path, [3, 1600]),
     "channel.ONNX": lambda path: write_onnx(path, [1, 1, 1600]),
+    "last.onnx": lambda path: write_onnx(path, ["batch", 1600, 1]),
     "fixed.pt2": lambda path: export(path, dynamic=False),
     "free.pt2": lambda path: export(path, dynamic=True),
     "script.pt": lambda path: torch.jit.save(torch.jit.trace(Network(), torch.zeros(1, 1600)), path),
@@ -84,16 +85,16 @@ def test_a_checkpoint_is_not_unpickled_even_with_trust(tmp_path, write_spec):
         open_model(write_spec("{path: weights.pt, trust: true}"))
 
 
-@pytest.mark.parametrize("name", ["model.onnx", "model.pt", "model.safetensors"])
+@pytest.mark.parametrize("name", ["model.onnx", "model.pt", "model.pt2", "model.tflite", "model.safetensors"])
 def test_a_damaged_file_is_named(name, tmp_path, write_spec):
     (tmp_path / name).write_text("not a model")
     with pytest.raises(InputError, match=name):
         open_model(write_spec(f"{{path: {name}, trust: true}}"))
 
 
-def test_a_graph_that_takes_features_is_refused(tmp_path, write_spec):
+def test_a_graph_that_takes_features_must_have_them_described(tmp_path, write_spec):
     write_onnx(tmp_path / "mel.onnx", [1, 40, 40])
-    with pytest.raises(InputError, match="Compute its features"):
+    with pytest.raises(InputError, match="under `features`"):
         open_model(write_spec("path: mel.onnx"))
 
 

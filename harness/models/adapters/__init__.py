@@ -1,10 +1,10 @@
-"""One module for each model format. Each turns a `ModelSpec` into a `Backend`."""
+"""One module for each model format. Each can `load` a `Backend`, `connect` to one, or `read` a `Graph`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import torch
 
@@ -37,6 +37,9 @@ class Backend:
 
     call: Callable[[torch.Tensor], Any]
     device: torch.device | str = "cpu"
+    """Where its input must be."""
+    processor: str | None = None
+    """Where it computes, if that is somewhere else."""
     labels: list[str] | None = None
     sample_rate: int | None = None
     input_samples: int | None = None
@@ -47,7 +50,9 @@ class Backend:
     front_end: Callable[[torch.Tensor], torch.Tensor] | None = None
     """Computes the features that the network is given, where that is a step of its own."""
     listener: Listener | None = None
-    """For a model that keeps state from chunk to chunk."""
+    """For a model that is given each chunk of a stream, in place of `call`."""
+    reset: Callable[[], None] | None = None
+    """Clears the state of a `call` that keeps some from one clip to the next."""
     spares_input: bool = False
     """Whether `call` is known to leave its input as it is, so that it needs no copy of its own."""
     on_trial: Callable[[], AbstractContextManager[object]] = nullcontext
@@ -56,30 +61,30 @@ class Backend:
     """For a backend that stores answers: whether they are still those of the live model."""
 
 
-@dataclass(frozen=True)
-class WaveformInput:
-    """A graph's input of shape `[batch, samples]` or `[batch, 1, samples]`. A size that may vary is None."""
-
-    batch: int | None
-    samples: int | None
-    has_channel: bool
-
-    @classmethod
-    def of(cls, spec: ModelSpec, shape: Sequence[object]) -> Self:
-        sizes = [size if isinstance(size, int) and size > 0 else None for size in shape]
-        if not (len(sizes) == 2 or (len(sizes) == 3 and sizes[1] == 1)):
-            raise InputError(
-                f"{spec.name} takes shape {list(shape)}, not [batch, samples] or [batch, 1, samples]. "
-                "Compute its features in a `python:` function."
-            )
-        return cls(sizes[0], sizes[-1], len(sizes) == 3)
-
-    def shaped(self, clips: torch.Tensor) -> torch.Tensor:
-        return clips[:, None] if self.has_channel else clips
+def named_device(spec: ModelSpec) -> torch.device | None:
+    try:
+        return torch.device(spec.device) if spec.device else None
+    except RuntimeError:
+        raise InputError(
+            f"device: `{spec.device}` is no device. Write `cpu`, `cuda`, `cuda:1` or `mps`."
+        ) from None
 
 
 def choose_device(spec: ModelSpec) -> torch.device:
-    return torch.device(spec.device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    """The device that the session names, if torch has it, and otherwise the best one."""
+    best, device = torch.accelerator.current_accelerator(check_available=True), named_device(spec)
+    if device is None:
+        return best or torch.device("cpu")
+    present = [f"{best.type}:{index}" for index in range(torch.accelerator.device_count())] if best else []
+    if device.type not in ("cpu", "meta") and f"{device.type}:{device.index or 0}" not in present:
+        raise InputError(f"device: torch has no `{device}` here. It has {', '.join(['cpu', *present])}.")
+    return device
+
+
+def pin_precision() -> None:
+    """Keep float32 whole. With TF32, which GPUs use by default, answers would depend on the card."""
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
 
 
 def from_callable(spec: ModelSpec, model: Any) -> Backend:
@@ -88,7 +93,7 @@ def from_callable(spec: ModelSpec, model: Any) -> Backend:
         device = choose_device(spec)
         model.to(device).eval()
     else:
-        device = torch.device(spec.device or getattr(model, "device", "cpu"))
+        device = choose_device(spec) if spec.device else torch.device(getattr(model, "device", "cpu"))
     return replace(described(model), device=device)
 
 
