@@ -25,9 +25,10 @@ from harness.io.yaml import Arguments, ExistingPath, Spec, resolve_path
 from harness.models import files, hub, text
 from harness.models.features import FrontEnd, SpectrumSpec, openwakeword_files
 from harness.models.secrets import expand, public_url, require_clear_login, without_login
-from harness.models.stream import StreamSpec
+from harness.models.stream import StreamSpec, WakeSpec
+from harness.models.wake_log import WakeLog
 
-SOURCES = ("python", "path", "url", "huggingface")
+SOURCES = ("python", "path", "url", "huggingface", "log")
 FILE_ADAPTERS = {
     ".safetensors": "victim",
     ".onnx": "onnx",
@@ -81,7 +82,7 @@ class TranscribeSpec(Spec):
 
 
 class ModelSpec(Spec):
-    """The model under test. Give one of `python`, `path`, `url` and `huggingface`."""
+    """The model under test. Give one of `python`, `path`, `url`, `huggingface` and `log`."""
 
     python: EntryPoint | None = None
     """`file.py:function` or `package.module:function`. The function returns the model."""
@@ -91,6 +92,8 @@ class ModelSpec(Spec):
     """An HTTP endpoint that takes one WAV file in a POST. `${NAME}` is read from the environment."""
     huggingface: str | None = None
     """A model's name on the Hugging Face Hub, or a folder that `save_pretrained` wrote."""
+    log: WakeLog | None = None
+    """A closed device, such as a smart speaker, which takes no samples and only logs its wakes."""
 
     sample_rate: int | None = Field(None, ge=1000, le=384_000)
     """The rate that the model takes. Default: what the model declares, else 16000."""
@@ -180,8 +183,12 @@ class ModelSpec(Spec):
         self._folder = (info.context or {}).get("folder", self._folder)
         given = [source for source in SOURCES if getattr(self, source)]
         if len(given) != 1:
-            raise ValueError("give exactly one of `python`, `path`, `url` and `huggingface`")
+            raise ValueError("give exactly one of `python`, `path`, `url`, `huggingface` and `log`")
         changed = set(self.model_dump(exclude_defaults=True))
+        if self.log and (stray := sorted(changed - {"log"})):
+            raise ValueError(
+                f"`{stray[0]}` does not go with `log`, as a closed device is never asked. Remove it"
+            )
         for source, keys in ONLY_WITH.items():
             if source != given[0] and (stray := sorted(keys & changed)):
                 raise ValueError(f"`{stray[0]}` works only with `{source}`. Remove it")
@@ -231,8 +238,15 @@ class ModelSpec(Spec):
         """What messages call the model."""
         if self.url:
             return public_url(self.url)
+        if self.log:
+            return self.log.path.name
         source = Path(str(self.python or self.path or self.huggingface))
         return source.name if source.is_absolute() else source.as_posix()
+
+    @property
+    def wake(self) -> WakeSpec | None:
+        """What a streaming model and a closed device have in common."""
+        return self.stream or self.log
 
     @property
     def is_remote(self) -> bool:
@@ -331,8 +345,8 @@ class ModelSpec(Spec):
     def label_matches(self, predicted: str, label: str) -> bool:
         if self.transcribe:
             return text.character_error_rate(predicted, label) <= self.transcribe.max_cer
-        if self.stream:
-            return self.stream.label_of(predicted) == self.stream.label_of(label)
+        if wake := self.wake:
+            return wake.label_of(predicted) == wake.label_of(label)
         return predicted == label
 
     def word_error_rate(self, predicted: Sequence[str], labels: Sequence[str]) -> float | None:

@@ -23,44 +23,40 @@ def _is_not_other(label: str) -> str:
     return label
 
 
-class StreamSpec(Spec):
-    """A model that listens without a pause, such as a wake word. It scores each chunk as it arrives."""
+class WakeSpec(Spec):
+    """Anything that listens without a pause, and wakes at one word."""
 
-    chunk_samples: int = Field(ge=1, le=1_000_000)
-    """The samples in one chunk, at the model's rate."""
     label: Annotated[str, Field(min_length=1), AfterValidator(as_label), AfterValidator(_is_not_other)]
     """The label of the clips that should wake the model."""
-    threshold: float = 0.5
-    """The model wakes at this score or above."""
     refractory_s: float = Field(2.0, ge=0, le=60)
     """The least time from one wake to the next."""
     memory_s: float = Field(2.0, ge=0, le=60)
     """How long a sound goes on swaying the score."""
     max_latency_s: float = Field(1.0, ge=0, le=60)
     """How long after a clip's end a wake still belongs to it."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label, OTHER]
+
+    def label_of(self, label: str) -> str:
+        """Which of `labels` a clip's own label counts as."""
+        return label if label == self.label else OTHER
+
+
+class StreamSpec(WakeSpec):
+    """A model that listens without a pause, such as a wake word. It scores each chunk as it arrives."""
+
+    chunk_samples: int = Field(ge=1, le=1_000_000)
+    """The samples in one chunk, at the model's rate."""
+    threshold: float = 0.5
+    """The model wakes at this score or above."""
     average_chunks: int = Field(1, ge=1, le=1000)
     """The score is the mean of this many of the model's latest outputs."""
     softmax: bool = False
     """Turn a row of logits into probabilities before the label's score is read."""
     state: dict[str, str] = Field({})
     """For a graph that is handed its state: each such input, with the output that holds its next value."""
-
-    @property
-    def labels(self) -> list[str]:
-        return [self.label, OTHER]
-
-    @property
-    def gap_s(self) -> float:
-        """The pause after a clip that keeps it, and its wake, from touching the next one."""
-        return max(self.memory_s, self.max_latency_s + self.refractory_s)
-
-    def label_of(self, label: str) -> str:
-        """Which of `labels` a clip's own label counts as."""
-        return label if label == self.label else OTHER
-
-    def times_s(self, count: int, sample_rate: int) -> NDArray[np.float64]:
-        """When each of a stream's first `count` chunks ends."""
-        return np.arange(1, count + 1) * self.chunk_samples / sample_rate
 
     def chunks_in(self, seconds: float, sample_rate: int) -> int:
         """The fewest chunks that last `seconds`."""

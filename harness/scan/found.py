@@ -11,6 +11,7 @@ from harness.config.targets import TargetSpec
 from harness.io.clips import list_clips
 from harness.io.storage import slug
 from harness.io.yaml import Unquoted, describe
+from harness.plan.labels import labelling_for
 from harness.scan.records import Scan
 from harness.triggers import Trigger
 from step.threshold import min_reference
@@ -52,7 +53,9 @@ def found_session(
     }
     rates = [detector.false_alarm_rate for detector in session.detectors.values()]
     found["targets"] = {
-        name: {"model": written["targets"][name]["model"]}
+        name: {
+            key: value for key, value in written["targets"][name].items() if key in ("model", "label_from")
+        }
         | _clips(written["targets"][name], spec, min_reference(min(rates)) if rates else 0)
         | {"attacks": _attacks(scan, name)}
         for name, spec in session.targets.items()
@@ -83,7 +86,7 @@ def _clips(written: dict[str, Any], spec: TargetSpec, least_reference: int) -> d
     if spec.reference is None:
         return {"clean": written["clean"]}
     reference = written["reference"]
-    listed = len(list_clips(spec.reference.clips))
+    listed = len(list_clips(spec.reference.clips, labelling_for(spec.model, spec.label_from)))
     count = min(spec.reference.count or listed, listed)
     clean = written["clean"] if spec.clean else reference
     if (spec.clean or spec.reference).clips == spec.reference.clips and count == listed:
