@@ -1,7 +1,7 @@
 """Profiles: the YAML files under `calibration/`, whether written by hand or by `harness calibrate`.
 
-A room, a loudspeaker and a recorder share one format. Wherever a profile is asked for, an audio file
-stands for a profile that holds that impulse response and nothing else.
+A room, a loudspeaker and a recorder share one format. Wherever a profile is asked for, an audio file or
+a SOFA file stands for a profile that holds that impulse response and nothing else.
 """
 
 import math
@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import Field, PositiveFloat, model_validator
 
+from harness.acoustics.sofa import is_sofa, read_sofa
 from harness.errors import InputError
 from harness.io.storage import check_format, file_digest, key_of, write_text
 from harness.io.yaml import ExistingPath, Spec, load_yaml
@@ -19,14 +20,16 @@ FORMAT = 1
 MIN_RATE, MAX_RATE = 8000, 384_000
 SPEED_OF_SOUND_M_S = 343.0
 WALL_CLEARANCE_M = 0.1
+MIN_DISTANCE_M = 0.05
 MAX_REFLECTION_ORDER = 150
+MAX_RESPONSE_S = 20
 
 Decibels = Annotated[float, Field(ge=-200, le=100)]
 Curve = Annotated[dict[PositiveFloat, Decibels], Field(min_length=2)]
 """Decibels by frequency in hertz."""
 Point = tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 Weighting = Literal["A", "C", "Z"]
-Distance = Annotated[float, Field(ge=0.05, le=100)]
+Distance = Annotated[float, Field(ge=MIN_DISTANCE_M, le=100)]
 
 
 class Shoebox(Spec):
@@ -145,14 +148,29 @@ class Measured(Spec):
     notes: list[str] = Field(default_factory=list)
 
 
-class Profile(RecorderSettings):
+class ResponseChoice(Spec):
+    """Picks one impulse response from a file that holds several. Each number counts from 1."""
+
+    measurement: int | None = Field(None, ge=1)
+    """Which of a SOFA file's measurements. Absent means the first."""
+    receiver: int | None = Field(None, ge=1)
+    """Which of a SOFA file's receivers, or of an audio file's channels. Absent means the first."""
+    emitter: int | None = Field(None, ge=1)
+    """Which emitter, if a SOFA file has a response for each. Absent means the first."""
+
+    @property
+    def choice(self) -> dict[str, int]:
+        return self.model_dump(include=set(ResponseChoice.model_fields), exclude_none=True)
+
+
+class Profile(ResponseChoice, RecorderSettings):
     """A room, a loudspeaker, a recorder, or all three as measured together."""
 
     format: int = FORMAT
     description: str = ""
     shoebox: Shoebox | None = None
     impulse_response: ExistingPath | None = None
-    """An audio file. Its first channel is used, and its level and leading silence are ignored."""
+    """An audio file or a SOFA file. Its level and leading silence are ignored."""
     response_db: Curve | None = None
     """A frequency response. It is interpolated over log frequency, and is flat beyond its ends."""
     measured: Measured | None = None
@@ -165,10 +183,30 @@ class Profile(RecorderSettings):
             check_format(Path("This profile"), int(given["format"]), FORMAT)
         return given
 
+    @model_validator(mode="after")
+    def _holds_the_choice(self) -> Self:
+        return self.choosing({})
+
+    def choosing(self, choice: dict[str, int]) -> Self:
+        """This profile with another of its file's responses. Raises `ValueError` if it has no such one."""
+        chosen, path = self.model_copy(update=choice) if choice else self, self.impulse_response
+        if path and is_sofa(path):
+            try:
+                read_sofa(path, chosen.choice, MAX_RESPONSE_S)
+            except InputError as error:
+                raise ValueError(str(error)) from None
+        elif wrong := [key for key in chosen.choice if key != "receiver" or not path]:
+            raise ValueError(
+                f"`{wrong[0]}` picks from the responses in a SOFA file, and there is none. Remove it"
+            )
+        return chosen
+
     def key(self) -> str:
         """A hash of all that affects the sound. It does not depend on where the files are."""
         settings = self.model_dump(exclude={"description", "measured", "impulse_response"}, exclude_none=True)
-        return key_of(settings, self.impulse_response and file_digest(self.impulse_response))
+        if (path := self.impulse_response) and is_sofa(path):
+            return key_of(settings, read_sofa(path, self.choice, MAX_RESPONSE_S).digest)
+        return key_of(settings, path and file_digest(path))
 
 
 def load_profile(path: Path) -> Profile:

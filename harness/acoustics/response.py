@@ -16,13 +16,13 @@ import soxr
 from numpy.typing import NDArray
 from scipy import fft
 
-from harness.acoustics.profile import Shoebox, load_profile
+from harness.acoustics.profile import MAX_RESPONSE_S, Point, Profile, Shoebox, load_profile
 from harness.acoustics.shoebox import shoebox_impulse
+from harness.acoustics.sofa import is_sofa, read_sofa
 from harness.errors import InputError
 from harness.io.audio import Audio, Samples, decode, to_gain, to_samples
 
 SPEECH_BAND_HZ = (200, 4000)
-MAX_RESPONSE_S = 20
 ONSET_DB = -20
 """ISO 3382: a response starts where it first comes within 20 dB of its peak."""
 LEAD_S = 0.005
@@ -106,20 +106,31 @@ def first_arrival(samples: NDArray[np.floating], sample_rate: int) -> int:
     return onset + int(np.argmax((early >= early.max() * to_gain(-4)) & (early >= np.pad(early[1:], (0, 1)))))
 
 
-def read_response(path: Path) -> Response:
-    """The first channel of an audio file, since a mix of several would be a comb filter."""
-    blocks, length, sample_rate = [np.zeros(0, np.float32)], 0, 0
-    for block, sample_rate in decode(path):
-        blocks.append(block[0])
-        length += block.shape[1]
-        if length > MAX_RESPONSE_S * sample_rate:
-            raise InputError(f"{path} is over {MAX_RESPONSE_S} s, too long for an impulse response. Trim it.")
-    samples = np.concatenate(blocks)
+def read_response(path: Path, choice: dict[str, int]) -> Response:
+    """One response of a SOFA file or one channel of an audio file, since a mix would be a comb filter."""
+    audio = (
+        read_sofa(path, choice, MAX_RESPONSE_S)
+        if is_sofa(path)
+        else _read_channel(path, choice.get("receiver", 1))
+    )
+    samples, sample_rate = audio.samples, audio.sample_rate
     if not samples.any() or not np.isfinite(samples).all():
         raise InputError(f"{path} is no impulse response: it is silent, or holds NaN or infinity.")
     direct = first_arrival(samples, sample_rate)
     start = max(direct - to_samples(LEAD_S, sample_rate), 0)
     return Response(samples[start:], sample_rate, (direct - start) / sample_rate).normalised()
+
+
+def _read_channel(path: Path, number: int) -> Audio:
+    blocks, length, sample_rate = [np.zeros(0, np.float32)], 0, 0
+    for block, sample_rate in decode(path):
+        if number > len(block):
+            raise InputError(f"{path} has no receiver {number}. Choose a channel from 1 to {len(block)}.")
+        blocks.append(block[number - 1])
+        length += block.shape[1]
+        if length > MAX_RESPONSE_S * sample_rate:
+            raise InputError(f"{path} is over {MAX_RESPONSE_S} s, too long for an impulse response. Trim it.")
+    return Audio(np.concatenate(blocks), sample_rate)
 
 
 def curve_response(curve_db: dict[float, float], sample_rate: int) -> Response:
@@ -145,22 +156,30 @@ def band_response(low_hz: float, high_hz: float, sample_rate: int) -> Response:
     return Response(samples.astype(np.float32), sample_rate, half / sample_rate)
 
 
-def shoebox_response(shoebox: Shoebox, distance_m: float) -> Response:
-    """The room's response at `distance_m`. It has unity gain at the room's own distance, and less beyond."""
-    own = Response(*shoebox_impulse(shoebox, shoebox.distance_m))
-    return Response(*shoebox_impulse(shoebox, distance_m)).scaled(1 / own.speech_gain)
+def shoebox_response(shoebox: Shoebox, distance_m: float | None, source_m: Point | None) -> Response:
+    """The room's response. It has unity gain from its own loudspeaker at its own distance."""
+    own = Response(*shoebox_impulse(shoebox, shoebox.distance_m, shoebox.loudspeaker_m))
+    moved = shoebox_impulse(shoebox, distance_m or shoebox.distance_m, source_m or shoebox.loudspeaker_m)
+    return Response(*moved).scaled(1 / own.speech_gain)
 
 
 def load_response(path: Path, sample_rate: int, distance_m: float | None = None) -> Response:
-    """Load the profile or audio file at `path` as a response at `sample_rate`.
+    """Load the profile, audio file or SOFA file at `path` as a response at `sample_rate`.
 
     `distance_m` moves the microphone of a shoebox room.
     """
-    profile, response = load_profile(path), Response.identity(sample_rate)
+    return response_of(load_profile(path), sample_rate, distance_m)
+
+
+def response_of(
+    profile: Profile, sample_rate: int, distance_m: float | None = None, source_m: Point | None = None
+) -> Response:
+    """A profile's response. In a shoebox, `distance_m` moves the microphone and `source_m` the source."""
+    response = Response.identity(sample_rate)
     if profile.shoebox:
-        response = response.then(shoebox_response(profile.shoebox, distance_m or profile.shoebox.distance_m))
+        response = response.then(shoebox_response(profile.shoebox, distance_m, source_m))
     if profile.impulse_response:
-        response = response.then(read_response(profile.impulse_response))
+        response = response.then(read_response(profile.impulse_response, profile.choice))
     if profile.response_db:
         response = response.then(curve_response(profile.response_db, sample_rate).normalised())
     return response

@@ -6,15 +6,18 @@ from functools import lru_cache
 import numpy as np
 
 from harness.acoustics.decay import DIRECT_S, measure_decay
-from harness.acoustics.profile import SPEED_OF_SOUND_M_S, Shoebox
+from harness.acoustics.profile import SPEED_OF_SOUND_M_S, Point, Shoebox
 from harness.io.audio import Samples, to_samples
 
 SHOEBOX_RATE = 48_000
 
 
 @lru_cache(maxsize=32)
-def shoebox_impulse(shoebox: Shoebox, distance_m: float) -> tuple[Samples, int, float]:
-    """The response at its physical level, its sample rate, and the time of its direct sound."""
+def shoebox_impulse(shoebox: Shoebox, distance_m: float, source_m: Point) -> tuple[Samples, int, float]:
+    """The response at its physical level, its sample rate, and the time of its direct sound.
+
+    The sound starts at `source_m`, and the microphone is `distance_m` from the room's own loudspeaker.
+    """
     import pyroomacoustics  # It is slow to import, and measured rooms do not need it.
 
     length, width, height = shoebox.size_m
@@ -27,10 +30,11 @@ def shoebox_impulse(shoebox: Shoebox, distance_m: float) -> tuple[Samples, int, 
         max_order=shoebox.reflection_order,
     )
     room.set_sound_speed(SPEED_OF_SOUND_M_S)
-    room.add_source(list(shoebox.loudspeaker_m)).add_microphone(shoebox.microphone_m(distance_m))
+    microphone_m = shoebox.microphone_m(distance_m)
+    room.add_source(list(source_m)).add_microphone(microphone_m)
     room.compute_rir()
     filter_delay = pyroomacoustics.constants.get("frac_delay_length") // 2
-    direct_s = distance_m / SPEED_OF_SOUND_M_S + filter_delay / SHOEBOX_RATE
+    direct_s = math.dist(source_m, microphone_m) / SPEED_OF_SOUND_M_S + filter_delay / SHOEBOX_RATE
     samples = room.rir[0][0][: to_samples(direct_s + 1.2 * shoebox.rt60_s, SHOEBOX_RATE)]
     return _with_decay(samples, direct_s, shoebox.rt60_s), SHOEBOX_RATE, direct_s
 
