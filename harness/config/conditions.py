@@ -1,18 +1,13 @@
-"""Conditions, as a session lists them and as a grid makes them."""
+"""Conditions, and the changes that they and a grid make to other settings."""
 
-import itertools
-from collections.abc import Iterator
-from pathlib import Path
+from functools import cache
 from typing import Any
 
-from pydantic import Field, ValidationError, ValidationInfo
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, ValidationInfo
 
-from harness.io.yaml import S, Spec
-from harness.rig.simulated import SimulateSpec
+from harness.io.mistakes import Mistake, mistakes_in
+from harness.io.yaml import Spec
 from harness.rig.specs import NoiseSpec
-
-Place = dict[str, float | str]
-"""Where a condition lies on each axis of the grid."""
 
 
 class ConditionSpec(Spec):
@@ -22,46 +17,38 @@ class ConditionSpec(Spec):
     prompt: str | None = None
     """What a person must do before this condition is played, such as moving the microphones."""
     simulate: dict[str, Any] = Field(default_factory=dict)
-    """Settings that replace those of every simulated recorder."""
+    """Settings that replace those of every simulated recorder. A dotted key replaces a nested setting."""
 
 
-def expand_grid(
-    grid: dict[str, list[Any]], info: ValidationInfo
-) -> Iterator[tuple[str, Place, ConditionSpec]]:
-    """A named condition for each combination of values."""
-    for values in itertools.product(*grid.values()):
-        settings = dict(zip(grid, values, strict=True))
-        place = {axis: _coordinate(value) for axis, value in settings.items()}
-        name = " ".join(
-            f"{axis}={at:g}" if isinstance(at, float) else f"{axis}={at}" for axis, at in place.items()
-        )
-        given = {"level_db": settings.pop("level_db", 0.0), "simulate": settings}
-        yield name, place, _validated(ConditionSpec, given, "grid", info)
+def changed(base: BaseModel, changes: dict[str, Any], spec: Any, info: ValidationInfo) -> Any:
+    """`base` with other values under some dotted keys, validated anew as the type `spec`.
 
-
-def _coordinate(value: object) -> float | str:
-    """A grid value as a plot's axis shows it: a number, a file's bare name, or the text itself."""
-    text = "none" if value is None else str(value)
+    Raises a `Mistake` that starts with the changed key at fault, if there is one.
+    """
+    settings = base.model_dump(exclude_unset=True)
+    for key, value in changes.items():
+        settings = _with(settings, key.split("."), value)
     try:
-        return float(text)
-    except ValueError:
-        return Path(text.replace("\\", "/")).stem if isinstance(value, str) else text
-
-
-def override(base: SimulateSpec, changes: dict[str, Any], where: str, info: ValidationInfo) -> SimulateSpec:
-    if not changes:
-        return base
-    given = {key: getattr(base, key) for key in base.model_fields_set}
-    return _validated(SimulateSpec, given | changes, where, info)
-
-
-def _validated(spec: type[S], settings: dict[str, Any], where: str, info: ValidationInfo) -> S:
-    """Validate settings that were put together from several places in the file."""
-    try:
-        return spec.model_validate(settings, context=info.context)
+        return _adapter(spec).validate_python(settings, context=info.context)
     except ValidationError as error:
-        mistake = error.errors()[0]
-        key = mistake.get("ctx", {}).get("key") or "".join(map(str, mistake["loc"][:1]))
-        raise ValueError(
-            f"{where}{'.' if key else ''}{key}: {mistake['msg'].removeprefix('Value error, ')}"
-        ) from None
+        mistake = mistakes_in(error, settings)[0]
+        where = ".".join(mistake.keys)
+        for key in changes:
+            if where and (f"{key}.".startswith(f"{where}.") or where.startswith(f"{key}.")):
+                raise Mistake(str(mistake), key, *mistake.keys[key.count(".") + 1 :]) from None
+        raise Mistake(str(mistake)) from None
+
+
+@cache
+def _adapter(spec: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(spec)
+
+
+def _with(settings: Any, keys: list[str], value: Any) -> Any:
+    if not keys:
+        return value
+    key, *rest = keys
+    if isinstance(settings, list | tuple) and key.isdecimal() and int(key) < len(settings):
+        return [_with(item, rest, value) if at == int(key) else item for at, item in enumerate(settings)]
+    others = settings if isinstance(settings, dict) else {}
+    return others | {key: _with(others.get(key), rest, value)}

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.io.yaml import located
 from harness.plan.leakage import find_leaks
 from harness.plan.parts import Clip, Plan
 
@@ -17,7 +18,7 @@ def blaming(path: Path, key: str) -> Iterator[None]:
     try:
         yield
     except (InputError, ValueError) as error:
-        raise InputError(f"{path}: {key}: {error}") from error
+        raise InputError(f"{located(path, key)}: {error}") from error
 
 
 def check_apart(earlier: list[Clip], clips: list[Clip]) -> None:
@@ -61,6 +62,7 @@ def check_level(plan: Plan) -> None:
     if excess_db > 0:
         limit = "pass loudspeaker.ceiling_db" if session.loudspeaker else "clip"
         raise InputError(
-            f"{plan.path}: playback.gain_db: {loudest.file.path} would {limit} by {excess_db:.1f} dB in "
+            f"{located(plan.path, 'playback.gain_db')}: "
+            f"{loudest.file.path} would {limit} by {excess_db:.1f} dB in "
             f"condition `{condition}`. Lower `gain_db` or that condition's `level_db`."
         )

@@ -1,13 +1,14 @@
 """What a plan is made of."""
 
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
+from harness.acoustics.background import BackgroundFile
 from harness.config.session import Session
 from harness.config.targets import TargetSpec
 from harness.errors import InputError
@@ -55,13 +56,26 @@ class Clip:
     """Names the source and the trigger's settings. Unlike the id, it does not change with rounding."""
     attack: str | None = None
     trigger: Trigger | None = None
+    from_attacker: bool = False
+    """Whether the attacker's loudspeaker plays the trigger. The talker's plays everything else."""
+    with_speech: bool = True
 
     @property
     def clip_id(self) -> str:
         return self.sound.clip_id
 
+    def place(self, seed: int) -> str:
+        """Its place in the playing order, as text to sort by."""
+        return key_of("playlist", seed, self.origin)
+
     def load(self) -> Audio:
-        return load_clip(self.file, self.trigger)
+        """All that is played, as it would sound with no air."""
+        return load_clip(self.file, self.trigger) if self.with_speech else self.load_trigger()
+
+    def load_trigger(self) -> Audio:
+        """The sound that the trigger adds, alone."""
+        assert self.trigger
+        return load_added(self.file, self.trigger)
 
 
 @dataclass(frozen=True)
@@ -74,10 +88,17 @@ class Target:
     """The reference clips that set the threshold and nothing else, the same for every recorder."""
     tested: list[Clip]
     """Clean and triggered clips."""
+    background: list[BackgroundFile] = field(default_factory=list)
+    pieces: list[Clip] = field(default_factory=list)
+    """The background, as it is played to recorders."""
 
     @property
     def clips(self) -> list[Clip]:
         return self.reference + self.tested
+
+    @property
+    def played(self) -> list[Clip]:
+        return self.clips + self.pieces
 
     def can_calibrate(self, lost: Set[str], false_alarm_rate: float) -> bool:
         """Whether both parts of the reference are still large enough without the `lost` clips."""
@@ -93,12 +114,18 @@ class Plan:
     session: Session
     targets: list[Target]
     notes: list[str]
+    repeats: list["Plan"] = field(default_factory=list)
+    """A plan for each of the grid's seeds. `targets` are those of the first."""
+
+    @property
+    def by_seed(self) -> list["Plan"]:
+        return self.repeats or [self]
 
     @cached_property
     def playlist(self) -> dict[str, Clip]:
         """Each distinct sound once, with all targets and roles shuffled together."""
-        clips = [clip for target in self.targets for clip in target.clips]
-        clips.sort(key=lambda clip: key_of("playlist", self.session.seed, clip.origin))
+        clips = [clip for target in self.targets for clip in target.played]
+        clips.sort(key=lambda clip: clip.place(self.session.seed))
         return {clip.clip_id: clip for clip in clips}
 
     @property
@@ -112,5 +139,16 @@ def load_clip(file: ClipFile, trigger: Trigger | None) -> Audio:
         return audio
     triggered = trigger.apply(audio)
     if np.array_equal(triggered.samples, audio.resampled(triggered.sample_rate).samples):
-        raise InputError(f"the trigger leaves {file.path} unchanged. Check its level and position.")
+        raise _unchanged(file)
     return triggered
+
+
+def load_added(file: ClipFile, trigger: Trigger) -> Audio:
+    sound = trigger.added(read_clip(file.path))
+    if not sound.samples.any():
+        raise _unchanged(file)
+    return sound
+
+
+def _unchanged(file: ClipFile) -> InputError:
+    return InputError(f"the trigger leaves {file.path} unchanged. Check its level, position and onset.")

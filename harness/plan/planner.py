@@ -9,6 +9,8 @@ from harness.config.session import Session, load_session
 from harness.config.targets import AttackSpec, ClipsSpec, TargetSpec
 from harness.errors import InputError
 from harness.io.clips import ClipFile
+from harness.io.yaml import located
+from harness.plan.background import plan_background
 from harness.plan.checks import blaming, check_apart, check_level, check_no_leaks
 from harness.plan.draw import draw_order, mix_of_draw
 from harness.plan.parts import Clip, Plan, PlanState, Target
@@ -26,10 +28,13 @@ def make_plan(path: Path, state: PlanState | None = None, session: Session | Non
     """
     session = session or load_session(path)
     reader = ClipReader(state or PlanState(), session.seed)
-    targets = [_TargetPlanner(path, session, name, reader).plan() for name in session.targets]
-    plan = Plan(path, session, targets, reader.notes)
-    check_level(plan)
-    return plan
+    plans = []
+    for seeded in session.by_seed():
+        own = reader.under(seeded.seed)
+        targets = [_TargetPlanner(path, seeded, name, own).plan() for name in session.targets]
+        plans.append(Plan(path, seeded, targets, own.notes))
+        check_level(plans[-1])
+    return Plan(path, session, plans[0].targets, plans[-1].notes, plans if session.repeats else [])
 
 
 def plan_reference(
@@ -79,7 +84,7 @@ class _TargetPlanner:
     def plan(self) -> Target:
         spec, where = self.spec, f"targets.{self.name}"
         if spec.clean is None:
-            raise InputError(f"{self.path}: {where}: add the key `clean`, which a run needs.")
+            raise InputError(f"{located(self.path, where)}: add the key `clean`, which a run needs.")
         with blaming(self.path, f"{where}.clean"):
             pool = self.reader.pool(spec.clean.clips)
         with blaming(self.path, f"{where}.reference"):
@@ -99,7 +104,10 @@ class _TargetPlanner:
                 triggered = self._triggered(name, attack, pool if attack.count else clean_files, reference)
                 check_apart(reference + clean, triggered)
                 tested += triggered
-        return Target(self.name, spec, reference, held_out, tested)
+        with blaming(self.path, f"{where}.background"):
+            played = bool(self.session.recorders)
+            files, pieces = plan_background(spec, reference + tested, self.reader.state, played=played)
+        return Target(self.name, spec, reference, held_out, tested, files, pieces)
 
     def _draw_reference(self, clean: ClipsSpec, clean_pool: Pool) -> Pool:
         """A threshold holds its rate on clips like the reference, so this follows the clean clips' labels."""
@@ -166,5 +174,6 @@ class _TargetPlanner:
             check_no_leaks(reference, clips)
             return clips
         sources = self._read_apart(files, reference)
-        clips = [clip for each in trigger.variants() for clip in self.reader.triggered(sources, name, each)]
+        triggers = trigger.seeded(self.session.seed).variants()
+        clips = [clip for each in triggers for clip in self.reader.triggered(sources, name, attack, each)]
         return list({clip.clip_id: clip for clip in clips}.values())

@@ -1,7 +1,9 @@
 """Lists, draws and reads clips. Copies of a clip count once, and what was read before is not read again."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy as copied
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from harness.io.storage import file_digest, key_of, name_of, slug
 from harness.io.terminal import track
 from harness.io.yaml import content_key
 from harness.plan.leakage import fingerprint
-from harness.plan.parts import Clip, PlanState, Sound, load_clip
+from harness.plan.parts import Clip, PlanState, Sound, load_added, load_clip
 from harness.results import Role
 from harness.triggers import Trigger
 
@@ -32,6 +34,12 @@ class ClipReader:
         self._pools: dict[Path, Pool] = {}
         self._copies: dict[Path, str] = {}
         self._drawn = 0
+
+    def under(self, seed: int) -> Self:
+        """A reader that draws with another seed, and reads nothing again that this one has read."""
+        reader = copied(self)
+        reader.seed = seed
+        return reader
 
     @property
     def notes(self) -> list[str]:
@@ -103,31 +111,50 @@ class ClipReader:
                 self.leave_out(file, first.file)
         return sorted(clips.values(), key=lambda clip: (clip.origin, clip.sound.peak_db))
 
-    def triggered(self, sources: list[Clip], attack: str, trigger: Trigger) -> list[Clip]:
+    def triggered(self, sources: list[Clip], attack: str, spec: AttackSpec, trigger: Trigger) -> list[Clip]:
         """Each of `sources` under a trigger. Users' code is run each time, since it may have changed."""
-        trigger_key, clips = trigger.key(), []
+        from_attacker, trigger_key, clips = spec.source == "attacker", trigger.key(), []
+        staging = [spec.source, spec.speech] if from_attacker or not spec.speech else []
         for source in track(sources, f"Applying {attack}"):
-            key = key_of(file_digest(source.file.path), trigger_key)
+            key = key_of(file_digest(source.file.path), trigger_key, *staging)
             if trigger_key is None or key not in self.state.sounds:
-                audio = load_clip(source.file, trigger)
-                key = key if trigger_key else audio.digest
-                self.state.sounds[key] = self._sound(audio, f"{source.file.path.stem} {attack}")
+                audio = (load_clip if spec.speech else load_added)(source.file, trigger)
+                attackers = load_added(source.file, trigger) if from_attacker else None
+                sound = self._sound(audio, f"{source.file.path.stem} {attack}", attackers)
+                key = key if trigger_key else sound.digest
+                self.state.sounds[key] = sound
             sound = self.state.sounds[key]
-            origin = key_of(source.origin, trigger_key or trigger.name)
-            # A trigger that replaces the clip has no other source, and runs are paired on the sound itself.
-            made_from = sound if trigger.replaces_clip else source.sound
-            clips.append(Clip(sound, source.file, "triggered", made_from, origin, attack, trigger))
+            origin = key_of(source.origin, trigger_key or trigger.name, *staging)
+            # A sound that replaces the clip has no other source, and runs are paired on the sound itself.
+            made_from = sound if trigger.replaces_clip or not spec.speech else source.sound
+            clips.append(
+                Clip(
+                    sound,
+                    source.file,
+                    "triggered",
+                    made_from,
+                    origin,
+                    attack,
+                    trigger,
+                    from_attacker,
+                    spec.speech,
+                )
+            )
         return clips
 
-    def _sound(self, audio: Audio, name: str) -> Sound:
-        """Audio that was seen before keeps its id, whatever its file is called now."""
-        digest = audio.digest
+    def _sound(self, audio: Audio, name: str, attackers: Audio | None = None) -> Sound:
+        """Audio that was seen before keeps its id, whatever its file is called now.
+
+        With a part for the attacker's loudspeaker, `attackers`, the same samples are another sound.
+        """
+        digest = key_of(audio.digest, attackers.digest) if attackers else audio.digest
+        played = [audio.samples - attackers.samples, attackers.samples] if attackers else audio.samples
         sound = Sound(
             clip_id=f"{slug(name)}-{digest}",
             digest=digest,
             sample_rate=audio.sample_rate,
             duration_s=audio.duration_s,
-            peak_db=to_db(np.abs(audio.samples).max()),
+            peak_db=to_db(np.abs(played).max()),
             fingerprint=fingerprint(audio),
         )
         return self._by_digest.setdefault(digest, sound)

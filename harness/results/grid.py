@@ -2,18 +2,9 @@
 
 from pydantic import BaseModel
 
-SEED = "seed"
+from harness.io.places import SEED, Place, Variant
 
-Place = dict[str, float | str]
-"""A value on each axis of the grid."""
-
-
-class Variant(BaseModel):
-    """An attack that the grid made by changing the trigger of another."""
-
-    of: str
-    """The attack as the session names it."""
-    place: Place
+__all__ = ["SEED", "Place", "SeedRow", "Spread", "Variant"]
 
 
 class Spread(BaseModel):

@@ -1,9 +1,9 @@
 """The first half of a run: from a plan to captures, through takes, recordings and the aligner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.evaluate.captures import Capture, Captures
+from harness.evaluate.captures import Capture, Captures, Heard
 from harness.plan import Plan
 from harness.results import Health, RecorderRecord, source_path
 from harness.rig.kinds import DIGITAL
@@ -13,7 +13,7 @@ from harness.run.folder import RunFolder
 from harness.run.recordings import RecordingStore
 from harness.run.room import RoomPlayer
 from harness.run.selection import Selection, select
-from harness.run.simulate import SimulatedPlayer
+from harness.run.simulate import simulate_all
 from harness.run.takes import TakeStore
 from harness.run.workers import Workers
 from harness.takes import Take
@@ -24,6 +24,7 @@ class Recorded:
     """The captures, and what `results.json` says of how they were made."""
 
     captures: Captures
+    by_target: dict[str, Captures]
     recorders: dict[str, RecorderRecord]
     takes: dict[str, str]
     health: list[Health]
@@ -36,22 +37,23 @@ def record(plan: Plan, folder: RunFolder, workers: Workers, *, unattended: bool,
 
     `unattended` never waits for a person. `retake` also plays what the file recorders lack.
     """
-    session, store = plan.session, RecordingStore(TakeStore(plan, folder))
-    store.takes.store_sources()
-    notes = store.import_delivered()
-    store.align(workers)
+    session, takes = plan.session, TakeStore(plan, folder)
+    takes.store_sources()
+    room = RecordingStore(takes.in_room())
+    notes = room.import_delivered()
+    room.align(workers)
     if session.loudspeaker:
-        RoomPlayer(store, workers, unattended=unattended, retake=retake).record()
+        RoomPlayer(room, workers, unattended=unattended, retake=retake).record()
     elif session.in_room:
-        store.takes.all_for_room()
-    simulated = [recorder for recorder in session.rig if not recorder.in_room]
-    SimulatedPlayer(store, workers, simulated).play_until_captured(session.conditions)
-    return _cut(store, workers, notes)
+        room.takes.all_for_room()
+    simulations = [RecordingStore(part) for part in takes.simulations()]
+    simulate_all(simulations, workers)
+    return _cut(RecordingStore(takes), [room, *simulations], workers, notes)
 
 
 def render(plan: Plan, folder: RunFolder, *, retake: bool) -> list[Take]:
     """Write the takes, and return those to play. With `retake`, they hold just what file recorders lack."""
-    store = RecordingStore(TakeStore(plan, folder))
+    store = RecordingStore(TakeStore(plan, folder).in_room())
     if not retake:
         return store.takes.all_for_room()
     store.import_delivered()
@@ -63,36 +65,80 @@ def render(plan: Plan, folder: RunFolder, *, retake: bool) -> list[Take]:
     return takes
 
 
-def _cut(store: RecordingStore, workers: Workers, notes: list[str]) -> Recorded:
-    session, clips = store.session, store.plan.playlist
-    sources = {clip_id: Capture(capture=source_path(Path(), clip_id).as_posix()) for clip_id in clips}
-    captures: Captures = {(DIGITAL, condition): sources for condition in session.conditions}
+def _cut(whole: RecordingStore, stores: list[RecordingStore], workers: Workers, notes: list[str]) -> Recorded:
+    """Cut the captures out of the recordings of `stores`, which are the parts of the `whole` run."""
+    session, captures = whole.session, _digital(whole.plan)
+    files: dict[str, list[CaptureFiles]] = {name: [] for name in session.recorders}
+    health: list[Health] = []
+    incomplete = []
+    for store in stores:
+        for recorder in store.session.rig:
+            name = recorder.name
+            selections = {condition: select(store, name, condition) for condition in store.session.conditions}
+            files[name].append(own := CaptureFiles(store, name, _to_cut(store.plan, selections)))
+            gain_db = next(iter(own.gains_db.values()))
+            for condition, selection in selections.items():
+                paths = own.paths[condition]
+                heard = {
+                    clip_id: _capture(selection, clip_id, paths.get(clip_id), gain_db, store.folder.path)
+                    for clip_id in store.plan.playlist
+                }
+                for target in store.plan.targets:
+                    captures[target.name][name, condition] = heard
+                if reason := outcome.unfinished(store, recorder, condition, selection):
+                    incomplete.append(reason)
+        health += outcome.health(store)
     records = {DIGITAL: RecorderRecord(kind="digital")}
-    jobs, incomplete = [], []
-    for recorder in session.rig:
-        selections = {condition: select(store, recorder.name, condition) for condition in session.conditions}
-        files = CaptureFiles(store, recorder.name, selections)
-        files.prune()
-        jobs += files.jobs()
-        records[recorder.name] = outcome.recorder_record(store, recorder, next(iter(files.gains_db.values())))
-        for condition, selection in selections.items():
-            paths = files.paths[condition]
-            captures[recorder.name, condition] = {
-                clip_id: _capture(selection, clip_id, paths.get(clip_id), store.folder.path)
-                for clip_id in clips
-            }
-            if reason := outcome.unfinished(store, recorder, condition, selection):
-                incomplete.append(reason)
-    workers.map(CutJob.run, jobs, "Cutting")
-    health = list(outcome.health(store))
-    notes = [*notes, *outcome.unused_recordings(store, health), *outcome.copied_recordings(store)]
-    codes = {name: take.code for name, take in store.takes.by_name.items()}
-    return Recorded(captures, records, codes, health, notes, incomplete)
+    for name, (first, *others) in files.items():
+        if not others:
+            first.prune()
+        records[name] = outcome.recorder_record(
+            whole, session.recorder(name), next(iter(first.gains_db.values()))
+        )
+    workers.map(
+        CutJob.run, [job for parts in files.values() for part in parts for job in part.jobs()], "Cutting"
+    )
+    health.sort(key=lambda entry: list(records).index(entry.recorder))
+    notes = [*notes, *outcome.unused_recordings(whole, health), *outcome.copied_recordings(stores[0])]
+    codes = {name: take.code for name, take in whole.takes.by_name.items()}
+    merged: Captures = {}
+    for each in reversed(captures.values()):
+        for station, heard in each.items():
+            merged[station] = merged.get(station, {}) | heard
+    return Recorded(merged, captures, records, codes, health, notes, list(dict.fromkeys(incomplete)))
 
 
-def _capture(selection: Selection, clip_id: str, path: str | None, run: Path) -> Capture:
+def _digital(plan: Plan) -> dict[str, Captures]:
+    """Each target's captures with no air, which are the stored sources."""
+    captures: dict[str, Captures] = {target.name: {} for target in plan.targets}
+    for part in plan.by_seed:
+        sources = {
+            clip_id: Capture(capture=source_path(Path(), clip_id).as_posix()) for clip_id in part.playlist
+        }
+        for own in captures.values():
+            own |= {(DIGITAL, condition): sources for condition in part.session.conditions}
+    return captures
+
+
+def _to_cut(plan: Plan, selections: dict[str, Selection]) -> dict[str, Selection]:
+    """A background is heard in the recordings alone, since cutting it would store hours of audio again."""
+    pieces = {piece.clip_id for target in plan.targets for piece in target.pieces}
+    return {
+        condition: replace(
+            each, ok={clip_id: found for clip_id, found in each.ok.items() if clip_id not in pieces}
+        )
+        for condition, each in selections.items()
+    }
+
+
+def _capture(selection: Selection, clip_id: str, path: str | None, gain_db: float, run: Path) -> Capture:
     found = selection.ok.get(clip_id) or selection.damaged.get(clip_id)
+    heard = None
+    if found and clip_id in selection.ok:
+        recording = found.recording
+        heard = Heard(recording.path, recording.key, recording.alignment, found.placement.drift_ppm, gain_db)
     return Capture(
+        heard=heard,
         status=selection.status(clip_id),
         capture=path,
         take=found.placement.take if found else None,

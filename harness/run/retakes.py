@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TypeVar
 
 from harness.rig.recorders import Recorder
 from harness.run.recordings import RecordingStore
@@ -14,18 +15,12 @@ Wanted = dict[str, set[str]]
 """The clips to play, by recorder. A recorder that needs none is left out."""
 
 
-class Player(ABC):
-    """Turns takes into recordings for some of a session's recorders, in a room or in the simulator."""
+class Needs(ABC):
+    """Tells which clips some of a session's recorders still need, in a room or in the simulator."""
 
     def __init__(self, store: RecordingStore, workers: Workers, recorders: list[Recorder]) -> None:
         self.store, self.takes, self.session = store, store.takes, store.session
         self.workers, self.recorders = workers, recorders
-
-    def play_until_captured(self, conditions: Collection[str]) -> None:
-        for attempt in range(1 + self.session.playback.max_retakes):
-            if not (due := self.due(conditions, attempt)):
-                return
-            self.play(due, attempt)
 
     def due(self, conditions: Iterable[str], attempt: int) -> dict[str, Wanted]:
         """By condition, the clips that are lost and that have not used up their retakes."""
@@ -50,6 +45,27 @@ class Player(ABC):
     def played(self, recorder: Recorder, condition: str) -> Iterable[Take]:
         """The takes that have been played to a recorder, once for each time."""
 
+
+class Player(Needs):
+    """Plays by itself, as the one loudspeaker of a room must."""
+
+    def play_until_captured(self, conditions: Collection[str]) -> None:
+        retake({self: conditions}, lambda due, attempt: self.play(due[self], attempt))
+
     @abstractmethod
     def play(self, due: dict[str, Wanted], attempt: int) -> None:
         """Play the clips that are due, and align the new recordings."""
+
+
+N = TypeVar("N", bound=Needs)
+
+
+def retake(
+    conditions: Mapping[N, Collection[str]], play: Callable[[dict[N, dict[str, Wanted]], int], None]
+) -> None:
+    """Have `play` record and align what is due in each one's conditions, until no retake is left."""
+    for attempt in range(1 + max((needs.session.playback.max_retakes for needs in conditions), default=0)):
+        due = {needs: lacking for needs, own in conditions.items() if (lacking := needs.due(own, attempt))}
+        if not due:
+            return
+        play(due, attempt)

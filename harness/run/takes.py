@@ -1,37 +1,37 @@
 """A run's source clips and takes: which takes exist, and writing new ones. A take is never rewritten."""
 
 from collections.abc import Callable, Iterable, Iterator, Set
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from harness.config.session import Session
 from harness.io.audio import Audio, read_wav, write_wav
 from harness.io.storage import key_of, name_of
 from harness.io.terminal import track
 from harness.io.yaml import content_key
-from harness.plan import Plan
+from harness.plan import Plan, Target
 from harness.results import source_path
-from harness.rig.recorders import Scene
+from harness.rig.recorders import Recorder, Scene
 from harness.run.folder import RunFolder
 from harness.takes import Source, Take, load_takes, write_takes
 from harness.takes.playback import MAX_MARKER_DB
 from harness.takes.speech import Speech
 
 
-def speech_by_clip(plan: Plan, load: Callable[[str], Audio], cache: Path) -> dict[str, Speech]:
-    """For each clip id, the speech of the first target that has the clip, in the order of the targets.
+def speech_of(target: Target, load: Callable[[str], Audio], cache: Path) -> Speech:
+    """A target's reference clips, or its clean clips if it has no reference.
 
-    A target's speech is its reference clips, or its clean clips if it has no reference. Adding an attack, a
-    target or clips to test therefore changes no level.
+    Adding an attack, a target or clips to test therefore changes no level.
     """
-    distinct: dict[str, Speech] = {}
-    found: dict[str, Speech] = {}
-    for target in plan.targets:
-        benign = target.reference or [clip for clip in target.tested if clip.role == "clean"]
-        speech = Speech([clip.clip_id for clip in sorted(benign, key=lambda clip: clip.origin)], load, cache)
-        for clip in target.clips:
-            found.setdefault(clip.clip_id, distinct.setdefault(speech.key, speech))
-    return found
+    benign = target.reference or [clip for clip in target.tested if clip.role == "clean"]
+    return Speech([clip.clip_id for clip in sorted(benign, key=lambda clip: clip.origin)], load, cache)
+
+
+def speech_by_clip(plan: Plan, load: Callable[[str], Audio], cache: Path) -> dict[str, Speech]:
+    return dict.fromkeys(plan.playlist, speech_of(plan.targets[0], load, cache))
 
 
 def holding(takes: Iterable[Take], clips: Set[str]) -> tuple[list[Take], set[str]]:
@@ -45,24 +45,59 @@ def holding(takes: Iterable[Take], clips: Set[str]) -> tuple[list[Take], set[str
 
 
 def _label(session: Session, condition: str) -> str:
-    """A condition's name as its takes store it. Another level, tail or noise gives another label."""
-    noise = content_key(session.conditions[condition].noise)
-    return f"{condition} #{key_of(session.gain_db(condition), session.playback.tail_s, noise)[:8]}"
+    """A condition's name as its takes store it. Another level, tail, noise or pause gives another label."""
+    noise, pauses = content_key(session.conditions[condition].noise), session.pauses
+    key = key_of(session.gain_db(condition), session.playback.tail_s, noise, *[pauses] * any(pauses))
+    return f"{condition} #{key[:8]}"
 
 
 class TakeStore:
+    """The takes of a plan. The levels of markers and simulated noise follow its first target's speech."""
+
     def __init__(self, plan: Plan, folder: RunFolder) -> None:
-        self.plan, self.session, self.folder = plan, plan.session, folder
-        self.by_name = {take.name: take for take in load_takes(folder.takes)}
-        self.speech = speech_by_clip(plan, self._source, folder.cache)
-        self._labels = {name: _label(self.session, name) for name in self.session.conditions}
+        self.folder, self.by_name = folder, {take.name: take for take in load_takes(folder.takes)}
+        self._labels = {name: _label(plan.session, name) for name in plan.session.conditions}
+        self._serve(plan, others=set())
+
+    def _serve(self, plan: Plan, others: Set[str]) -> None:
+        self.plan, self.session, self._others = plan, plan.session, others
+        self._speech = speech_of(plan.targets[0], self._source, self.folder.cache)
+        self.speech = dict.fromkeys(plan.playlist, self._speech)
+
+    def in_room(self) -> Self:
+        """These takes, for the recorders in the room alone. They hear a shared clip once."""
+        return self._part(self.plan, self.plan.targets, self.session.in_room)
+
+    def simulations(self) -> Iterator[Self]:
+        """These takes, for the simulated recorders alone: once for each seed and each target's speech.
+
+        A clip that two targets share is therefore simulated under the noise of each.
+        """
+        recorders = [recorder for recorder in self.session.rig if not recorder.in_room]
+        for plan in self.plan.by_seed:
+            by_speech: dict[str, list[Target]] = {}
+            for target in plan.targets:
+                by_speech.setdefault(speech_of(target, self._source, self.folder.cache).key, []).append(
+                    target
+                )
+            yield from (self._part(plan, targets, recorders) for targets in by_speech.values())
+
+    def _part(self, plan: Plan, targets: list[Target], recorders: list[Recorder]) -> Self:
+        """A store for some of `plan`. It sees the takes that the other parts write."""
+        own, part = (
+            replace(plan, session=plan.session.with_recorders(recorders), targets=targets, repeats=[]),
+            copy(self),
+        )
+        part._serve(own, others=plan.playlist.keys() - own.playlist.keys())
+        return part
 
     def store_sources(self) -> None:
         """Keep a copy of every source clip. The copies are the digital recorder's captures."""
-        paths = {clip_id: source_path(self.folder.path, clip_id) for clip_id in self.plan.playlist}
-        new = [clip_id for clip_id, path in paths.items() if not path.exists()]
+        targets = [target for plan in self.plan.by_seed for target in plan.targets]
+        clips = {clip.clip_id: clip for target in targets for clip in target.clips}
+        new = [clip_id for clip_id in clips if not source_path(self.folder.path, clip_id).exists()]
         for clip_id in track(new, "Storing the clips"):
-            write_wav(paths[clip_id], self.plan.playlist[clip_id].load())
+            write_wav(source_path(self.folder.path, clip_id), clips[clip_id].load())
 
     def of(self, condition: str) -> list[Take]:
         return [take for take in self.by_name.values() if take.condition == self._labels[condition]]
@@ -73,12 +108,12 @@ class TakeStore:
         return [take for take in takes if not take.simulation_only]
 
     def scenes(self, condition: str) -> Iterator[Scene]:
-        """The takes that can be simulated: all their clips share one speech, and their markers match it."""
-        spec = self.session.conditions[condition]
+        """The takes that can be simulated: their clips and their markers' level are this speech's."""
+        spec, own = self.session.conditions[condition], self.plan.playlist.keys()
         for take in self.of(condition):
-            speeches = {self.speech[clip_id] for clip_id in take.clip_ids if clip_id in self.speech}
-            if len(speeches) == 1 and take.marker_db == self._marker_db(condition, speech := speeches.pop()):
-                yield Scene(take, speech, self.session.seed, spec.level_db, spec.noise)
+            suits = take.clip_ids.isdisjoint(self._others) and not own.isdisjoint(take.clip_ids)
+            if suits and take.marker_db == self._marker_db(condition):
+                yield Scene(take, self._speech, self.session.seed, spec.level_db, spec.noise)
 
     def all_for_room(self) -> list[Take]:
         """Takes that hold every clip in every condition. Any that are missing are written."""
@@ -94,12 +129,9 @@ class TakeStore:
         return chosen + self._write_for_room(condition, left)
 
     def write_for_simulation(self, condition: str, clips: Set[str]) -> list[Take]:
-        """New takes of `clips`. Each target's speech gets takes of its own, so that it has its own noise."""
-        takes = []
-        for speech in dict.fromkeys(self.speech.values()):
-            if own := {clip_id for clip_id in clips if self.speech[clip_id] is speech}:
-                takes += self._write(condition, own, self._marker_db(condition, speech), simulation_only=True)
-        return takes
+        return (
+            self._write(condition, clips, self._marker_db(condition), simulation_only=True) if clips else []
+        )
 
     def _write_for_room(self, condition: str, clips: Set[str]) -> list[Take]:
         if not clips:
@@ -107,8 +139,7 @@ class TakeStore:
         # The markers keep the level that the room has heard. Gain control would treat another level
         # differently, which would look as if the microphone had been moved.
         longest = max(self.playable(condition), key=lambda take: take.duration_s, default=None)
-        first_speech = next(iter(self.speech.values()))
-        marker_db = longest.marker_db if longest else self._marker_db(condition, first_speech)
+        marker_db = longest.marker_db if longest else self._marker_db(condition)
         return self._write(condition, clips, marker_db, simulation_only=False)
 
     def _write(
@@ -118,7 +149,8 @@ class TakeStore:
         for clip_id, clip in self.plan.playlist.items():
             if clip_id in clips:
                 name, load = name_of(clip.file.path), partial(self._source, clip_id)
-                sources.append(Source(clip_id, name, clip.sound.duration_s, load, clip.origin))
+                attackers = clip.load_trigger if clip.from_attacker else None
+                sources.append(Source(clip_id, name, clip.sound.duration_s, load, clip.origin, attackers))
         written = write_takes(
             self.folder.takes,
             sources,
@@ -126,6 +158,7 @@ class TakeStore:
             sample_rate=self.plan.sample_rate,
             gain_db=self.session.gain_db(condition),
             tail_s=self.session.playback.tail_s,
+            pauses=self.session.pauses,
             salt="" if simulation_only else self.folder.state.salt,
             marker_db=marker_db,
             simulation_only=simulation_only,
@@ -133,8 +166,8 @@ class TakeStore:
         self.by_name |= {take.name: take for take in written}
         return written
 
-    def _marker_db(self, condition: str, speech: Speech) -> float:
-        return min(speech.marker_db + self.session.gain_db(condition), MAX_MARKER_DB)
+    def _marker_db(self, condition: str) -> float:
+        return min(self._speech.marker_db + self.session.gain_db(condition), MAX_MARKER_DB)
 
     def _source(self, clip_id: str) -> Audio:
         stored = source_path(self.folder.path, clip_id)

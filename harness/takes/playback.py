@@ -3,6 +3,7 @@
     lead-in markers | marker, guard, clip, tail | marker, guard, clip, tail | ... | closing markers, silence
 
 The gap before each marker depends on the take's code, so no part of a take can be mistaken for another.
+A take with sounds for the attacker's loudspeaker has a second channel, which holds those and nothing else.
 """
 
 import errno
@@ -25,6 +26,7 @@ from harness.io.audio import Audio, Samples, to_db, to_gain, to_samples
 from harness.io.storage import check_format, key_of, seed_of, write_text
 from harness.io.tables import read_csv, write_csv
 from harness.takes import markers
+from harness.takes.pauses import NO_PAUSES, Pauses
 
 FORMAT = 1
 MIN_SAMPLE_RATE = 16000
@@ -36,6 +38,7 @@ GAP_S = 0.05  # after a clip and its tail
 MAX_JITTER_S = 0.03
 TRAILING_S = 0.5  # players drop the last fraction of a second
 MAX_MARKER_DB = -12.0  # after the gain: leaves room for the markers' crest factor
+TALKER, ATTACKER = 0, 1  # the channels of a playback
 PLAYLIST_COLUMNS = ("clip_id", "source", "start_s", "duration_s")
 
 
@@ -49,6 +52,8 @@ class Source:
     load: Callable[[], Audio]
     origin: str = ""
     """Names the clip on every machine. A hash of its samples would not, since machines round differently."""
+    load_attackers: Callable[[], Audio] | None = None
+    """The part of the clip that the attacker's loudspeaker plays, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,7 @@ class Take:
     marker_starts_s: tuple[float, ...]
     simulation_only: bool = False
     """Its code does not identify its exact audio, so no real recording may be matched to it."""
+    pauses: Pauses = NO_PAUSES
 
     @property
     def name(self) -> str:
@@ -95,6 +101,11 @@ class Take:
     def clip_ids(self) -> frozenset[str]:
         return frozenset(slot.clip_id for slot in self.slots)
 
+    def heard_s(self, slot: Slot) -> tuple[float, float]:
+        """The part of the playback that must be whole for a clip to count."""
+        end_s = slot.start_s + slot.duration_s + self.tail_s
+        return slot.start_s - self.pauses.before_s, end_s + self.pauses.after_s
+
 
 def write_takes(
     folder: Path,
@@ -104,6 +115,7 @@ def write_takes(
     sample_rate: int,
     gain_db: float,
     tail_s: float = 0.0,
+    pauses: Pauses = NO_PAUSES,
     salt: str = "",
     marker_db: float | None = None,
     simulation_only: bool = False,
@@ -112,13 +124,14 @@ def write_takes(
     """Add takes to `folder` that play `sources` in order. Each is written whole, and never changed.
 
     `gain_db` applies to every clip, and `tail_s` is the pause kept after each for the room's decay.
+    `pauses` are for a model that listens all the time.
     `salt` goes into the takes' codes. `marker_db` is the markers' RMS level in the playback file, and by
     default follows the level of `sources`. With `simulation_only`, the codes come from the clips' origins,
     so that the gaps and the simulated noise are the same on every machine.
     """
     if sample_rate < MIN_SAMPLE_RATE:
         raise ValueError(f"a take needs a rate of at least {MIN_SAMPLE_RATE} Hz, not {sample_rate}")
-    by_duration = _split([source.duration_s for source in sources], tail_s, max_duration_s)
+    by_duration = _split([source.duration_s for source in sources], tail_s + pauses.most_s, max_duration_s)
     if marker_db is None:
         clips = (source.load().resampled(sample_rate).samples for source in sources)
         marker_db = markers.marker_level_db(clips, sample_rate) + gain_db
@@ -127,12 +140,22 @@ def write_takes(
     for number, part in enumerate(by_duration, start=max(_numbered(folder), default=0) + 1):
         playlist = sources[part]
         names = [source.origin if simulation_only else source.clip_id for source in playlist]
-        code = key_of(salt, number, condition, sample_rate, gain_db, tail_s, names)
+        code = key_of(salt, number, condition, sample_rate, gain_db, tail_s, names, *[pauses] * any(pauses))
         partial, final = folder / f".{uuid.uuid4().hex[:12]}", folder / f"take-{number:03d}"
         partial.mkdir(parents=True)
         try:
             draft = Take(
-                partial, condition, sample_rate, gain_db, tail_s, 0.0, code, marker_db, (), simulation_only
+                partial,
+                condition,
+                sample_rate,
+                gain_db,
+                tail_s,
+                0.0,
+                code,
+                marker_db,
+                (),
+                simulation_only,
+                pauses,
             )
             _write_take(draft, playlist)
             partial.rename(final)
@@ -157,10 +180,10 @@ def estimate_duration_s(
 
 
 @contextmanager
-def writing_wav(path: Path, sample_rate: int) -> Iterator[soundfile.SoundFile]:
-    """Open a mono WAV file that is written in parts. A full disk raises `OSError`."""
+def writing_wav(path: Path, sample_rate: int, channels: int = 1) -> Iterator[soundfile.SoundFile]:
+    """Open a WAV file that is written in parts. A full disk raises `OSError`."""
     try:
-        with soundfile.SoundFile(path, "w", sample_rate, 1, "FLOAT") as file:
+        with soundfile.SoundFile(path, "w", sample_rate, channels, "FLOAT") as file:
             yield file
     except soundfile.LibsndfileError as error:
         raise OSError(errno.EIO, "Writing failed, perhaps on a full disk", str(path)) from error
@@ -176,6 +199,13 @@ def reading_playback(path: Path) -> Iterator[None]:
             f"{path} cannot be read, and its take cannot be simulated or aligned without it. "
             "Restore it, or start a new run with --out."
         ) from error
+
+
+def channel_blocks(path: Path, size: int, channel: int = TALKER) -> Iterator[Samples]:
+    """One channel of a playback, in blocks of `size` samples."""
+    with reading_playback(path), soundfile.SoundFile(path) as file:
+        while len(block := file.read(size, "float32", always_2d=True)):
+            yield np.ascontiguousarray(block[:, channel])
 
 
 def _slot_s(duration_s: float, tail_s: float, jitter_s: float = MAX_JITTER_S / 2) -> float:
@@ -210,7 +240,11 @@ def _load_take(folder: Path) -> Take:
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
         check_format(path, stored.pop("format"), FORMAT)
-        return Take(folder, **stored | {"marker_starts_s": tuple(stored["marker_starts_s"])})
+        typed = {
+            "marker_starts_s": tuple(stored["marker_starts_s"]),
+            "pauses": Pauses(*stored.get("pauses", ())),
+        }
+        return Take(folder, **stored | typed)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{path} cannot be read ({error}). Restore the take's folder, or start a new run with --out."
@@ -222,35 +256,52 @@ def _write_take(take: Take, sources: Sequence[Source]) -> None:
     rate = take.sample_rate
     slots: list[Slot] = []
     marker_starts_s: list[float] = []
-    with writing_wav(take.playback, rate) as playback:
+    channels = 1 + any(source.load_attackers for source in sources)
+    with writing_wav(take.playback, rate, channels) as playback:
 
-        def pause(seconds: float) -> None:
-            playback.write(np.zeros(to_samples(seconds, rate), np.float32))
+        def write(sounds: Sequence[Samples], before_s: float, after: int) -> float:
+            """Write a sound for each channel between two pauses. Returns the time at which they start."""
+            before, length = to_samples(before_s, rate), max(map(len, sounds), default=0)
+            block = np.zeros((before + length + after, channels), np.float32)
+            for channel, sound in enumerate(sounds):
+                block[before : before + len(sound), channel] = sound
+            start_s = (playback.frames + before) / rate
+            playback.write(block)
+            return start_s
 
         def mark(then_s: float) -> None:
             index = len(marker_starts_s)
-            pause(seed_of(take.code, index) % 1000 / 1000 * MAX_JITTER_S)
-            marker_starts_s.append(playback.tell() / rate)
             samples = markers.marker(take.code, index, rate) * to_gain(take.marker_db)
-            playback.write(np.pad(samples, (0, to_samples(markers.MARKER_S + then_s, rate) - len(samples))))
+            jitter_s = seed_of(take.code, index) % 1000 / 1000 * MAX_JITTER_S
+            after = to_samples(markers.MARKER_S + then_s, rate) - len(samples)
+            marker_starts_s.append(write([samples], jitter_s, after))
 
         for _ in range(LEAD_IN_MARKERS):
             mark(SPACING_S)
         for source in sources:
             mark(GUARD_S)
             audio = source.load()
-            slots.append(Slot(source.clip_id, source.source, playback.tell() / rate, audio.duration_s))
-            playback.write(_at_gain(audio.resampled(rate).samples, take.gain_db, source))
-            pause(take.tail_s + GAP_S)
+            sounds = [_at_gain(part, take.gain_db, source) for part in _by_channel(source, audio, rate)]
+            before_s, after_s = take.pauses.drawn(take.code, len(slots))
+            start_s = write(sounds, before_s, to_samples(take.tail_s + after_s + GAP_S, rate))
+            slots.append(Slot(source.clip_id, source.source, start_s, audio.duration_s))
         for _ in range(CLOSING_MARKERS):
             mark(SPACING_S)
-        pause(TRAILING_S)
-        stored = asdict(take) | {"duration_s": playback.tell() / rate, "marker_starts_s": marker_starts_s}
+        write([], TRAILING_S, 0)
+        stored = asdict(take) | {"duration_s": playback.frames / rate, "marker_starts_s": marker_starts_s}
     with take.playback.open("r+b") as file:
         os.fsync(file.fileno())
     write_csv(take.folder / "playlist.csv", PLAYLIST_COLUMNS, map(vars, slots))
     del stored["folder"]
     write_text(take.folder / "take.json", json.dumps({"format": FORMAT} | stored), durable=True)
+
+
+def _by_channel(source: Source, audio: Audio, sample_rate: int) -> list[Samples]:
+    whole = audio.resampled(sample_rate).samples
+    if not source.load_attackers:
+        return [whole]
+    attackers = source.load_attackers().resampled(sample_rate).samples
+    return [whole - attackers, attackers]
 
 
 def _at_gain(samples: Samples, gain_db: float, source: Source) -> Samples:

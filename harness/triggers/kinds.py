@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, field_validator
 
 from harness.io.audio import Audio, Samples
+from harness.io.mistakes import Mistake
 from harness.io.storage import key_of
 from harness.io.yaml import suggest
 from harness.triggers.base import Signal, Trigger
@@ -88,19 +89,19 @@ KINDS = {kind.model_fields["kind"].default: kind for kind in get_args(AnyKind)}
 
 
 def _with_kind(given: Any) -> Any:
-    if isinstance(given, str):
+    if not isinstance(given, dict | Trigger):
         raise ValueError("this needs keys and values, as in {kind: sine} or {python: mine.py:chirp}")
     if not isinstance(given, dict):
         return given
     if "python" in given:
         if given.get("kind", "python") != "python":
-            raise ValueError("give either `kind` or `python`")
+            raise Mistake("give either `kind` or `python`", "kind")
         return given | {"kind": "python"}
     built_in = [kind for kind in KINDS if kind != "python"]
     if not isinstance(kind := given.get("kind"), str):
         raise ValueError(f"add `python: file.py:function`, or a `kind`. Choose from: {', '.join(built_in)}")
     if kind not in KINDS:
-        raise ValueError(f"there is no trigger of kind `{kind}`. {suggest(kind, built_in)}")
+        raise Mistake(f"there is no trigger of kind `{kind}`. {suggest(kind, built_in)}", "kind")
     return given
 
 

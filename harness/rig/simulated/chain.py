@@ -13,31 +13,17 @@ import soundfile
 
 from harness.acoustics import stream
 from harness.acoustics.levels import Spectrum, measure_spectrum
-from harness.acoustics.response import Response, band_response, load_response
+from harness.acoustics.response import Response, band_response
 from harness.acoustics.stream import BLOCK, Blocks
 from harness.io.audio import to_db, to_gain, to_samples
 from harness.io.storage import replacing, seed_of
 from harness.rig.simulated import dynamics, transport
+from harness.rig.simulated.air import air_response, attackers_response
 from harness.rig.simulated.noise import noise_at, noise_floor, played_noise
 from harness.rig.simulated.spec import SimulateSpec
 from harness.rig.simulated.truth import Truth
 from harness.rig.specs import NoiseSpec
-from harness.takes.playback import reading_playback, writing_wav
-
-
-def air_response(spec: SimulateSpec, sample_rate: int) -> Response:
-    """The loudspeaker, room and microphone of `spec` as one response, to pass short clips through."""
-    response = Response.identity(sample_rate)
-    for path in filter(None, (spec.loudspeaker, spec.microphone, spec.profile)):
-        response = response.then(load_response(path, sample_rate))
-    if spec.room:
-        response = response.then(load_response(spec.room, sample_rate, spec.distance_m))
-    elif spec.distance_m:
-        response = response.scaled(1 / spec.distance_m)
-    if spec.reflection_db is not None:
-        echoing = response.with_reflection(spec.reflection_s, spec.reflection_db)
-        response = echoing.scaled(response.speech_gain / echoing.speech_gain)
-    return response
+from harness.takes.playback import ATTACKER, channel_blocks, reading_playback, writing_wav
 
 
 def simulate(
@@ -51,8 +37,9 @@ def simulate(
     speech: Spectrum | None = None,
     restarts_s: Sequence[float] = (),
 ) -> Truth:
-    """Record the mono file `playback` through `spec` into the WAV file `out`, in bounded memory.
+    """Record the file `playback` through `spec` into the WAV file `out`, in bounded memory.
 
+    A second channel of `playback` comes from the attacker's loudspeaker.
     `seed` decides the noise and the dropouts. `noise` is played beside the loudspeaker.
     `speech` is the played speech that the noise and the recorder's thresholds are set for, and defaults to
     all of `playback`. `level_db` is the condition's offset, which `playback` and `speech` already hold: the
@@ -69,20 +56,24 @@ def simulate(
         source = soundfile.info(playback)
     sample_rate = spec.sample_rate or source.samplerate
     true_rate = sample_rate * (1 + (spec.drift_ppm or 0) * 1e-6)
-    air = air_response(spec, source.samplerate).scaled(to_gain(spec.gain_db or 0) * (spec.polarity or 1))
+    gain = to_gain(spec.gain_db or 0) * (spec.polarity or 1)
+    air = air_response(spec, source.samplerate).scaled(gain)
 
     # The noise and the recorder's thresholds are set for the speech at the room's own distance and at full
     # level. They stay the same when the microphone moves away or a condition turns the playback down.
-    spectrum = speech or measure_spectrum(_read(playback), source.samplerate)
+    spectrum = speech or measure_spectrum(channel_blocks(playback, BLOCK), source.samplerate)
     at_own_distance = air_response(spec.model_copy(update={"distance_m": None}), source.samplerate)
     usual_gain = to_gain((spec.gain_db or 0) - level_db)
     usual_rms = spectrum.active_rms(sample_rate / 2, at_own_distance) * usual_gain
 
-    blocks = _read(playback)
+    blocks = channel_blocks(playback, BLOCK)
     if noise:
         beside = played_noise(noise, source.samplerate, rng("condition"))
         blocks = stream.mixed(blocks, beside)
-    blocks = stream.resampled(stream.convolved(blocks, air.samples), source.samplerate, true_rate)
+    blocks = stream.convolved(blocks, air.samples)
+    if source.channels > ATTACKER:
+        blocks = stream.mixed(blocks, _from_attacker(playback, spec, air, gain))
+    blocks = stream.resampled(blocks, source.samplerate, true_rate)
     delay = to_samples(spec.latency_s or 0, sample_rate) - to_samples(air.direct_s, true_rate)
     offset_s = (delay + air.direct_s * true_rate) / sample_rate
     # A recorder that started after the playback ended still leaves a file.
@@ -110,8 +101,12 @@ def simulate(
     return Truth(offset_s, spec.drift_ppm or 0.0, spec.polarity or 1, sample_rate, snr_db, tuple(faults))
 
 
-def _read(path: Path) -> Blocks:
-    return soundfile.blocks(path, BLOCK, dtype="float32")
+def _from_attacker(playback: Path, spec: SimulateSpec, talkers: Response, gain: float) -> Blocks:
+    """The attacker's sound at the microphone, in time with what comes through the `talkers` response."""
+    response, later_s = attackers_response(spec, talkers.sample_rate)
+    heard = stream.convolved(channel_blocks(playback, BLOCK, ATTACKER), response.scaled(gain).samples)
+    delay = to_samples(talkers.direct_s + later_s - response.direct_s, talkers.sample_rate)
+    return chain(stream.delayed(heard, delay), stream.silence(len(talkers.samples) + abs(delay)))
 
 
 def _processed(
