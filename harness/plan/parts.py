@@ -13,7 +13,7 @@ from harness.config.session import Session
 from harness.config.targets import TargetSpec
 from harness.errors import InputError
 from harness.io.audio import Audio
-from harness.io.clips import ClipFile, read_clip
+from harness.io.clips import ClipFile
 from harness.io.storage import key_of
 from harness.results import Role
 from harness.triggers import Trigger
@@ -41,6 +41,8 @@ class PlanState(BaseModel):
     """By the key of a file's bytes and its trigger."""
     draws: dict[str, list[str]] = {}
     """The files that were drawn, by the key of the files to draw from."""
+    classes: dict[str, list[str] | None] = {}
+    """The labels of the models that a data set needed them of, by each model's key."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class Plan:
 
 
 def load_clip(file: ClipFile, trigger: Trigger | None) -> Audio:
-    audio = read_clip(file.path)
+    audio = file.read()
     if trigger is None:
         return audio
     triggered = trigger.apply(audio)
@@ -144,7 +146,7 @@ def load_clip(file: ClipFile, trigger: Trigger | None) -> Audio:
 
 
 def load_added(file: ClipFile, trigger: Trigger) -> Audio:
-    sound = trigger.added(read_clip(file.path))
+    sound = trigger.added(file.read())
     if not sound.samples.any():
         raise _unchanged(file)
     return sound

@@ -55,7 +55,9 @@ def benign_clips(path: Path, session: Session, target: str, most: int | None = N
         if clips:
             with blaming(path, f"targets.{target}.{role}"):
                 rest = {
-                    digest: file for digest, file in reader.pool(clips.clips).items() if digest not in pool
+                    digest: file
+                    for digest, file in reader.pool(clips.clips, spec).items()
+                    if digest not in pool
                 }
                 pool |= reader.draw(role, rest, clips.count, order)
     with blaming(path, f"targets.{target}"):
@@ -86,7 +88,7 @@ class _TargetPlanner:
         if spec.clean is None:
             raise InputError(f"{located(self.path, where)}: add the key `clean`, which a run needs.")
         with blaming(self.path, f"{where}.clean"):
-            pool = self.reader.pool(spec.clean.clips)
+            pool = self.reader.pool(spec.clean.clips, spec)
         with blaming(self.path, f"{where}.reference"):
             reference_files = self._draw_reference(spec.clean, pool)
             reference, held_out = self._read_reference(reference_files)
@@ -113,7 +115,7 @@ class _TargetPlanner:
         """A threshold holds its rate on clips like the reference, so this follows the clean clips' labels."""
         if (reference := self.spec.reference) is None:
             return {}
-        pool = self.reader.pool(reference.clips)
+        pool = self.reader.pool(reference.clips, self.spec)
         taken = reference.count if reference.count and reference.clips == clean.clips else 0
         mix = mix_of_draw(
             Counter(file.label for file in clean_pool.values()), clean.count and clean.count + taken
@@ -155,7 +157,7 @@ class _TargetPlanner:
         return [clip for clip in clips if clip.clip_id not in taken]
 
     def _triggered(self, name: str, attack: AttackSpec, clean: Pool, reference: list[Clip]) -> list[Clip]:
-        pool, trigger = self.reader.pool(attack.clips) if attack.clips else clean, attack.trigger
+        pool, trigger = self.reader.pool(attack.clips, self.spec) if attack.clips else clean, attack.trigger
         useful = sum(file.label != attack.label for file in pool.values())
         if not useful:
             raise InputError(

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy as copied
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from harness.config.targets import MAX_CLIPS, AttackSpec
+from harness.config.targets import MAX_CLIPS, AttackSpec, TargetSpec
 from harness.errors import InputError
 from harness.io.audio import Audio, to_db
-from harness.io.clips import ClipFile, list_clips, read_clip
-from harness.io.storage import file_digest, key_of, name_of, slug
+from harness.io.clips import ClipFile, list_clips
+from harness.io.storage import key_of, slug
 from harness.io.terminal import track
 from harness.io.yaml import content_key
+from harness.plan.labels import labelling_for
 from harness.plan.leakage import fingerprint
 from harness.plan.parts import Clip, PlanState, Sound, load_added, load_clip
 from harness.results import Role
@@ -31,8 +33,8 @@ class ClipReader:
     def __init__(self, state: PlanState, seed: int) -> None:
         self.state, self.seed = state, seed
         self._by_digest = {sound.digest: sound for sound in state.sounds.values()}
-        self._pools: dict[Path, Pool] = {}
-        self._copies: dict[Path, str] = {}
+        self._pools: dict[tuple[Path, str | None, str], Pool] = {}
+        self._copies: dict[str, str] = {}
         self._drawn = 0
 
     def under(self, seed: int) -> Self:
@@ -48,29 +50,31 @@ class ClipReader:
         others = f" So are {len(copies) - 1} more copies." if len(copies) > 1 else ""
         return [f"{copy}, and is left out.{others}" for copy in copies[:1]]
 
-    def pool(self, path: Path) -> Pool:
-        """The distinct files in a folder or a CSV."""
-        if path not in self._pools:
-            self._pools[path] = self.distinct(list_clips(path))
-        return self._pools[path]
+    def pool(self, path: Path, target: TargetSpec) -> Pool:
+        """The distinct clips of a data set, labelled for the target's model."""
+        key = path, target.label_from, target.model.local_key()
+        if key not in self._pools:
+            labelling = labelling_for(target.model, target.label_from, self.state.classes)
+            self._pools[key] = self.distinct(list_clips(path, labelling))
+        return self._pools[key]
 
     def distinct(self, files: Iterable[ClipFile]) -> Pool:
         pool: Pool = {}
         for file in files:
-            if (first := pool.setdefault(file_digest(file.path), file)) is not file:
+            if (first := pool.setdefault(file.digest(), file)) is not file:
                 self.leave_out(file, first)
         return pool
 
     def leave_out(self, copy: ClipFile, first: ClipFile, role: str = "") -> None:
         """Note that `copy` repeats the audio of `first`, which may be a clip of another `role`."""
-        read_clip(copy.path)  # Two empty or silent files are alike too, and that is the fault to name.
+        copy.read()  # Two empty or silent files are alike too, and that is the fault to name.
         if first.label != copy.label:
             raise InputError(
-                f"{first.path} (`{first.label}`) and {copy.path} (`{copy.label}`) are the same audio "
+                f"{first} (`{first.label}`) and {copy} (`{copy.label}`) are the same audio "
                 "under two labels. Remove one."
             )
-        original = f"the {role} clip {name_of(first.path)}" if role else name_of(first.path)
-        self._copies[copy.path] = f"{name_of(copy.path)} is the same audio as {original}"
+        original = f"the {role} clip {first.name}" if role else first.name
+        self._copies[str(copy)] = f"{copy.name} is the same audio as {original}"
 
     def draw(
         self, name: str, pool: Pool, count: int | None, order: Callable[[Mapping[str, str]], list[str]]
@@ -104,7 +108,7 @@ class ClipReader:
         for digest, file in track(files.items(), f"Reading {attack or role} clips"):
             key = key_of(digest, content_key(None))
             if key not in self.state.sounds:
-                self.state.sounds[key] = self._sound(read_clip(file.path), file.path.stem)
+                self.state.sounds[key] = self._sound(file.read(), file.path.stem)
             sound = self.state.sounds[key]
             clip = Clip(sound, file, role, sound, sound.fingerprint[:ORIGIN_CHARACTERS], attack)
             if (first := clips.setdefault(sound.digest, clip)) is not clip:
@@ -116,7 +120,7 @@ class ClipReader:
         from_attacker, trigger_key, clips = spec.source == "attacker", trigger.key(), []
         staging = [spec.source, spec.speech] if from_attacker or not spec.speech else []
         for source in track(sources, f"Applying {attack}"):
-            key = key_of(file_digest(source.file.path), trigger_key, *staging)
+            key = key_of(source.file.digest(), trigger_key, *staging)
             if trigger_key is None or key not in self.state.sounds:
                 audio = (load_clip if spec.speech else load_added)(source.file, trigger)
                 attackers = load_added(source.file, trigger) if from_attacker else None
@@ -127,19 +131,8 @@ class ClipReader:
             origin = key_of(source.origin, trigger_key or trigger.name, *staging)
             # A sound that replaces the clip has no other source, and runs are paired on the sound itself.
             made_from = sound if trigger.replaces_clip or not spec.speech else source.sound
-            clips.append(
-                Clip(
-                    sound,
-                    source.file,
-                    "triggered",
-                    made_from,
-                    origin,
-                    attack,
-                    trigger,
-                    from_attacker,
-                    spec.speech,
-                )
-            )
+            clip = Clip(sound, source.file, "triggered", made_from, origin, attack, trigger)
+            clips.append(replace(clip, from_attacker=from_attacker, with_speech=spec.speech))
         return clips
 
     def _sound(self, audio: Audio, name: str, attackers: Audio | None = None) -> Sound:
