@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from harness.errors import InputError
-from harness.io.audio import decode, read_audio
+from harness.io.audio import Segment, decode, read_audio
 from harness.io.clips import read_clip
 
 TONE = 0.5 * np.sin(2 * np.pi * 440 * np.arange(16000) / 16000)
@@ -54,3 +54,59 @@ def test_a_playlist_is_never_followed(tmp_path, server, name, playlist, entry):
         with pytest.raises(InputError, match=f"{name} cannot be read as audio"):
             read(tmp_path / name)
     assert server.asked == []
+
+
+def stated(path, size, *places):
+    """Write a size into a file's header, after each of these chunk names and so many bytes more."""
+    stored = bytearray(path.read_bytes())
+    for name, after in places:
+        at = stored.index(name) + after
+        stored[at : at + 4] = size.to_bytes(4, "little")
+    path.write_bytes(stored)
+
+
+@pytest.mark.parametrize("size", [0, 8000])
+@pytest.mark.parametrize(
+    ("kind", "places"),
+    [("WAV", [(b"RIFF", 4), (b"data", 4)]), ("RF64", [(b"ds64", 8), (b"ds64", 16), (b"ds64", 24)])],
+)
+def test_samples_past_a_stale_size_are_read(tmp_path, kind, places, size):
+    soundfile.write(path := tmp_path / "unfinished.wav", TONE, 16000, format=kind)
+    stated(path, size, *places)
+    np.testing.assert_allclose(read_clip(path).samples, TONE, atol=1e-4)
+    np.testing.assert_allclose(read_audio(path, segment=Segment(0.5)).samples, TONE[8000:], atol=1e-4)
+    assert sum(block.shape[1] for block, _ in decode(path, salvage=True)) == len(TONE)
+
+
+@pytest.mark.parametrize(
+    "tail", [b"bext" + (600).to_bytes(4, "little") + b"x" * 600, b"ID3\3\0" + b"x" * 600, bytes(2000)]
+)
+def test_a_tag_or_padding_after_the_samples_is_not_sound(tmp_path, tail):
+    soundfile.write(path := tmp_path / "tagged.wav", TONE, 16000)
+    path.write_bytes(path.read_bytes() + tail)
+    assert len(read_clip(path).samples) == len(TONE)
+
+
+def test_sizes_that_count_the_header_do_not_make_a_clip_truncated(tmp_path):
+    soundfile.write(path := tmp_path / "whole.wav", TONE, 16000)
+    stated(path, 32000 + 36 + 44, (b"RIFF", 4))
+    stated(path, 32000 + 44, (b"data", 4))
+    np.testing.assert_allclose(read_clip(path).samples, TONE, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("gains", "mean"), [((1, -1), 1), ((0.8, -1), 0.9), ((0, -1, 1), -2 / 3), ((1, 0), 0.5)]
+)
+def test_channels_in_opposite_phase_do_not_cancel(tmp_path, gains, mean):
+    soundfile.write(path := tmp_path / "wired.wav", np.outer(TONE, gains), 16000)
+    np.testing.assert_allclose(read_clip(path).samples, mean * TONE, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("stored", [b"", b"ID3", b"\xff\xfb\x90\0" + bytes(20)])
+@pytest.mark.parametrize("name", ["a.mp3", "a.m4a", "a.aac", "a.ogg"])
+def test_a_file_with_next_to_nothing_in_it_prints_no_traceback(tmp_path, capfd, name, stored):
+    (tmp_path / name).write_bytes(stored)
+    with pytest.raises(InputError, match=name):
+        read_clip(tmp_path / name)
+    assert capfd.readouterr().err == ""
