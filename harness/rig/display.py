@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.io.terminal import console, say
-from harness.rig.recording import CLIPPING_DB, Reading
+from harness.rig.recording import CLIPPING_DB, Progress, Reading
 
 REFRESH_S = 0.1
 METER_RANGE_DB = 70
@@ -43,17 +43,15 @@ class Display:
     def show_levels(self, heading: str, readings: Sequence[Reading]) -> None:
         self._live.update(Group(Text(heading), _meters(readings)), refresh=console.is_terminal)
 
-    def show_take(
-        self, title: str, done_s: float, total_s: float, then_s: float, readings: Sequence[Reading]
-    ) -> None:
-        """Show that `done_s` of a take's `total_s` have played. `then_s` more will follow in later takes."""
-        left = f"{clock(total_s - done_s)} left"
-        if then_s:
-            left += f", {clock(total_s - done_s + then_s)} in all"
+    def show_take(self, progress: Progress, readings: Sequence[Reading]) -> None:
+        title, left_s = progress.title, progress.total_s - progress.done_s
+        left = f"{clock(left_s)} left"
+        if progress.then_s:
+            left += f", {clock(left_s + progress.then_s)} in all"
         if console.is_terminal:
-            progress = Table.grid(padding=(0, 2))
-            progress.add_row(Text(title), ProgressBar(total_s, done_s, width=BAR_WIDTH), left)
-            self._live.update(Group(progress, _meters(readings)), refresh=True)
+            line = Table.grid(padding=(0, 2))
+            line.add_row(Text(title), ProgressBar(progress.total_s, progress.done_s, width=BAR_WIDTH), left)
+            self._live.update(Group(line, _meters(readings)), refresh=True)
         elif time.monotonic() - self._logged_at > LOG_EVERY_S:
             self._logged_at = time.monotonic()
             levels = [f"{r.recorder} {'down' if r.problem else describe_level(r.level_db)}" for r in readings]

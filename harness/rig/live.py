@@ -20,11 +20,12 @@ from harness.rig.attached.playback import Playback, block_peaks, load_noise, sha
 from harness.rig.attached.streams import Input, Output
 from harness.rig.browser.phones import PHONE_SAMPLE_RATE, Phones
 from harness.rig.display import REFRESH_S, Display, clock
-from harness.rig.recording import CLIPPING_DB, SAMPLE_BYTES, Reading, never
+from harness.rig.recording import CLIPPING_DB, SAMPLE_BYTES, Progress, Reading, listed, never
 from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec, NoiseSpec
 
 CHECK_BELOW_CEILING_DB = 12
 OUT_OF_BAND_SHARE = 0.5
+CHECK_ATTEMPTS = 3
 CURE = "Cure this, then run the same command:"
 CHECK_FAILED = f"The sound check failed. {CURE}"
 NONE_LEFT = f"No recorder is left, so playback stopped. What was recorded is kept. {CURE}"
@@ -51,7 +52,7 @@ def check_devices(
 
 
 class LiveRig:
-    """A context manager. Entering it finds the devices, and waits for the phones to join."""
+    """A context manager. Entering it finds the devices and invites the phones."""
 
     def __init__(
         self,
@@ -64,7 +65,9 @@ class LiveRig:
         self.loudspeaker, self.microphones, self.recordings = loudspeaker, microphones, recordings
         self.phones = Phones(phones, browser, recordings)
         self.lost: dict[str, str] = {}
-        """The recorders that were down when the last playback ended, and why."""
+        """The recorders that were down when the last playback ended, or that missed some of it, and why."""
+        self.began_at: float | None = None
+        """When the last playback began, on this machine's wall clock."""
         self.handed_over_s: dict[str, float] = {}
         """The time in each microphone's last recording at which PortAudio took the playback's start."""
 
@@ -77,8 +80,8 @@ class LiveRig:
         self.phones.open()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.phones.close()
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self.phones.close(finished=failure is None)
 
     def check_noise(self, noise: NoiseSpec) -> None:
         """Raise `InputError` if a condition's `noise` cannot be played."""
@@ -155,7 +158,21 @@ class LiveRig:
             )
 
     def _perform(self, playback: Playback, job: _Job) -> dict[str, list[Path]]:
+        """Play a take once, since its lost clips are retaken, and a check until no phone has missed it."""
+        if not job.is_check:
+            self.phones.wait_for(job.recorders)
+            return self._perform_once(playback, job)
+        for _ in range(CHECK_ATTEMPTS):
+            self.phones.gather(job.recorders)
+            files = self._perform_once(playback, job)
+            if not self.phones.interrupted:
+                return files
+            warn(f"{', '.join(f'`{name}`' for name in self.phones.interrupted)} missed some of the check.")
+        raise Incomplete(f"{CHECK_FAILED}{listed(self.lost)}")
+
+    def _perform_once(self, playback: Playback, job: _Job) -> dict[str, list[Path]]:
         with ExitStack() as streams:
+            streams.callback(self.phones.abandon)
             output = Output(playback)
             streams.callback(output.process.close)
             output.wait_until_running()
@@ -165,8 +182,7 @@ class LiveRig:
             for route in (route for route in routes if route.channels):
                 inputs.append(streams.enter_context(closing(Input(route, job.folder, job.stem))))
                 inputs[-1].process.wait_for("opened", meanwhile=output.check)
-            streams.callback(self.phones.abandon)
-            self.phones.start(job.folder, job.stem, job.title, job.recorders, alone=not inputs)
+            self.phones.start(job.folder, job.stem, job.recorders, is_check=job.is_check)
             for each in inputs:
                 each.process.wait_for("callbacks", meanwhile=output.check)
             self._follow(output, inputs, job)
@@ -174,6 +190,7 @@ class LiveRig:
             for each in inputs:
                 each.close()
             files = self.phones.finish()
+        self.lost = self.phones.interrupted | self.lost
         _report_quality(output, inputs)
         self.handed_over_s = {
             name: output.process.status["began_at"] - each.process.status["began_at"]
@@ -198,14 +215,15 @@ class LiveRig:
                 readings += self.phones.readings(had_sound)
                 self.lost = {r.recorder: r.problem for r in readings if r.lost and r.problem}
                 if self.lost and (job.is_check or len(self.lost) == len(readings)):
-                    listed = "".join(f"\n  `{name}`: {why}." for name, why in self.lost.items())
-                    raise Incomplete(f"{CHECK_FAILED if job.is_check else NONE_LEFT}{listed}")
+                    raise Incomplete(f"{CHECK_FAILED if job.is_check else NONE_LEFT}{listed(self.lost)}")
                 _report_changes(readings, problems)
                 if not started:
                     say(f"{job.title}: playing {clock(total_s)} on `{self._output.device.name}`.")
                     output.start()
-                    started = True
-                display.show_take(job.title, output.position_s, total_s, job.then_s, readings)
+                    started, self.began_at = True, time.time()
+                progress = Progress(job.title, output.position_s, total_s, job.then_s)
+                display.show_take(progress, readings)
+                self.phones.show(progress)
                 time.sleep(REFRESH_S)
 
 

@@ -5,7 +5,7 @@ import os
 import time
 import wave
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +39,21 @@ class Reading:
     level_db: float
     problem: str | None = None
     lost: bool = False
+
+
+def listed(problems: Mapping[str, str | None]) -> str:
+    """Recorders' problems, each on a new line, for the end of a message."""
+    return "".join(f"\n  `{name}`: {problem}." for name, problem in problems.items())
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`done_s` of a playback's `total_s` have played, and `then_s` more will follow in later takes."""
+
+    title: str
+    done_s: float
+    total_s: float
+    then_s: float
 
 
 class PeakMeter:

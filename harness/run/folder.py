@@ -14,7 +14,7 @@ from harness.run.withdraw import FORMAT, locked
 
 OVERWRITTEN = (
     *("cache", "captures", "detectors", "figures", "tables", "takes"),
-    *("clips.csv", "results.json", "report.html", ".report.json"),
+    *("clips.csv", "wakes.csv", "results.json", "report.html", ".report.json"),
     *("junit.xml", "summary.md", "comparison.md", "comparison.xml"),
 )
 
@@ -24,6 +24,10 @@ class Play(BaseModel):
 
     take: str
     recorders: list[str]
+    stem: str | None = None
+    """What the names of its live recordings start with."""
+    began_at: float | None = None
+    """On this machine's wall clock."""
 
 
 class Format(BaseModel):

@@ -1,7 +1,8 @@
 """Playing takes through a real loudspeaker, one condition after another."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from harness.config.session import Session
 from harness.errors import Incomplete
 from harness.io.terminal import ask, say, warn
 from harness.rig.recorders import Recorder, inputs_of
+from harness.run import uploads
 from harness.run.folder import Play
 from harness.run.recordings import RecordingStore
 from harness.run.retakes import Player, Wanted
@@ -49,12 +51,7 @@ class RoomPlayer(Player):
         self._arranged_for: str | None = None
         self._later_s = 0.0
         # If a live recorder has too few clips to finish, its retakes are counted from zero in each run.
-        self._short = {
-            (name, condition)
-            for condition in self.session.conditions
-            for name in self.live
-            if select(store, name, condition).shortfall(store.plan)
-        }
+        self._short = self._shortfalls()
 
     def record(self) -> None:
         if not (due := self.due(self.session.conditions, attempt=0)):
@@ -62,13 +59,26 @@ class RoomPlayer(Player):
         # Only the devices that are needed are opened, so one that has all its clips may be unplugged.
         devices = {self.live[name].device for wanted in due.values() for name in wanted if name in self.live}
         recorders = [recorder for recorder in self.live.values() if recorder.device in devices]
-        with make_rig(self.session, recorders, self.store.folder.recordings) as self._rig:
+        self._rig = make_rig(self.session, recorders, self.store.folder.recordings)
+        self._rig.phones.examine = partial(uploads.examine, self.store.folder.takes)
+        with self._rig:
             for noise in filter(None, (self.session.conditions[condition].noise for condition in due)):
                 self._rig.check_noise(noise)
+            self._gather(self._rig.phones.names, due)
             durations_s = [self._duration_s(wanted) for wanted in due.values()]
             for number, condition in enumerate(due, 1):
                 self._later_s = sum(durations_s[number:])
                 self.play_until_captured([condition])
+            self._rig.phones.unfinished = {name for name, _ in self._shortfalls()}
+        self.store.align(self.workers)  # an upload may arrive until the last moment
+
+    def due(self, conditions: Iterable[str], attempt: int) -> dict[str, Wanted]:
+        due = super().due(conditions, attempt)
+        for condition, wanted in due.items():
+            for name in wanted.keys() & self.live.keys():
+                if uploads.are_enough(select(self.store, name, condition), self.store.plan):
+                    del wanted[name]
+        return {condition: wanted for condition, wanted in due.items() if wanted}
 
     def insists(self, recorder: Recorder, condition: str, attempt: int) -> bool:
         if recorder.by_hand:
@@ -82,6 +92,9 @@ class RoomPlayer(Player):
 
     def play(self, due: dict[str, Wanted], attempt: int) -> None:
         [(condition, wanted)] = due.items()
+        self._gather(wanted, [condition])
+        if not (wanted := self.due([condition], attempt).get(condition, {})):
+            return  # uploads have brought the clips
         clips = set().union(*wanted.values())
         takes = self.takes.for_room(condition, clips)
         if attempt:
@@ -90,12 +103,37 @@ class RoomPlayer(Player):
             for take in takes:
                 self._rig.check_band(take.playback)
             self._arrange(condition)
-        self._rig.sound_check(takes[0].playback, only=wanted.keys() & self.live.keys())
+        self._rig.sound_check(takes[0].playback, only=self._listening(wanted))
         ask_to_start([name for name in wanted if name not in self.live], unattended=self.unattended)
         for number, take in enumerate(takes, 1):
             recorders = [name for name in wanted if wanted[name] & take.clip_ids]
             then_s = sum(later.duration_s for later in takes[number:]) + self._later_s
             self._play_take(condition, take, recorders, then_s)
+        if apps := self._rig.phones.ask_for_files(wanted):
+            self._gather(apps, [condition])
+
+    def _shortfalls(self) -> set[tuple[str, str]]:
+        """The live recorders, with the conditions under which they have too few clips to finish."""
+        return {
+            (name, condition)
+            for condition in self.session.conditions
+            for name in self.live
+            if select(self.store, name, condition).shortfall(self.store.plan)
+        }
+
+    def _gather(self, names: Collection[str], conditions: Collection[str]) -> None:
+        """Wait until each phone among `names` is ready to record, or has sent files that hold its clips."""
+
+        def lacking(name: str) -> int:
+            self.store.align(self.workers)
+            selections = (select(self.store, name, condition) for condition in conditions)
+            return sum(len(each.lost) for each in selections if not uploads.are_enough(each, self.store.plan))
+
+        self._rig.phones.gather(names, lacking)
+
+    def _listening(self, names: Iterable[str]) -> list[str]:
+        """Those of the recorders whose sound reaches the run while it plays."""
+        return [name for name in names if name in self.live and name not in self._rig.phones.using_apps()]
 
     def _duration_s(self, wanted: Wanted) -> float:
         clips = (self.store.plan.playlist[clip_id] for clip_id in set().union(*wanted.values()))
@@ -114,12 +152,13 @@ class RoomPlayer(Player):
             (say if self.unattended else ask)(instruction)
 
     def _play_take(self, condition: str, take: Take, recorders: list[str], then_s: float) -> None:
-        live = [name for name in recorders if name in self.live]
+        live = self._listening(recorders)
         before = {name: select(self.store, name, condition) for name in live}
         number = max(map(self.store.next_number, self.live.values()), default=1)
+        stem = f"{number:04}-{take.name}"
         self._rig.play(
             take.playback,
-            f"{number:04}-{take.name}",
+            stem,
             noise=self.session.conditions[condition].noise,
             title=f"{take.name} ({condition}, {len(take.slots)} clips)",
             only=live,
@@ -127,7 +166,8 @@ class RoomPlayer(Player):
         )
         # A recorder that was down has not used up a retake.
         listeners = [name for name in recorders if name not in self._rig.lost]
-        self.store.folder.state.plays.append(Play(take=take.name, recorders=listeners))
+        play = Play(take=take.name, recorders=listeners, stem=stem, began_at=self._rig.began_at)
+        self.store.folder.state.plays.append(play)
         self.store.folder.save()
         self.store.align(self.workers)
         after = {name: select(self.store, name, condition) for name in live}

@@ -11,8 +11,12 @@ from scipy.signal import correlate
 
 from harness.errors import Incomplete
 from harness.io.audio import read_audio
+from harness.rig.browser.phone import Phone
+from harness.rig.browser.server import serve
+from harness.rig.specs import BrowserSettings
 from tests.rig.afternoon import descendants
 from tests.rig.listening import share_found
+from tests.rig.tabs import Tab
 
 NAME = "Ann's <b>phone"
 KEEP_WHAT_IS_HEARD = """async () => {
@@ -44,19 +48,16 @@ def capture():
 
 
 @pytest.fixture
-def rig(page, make_rig, background, capture):
+def rig(page, make_rig, capture):
     if capture == "worklet":
         page.add_init_script("delete window.MediaStreamTrackProcessor")  # as in Safari and Firefox
     rig = make_rig(phones=[NAME], browser={"max_upload_mb": 0.5})
-    entering = background(rig.__enter__)
-    while not rig.phones.urls:
-        assert not entering.done(), entering.exception()
-        page.wait_for_timeout(20)
-    page.goto(rig.phones.urls[NAME])
-    page.click("#start")
-    entering.result()
-    yield rig
-    rig.__exit__()
+    rig.phones.examine = lambda upload: ""
+    with rig:
+        page.goto(rig.phones.urls[NAME])
+        page.click("#start")
+        page.wait_for_selector("[data-state=ready]")
+        yield rig
 
 
 def stall_the_page(seconds):
@@ -80,7 +81,7 @@ def test_a_gap_in_the_wifi_past_the_end_of_a_take_loses_nothing(
     page.context.set_offline(True)
     if capture == "track":
         stall_the_page(1.5)
-    page.get_by_text("No connection. Still recording").wait_for()
+    page.get_by_text("Still recording").wait_for()
     while "to send the rest" not in capsys.readouterr().out:
         assert not playing.done(), playing.exception()
         page.wait_for_timeout(50)
@@ -99,7 +100,9 @@ def test_a_gap_in_the_wifi_past_the_end_of_a_take_loses_nothing(
     assert {settings[key] for key in ("echoCancellation", "noiseSuppression", "autoGainControl")} == {False}
 
 
-def test_uploads_are_sent_or_refused_and_a_closed_page_ends_the_take(page, rig, make_sound, background):
+def test_uploads_are_sent_or_refused_and_a_page_that_stays_closed_ends_the_take(
+    page, rig, make_sound, background
+):
     assert page.inner_text("#name") == NAME
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
     memo = make_sound(1, name="memo.wav")
@@ -109,6 +112,19 @@ def test_uploads_are_sent_or_refused_and_a_closed_page_ends_the_take(page, rig, 
 
     playing = background(rig.play, make_sound(60), "take")
     page.wait_for_selector("#level:has-text('dBFS')")
+    rig.phones.settings = rig.phones.settings.model_copy(update={"wait_s": 1})
     page.goto("about:blank")
-    with pytest.raises(Incomplete, match="its page is closed"):
+    with pytest.raises(Incomplete, match="its page was closed"):
         playing.result()
+
+
+def test_a_page_frees_the_microphone_when_a_killed_run_would_have_given_up(page, tmp_path):
+    phone, settings = Phone("pixel", tmp_path), BrowserSettings(host="127.0.0.1", port=0, wait_s=1)
+    with serve([phone], settings) as site:
+        tab = Tab(page, f"{site.origin}/{phone.token}/")
+        tab.start()
+    tab.shows("The computer stopped answering", "lost")
+    assert tab.holds == []
+
+    with serve([Phone("pixel", tmp_path)], settings, site.port):
+        tab.shows("This link is not valid", "old-link")

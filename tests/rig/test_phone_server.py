@@ -5,6 +5,8 @@ import ssl
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import httpx
 import numpy as np
@@ -15,6 +17,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from harness.errors import Incomplete, InputError
 from harness.io.audio import read_audio
 from harness.rig.browser.address import choose_address
+from harness.rig.browser.certificate import generated_context
 from harness.rig.browser.phone import Cue, Phone
 from harness.rig.browser.phones import Phones
 from harness.rig.browser.server import serve
@@ -39,6 +42,12 @@ def until(condition):
         time.sleep(0.01)
 
 
+@pytest.fixture(autouse=True)
+def config(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    return tmp_path / "config"
+
+
 @pytest.fixture
 def phone(tmp_path):
     return Phone("pixel", tmp_path / "pixel")
@@ -48,8 +57,8 @@ def phone(tmp_path):
 def client(phone, tmp_path):
     phones = [Phone("other", tmp_path / "other"), phone]
     with (
-        serve(phones, BrowserSettings(**LOOPBACK, max_upload_mb=0.5)) as (origin, _),
-        connect(f"{origin}/{phone.token}/") as client,
+        serve(phones, BrowserSettings(**LOOPBACK, max_upload_mb=0.5)) as site,
+        connect(f"{site.origin}/{phone.token}/") as client,
     ):
         yield client
     phone.end_cue()
@@ -61,7 +70,7 @@ def send(client, cue, start, end, part="a", **more):
 
 
 def test_samples_that_are_repeated_or_early_are_stored_once_and_in_order(client, phone):
-    phone.cue = cue = Cue(phone.folder, "take", "Take 1")
+    phone.cue = cue = Cue(phone.folder, "take")
     spans = [(0, 1000), (0, 1000), (2000, 3000), (500, 2000), (2000, 3000)]
     assert [send(client, cue, *span).json()["stored"] for span in spans] == [1000, 1000, 1000, 2000, 3000]
     (path,) = phone.end_cue()
@@ -69,11 +78,11 @@ def test_samples_that_are_repeated_or_early_are_stored_once_and_in_order(client,
 
 
 def test_a_reloaded_page_gets_a_new_file_and_a_late_one_gets_none(client, phone):
-    phone.cue = cue = Cue(phone.folder, "take", "")
+    phone.cue = cue = Cue(phone.folder, "take")
     send(client, cue, 0, 1000)
     send(client, cue, 0, 500, part="b")
     paths = phone.end_cue()
-    assert send(client, cue, 1000, 2000).json() == {"stored": None, "cue": None}
+    assert send(client, cue, 1000, 2000).json().items() >= {"stored": None, "cue": None}.items()
     assert {path.name: len(read_audio(path).samples) for path in paths} == {
         "take.wav": 1000,
         "take-2.wav": 500,
@@ -81,7 +90,7 @@ def test_a_reloaded_page_gets_a_new_file_and_a_late_one_gets_none(client, phone)
 
 
 def test_bad_reports_store_nothing(client, phone, tmp_path):
-    phone.cue = cue = Cue(phone.folder, "take", "")
+    phone.cue = cue = Cue(phone.folder, "take")
     query = {"sample_rate": 8000, "cue": cue.id, "part": "a"}
     assert send(client, cue, 0, 10, sample_rate=1).status_code == 400
     assert send(client, cue, 0, 10, part="../x").status_code == 400
@@ -96,7 +105,7 @@ def test_bad_reports_store_nothing(client, phone, tmp_path):
 def test_a_wrong_token_gets_nothing(client, make_sound, tmp_path, token):
     url = client.base_url.copy_with(path=f"/{token}/")
     assert client.get(url).status_code == 403
-    for route in ("report", "upload", "settings", "leave"):
+    for route in ("report", "upload", "settings", "app"):
         assert client.post(url.join(route), content=make_sound(0.1).read_bytes()).status_code == 403
     assert stored(tmp_path) == []
 
@@ -154,9 +163,9 @@ def test_your_own_certificate_is_used(phone, tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     options = "-x509 -newkey rsa:2048 -nodes -subj /CN=mine -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(["openssl", "req", *options.split(), "-out", certificate, "-keyout", key], check=True)
-    with serve([phone], BrowserSettings(**LOOPBACK, certificate=certificate, key=key)) as (origin, _):
+    with serve([phone], BrowserSettings(**LOOPBACK, certificate=certificate, key=key)) as site:
         trusting = ssl.create_default_context(cafile=certificate)
-        assert httpx.get(f"{origin}/{phone.token}/", verify=trusting, trust_env=False).is_success
+        assert httpx.get(f"{site.origin}/{phone.token}/", verify=trusting, trust_env=False).is_success
     swapped = BrowserSettings(**LOOPBACK, certificate=key, key=certificate)
     with pytest.raises(InputError, match="not a PEM certificate"), serve([phone], swapped):
         pass
@@ -168,23 +177,124 @@ def test_a_busy_port_is_named(client, phone):
         pass
 
 
-def test_the_server_stops_when_no_phone_joins(tmp_path):
-    phones = Phones(["pixel"], BrowserSettings(**LOOPBACK, wait_s=0.1), tmp_path)
-    with pytest.raises(Incomplete, match="`pixel` did not join"):
-        phones.open()
+def report(client, page, device, state="live", **more):
+    return client.post("report", params={"page": page, "device": device, "state": state} | more)
+
+
+def test_a_page_that_left_without_a_word_makes_way_for_its_own_phone_only(client, phone, monkeypatch):
+    phone.cue = Cue(phone.folder, "take")
+    assert report(client, "a1", "a").json()["granted"]
+    assert not report(client, "a2", "a", "asking").json()["granted"]
+    monkeypatch.setattr("harness.rig.browser.link.OFFLINE_S", 0)
+    assert "Another phone" in report(client, "b1", "b", "asking").text
+    assert "Another phone" in client.post("upload", params={"device": "b"}, content=b"").text
+    assert "Another phone" in client.post("app", params={"device": "b"}).text
+    assert report(client, "a2", "a", "asking").json()["granted"]
+
+
+def test_a_gap_in_the_reports_is_not_taken_for_a_muted_microphone(client, phone):
+    def is_muted():
+        return phone.reading(300, had_sound=lambda silent_s: silent_s > 1.2).lost
+
+    report(client, "a1", "a", peak=0.1)
+    until(lambda: phone.link.holder.offline_s > 1.3)
+    assert not is_muted()
+    report(client, "a1", "a", peak=0)
+    assert not is_muted()
+    until(lambda: report(client, "a1", "a", peak=0) and is_muted())
+
+
+def test_a_wrong_phone_may_make_way_until_a_take_is_played(client, phone):
+    phone.cue = Cue(phone.folder, "check", is_check=True)
+    assert report(client, "a1", "a", number=1).json()["granted"]
+    report(client, "a1", "a", "closed", number=3)
+    report(client, "a1", "a", number=2)  # overtaken by the goodbye
+    assert report(client, "b1", "b", "asking").json()["granted"]
+
+
+def test_one_phone_on_two_links_and_a_new_phone_after_a_restart_are_named(tmp_path, capsys):
+    def join(phones, name, device):
+        with connect(phones.urls[name]) as client:
+            report(client, "1", device)
+            client.post("settings", params={"page": "1", "device": device}, content=b"{}")
+
+    (tmp_path / "b").mkdir()
+    (tmp_path / "b" / ".0001-take-001.json").write_text('{"device": "b"}')
+    phones = Phones(["a", "b"], BrowserSettings(**LOOPBACK), tmp_path)
+    with listening(phones):
+        join(phones, "a", "a")
+        assert "phone?" not in capsys.readouterr().out
+        join(phones, "b", "a")
+    said = capsys.readouterr().out
+    assert "`b` and `a` are open on one phone" in said
+    assert "Another browser made the earlier recordings of `b`" in said
+
+
+@contextmanager
+def listening(phones):
+    """A script does not wait to be told of the end, as a page does."""
+    phones.open()
+    try:
+        yield
+    finally:
+        with patch("harness.rig.browser.link.FORGET_S", 0):
+            phones.close()
+
+
+def test_each_phone_that_does_not_join_gets_its_own_cure(tmp_path):
+    phones = Phones(["far", "idle", "denied", "ready"], BrowserSettings(**LOOPBACK, wait_s=0.1), tmp_path)
+    with listening(phones):
+        for name, state in {"idle": "idle", "denied": "asking", "ready": "live"}.items():
+            with connect(phones.urls[name]) as client:
+                report(client, "1", "a", state)
+                if name == "denied":
+                    report(client, "1", "a", "denied")
+        with pytest.raises(
+            Incomplete, match=r"`far`: .*firewall.*\n.*`idle`: .*Start.*\n.*`denied`: .*denied"
+        ):
+            phones.gather(phones.names)
     with pytest.raises(ConnectionRefusedError):
-        socket.create_connection(("127.0.0.1", httpx.URL(phones.urls["pixel"]).port))
+        socket.create_connection(("127.0.0.1", httpx.URL(phones.urls["far"]).port))
 
 
-def test_a_file_sent_instead_of_joining_is_aligned_before_anything_is_played(tmp_path, make_sound):
-    phones = Phones(["pixel"], BrowserSettings(**LOOPBACK), tmp_path)
-    with ThreadPoolExecutor() as pool:
-        opening = pool.submit(phones.open)
-        until(lambda: phones.urls)
-        with connect(phones.urls["pixel"]) as client:
-            client.post("upload", content=make_sound(1).read_bytes())
-        with pytest.raises(Incomplete, match="Run the same command to align them"):
-            opening.result()
+def test_an_upload_that_is_under_way_outlasts_the_run(tmp_path, make_sound, capsys):
+    phones, memo = Phones(["pixel"], BrowserSettings(**LOOPBACK), tmp_path), make_sound(1).read_bytes()
+    phones.open()
+
+    def slowly():
+        yield memo[:1000]
+        until(lambda: stored(tmp_path))
+        closing.append(pool.submit(phones.close))
+        until(lambda: "to finish sending" in capsys.readouterr().out)
+        yield memo[1000:]
+
+    with ThreadPoolExecutor() as pool, connect(phones.urls["pixel"]) as client:
+        closing = []
+        name = client.post("upload", content=slowly()).json()["stored"]
+        closing[0].result()
+    assert (tmp_path / "pixel" / name).read_bytes() == memo
+
+
+def test_a_link_belongs_to_one_run_and_one_user(tmp_path, monkeypatch):
+    def link(run):
+        phones = Phones(["pixel"], BrowserSettings(**LOOPBACK), tmp_path / run)
+        with listening(phones):
+            return httpx.URL(phones.urls["pixel"])
+
+    first = link("run")
+    assert link("run") == first
+    assert link("other").path != first.path
+    with socket.create_server(("127.0.0.1", first.port)):
+        assert link("run").port != first.port
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "someone who was sent the run"))
+    assert link("run").path != first.path
+
+
+def test_a_certificate_is_kept_until_it_nears_its_end(monkeypatch):
+    first = generated_context("127.0.0.1")[1]
+    assert generated_context("127.0.0.1")[1] == first != generated_context("127.0.0.2")[1]
+    monkeypatch.setattr("harness.rig.browser.certificate.RENEW_DAYS", 1000)
+    assert generated_context("127.0.0.1")[1] != first
 
 
 @pytest.mark.parametrize(

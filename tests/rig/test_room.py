@@ -8,6 +8,7 @@ import pytest
 from harness.config.conditions import ConditionSpec
 from harness.errors import Incomplete
 from harness.plan import make_plan
+from harness.rig.browser.phones import Phones
 from harness.rig.simulated import SimulateSpec, simulate
 from harness.run.folder import RunFolder
 from harness.run.recordings import RecordingStore
@@ -27,6 +28,7 @@ class InstantRig:
         self.settings = defaultdict(dict)
         self.once = {}
         self.lost = {}
+        self.began_at = None
         self.reset()
 
     def reset(self):
@@ -34,6 +36,7 @@ class InstantRig:
 
     def __call__(self, loudspeaker, microphones, phones, browser, recordings):
         self.opened, self.recordings = [*microphones, *phones], recordings
+        self.phones = Phones([], browser, recordings)
         return self
 
     def __enter__(self):

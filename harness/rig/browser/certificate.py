@@ -1,7 +1,6 @@
 """Certificates for HTTPS. Browsers give a page the microphone only over HTTPS."""
 
 import ssl
-import tempfile
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -12,8 +11,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from harness.errors import InputError
+from harness.io.storage import key_of, read_derived
+from harness.rig.browser.private import private_path, write_private
 
-VALID_DAYS = 30  # Apple accepts at most 825
+VALID_DAYS = 90  # Apple accepts at most 825
+RENEW_DAYS = 7
 
 
 def own_context(certificate: Path, key: Path) -> ssl.SSLContext:
@@ -28,7 +30,23 @@ def own_context(certificate: Path, key: Path) -> ssl.SSLContext:
 
 
 def generated_context(host: str) -> tuple[ssl.SSLContext, str]:
-    """A self-signed certificate whose key lasts only as long as this process, and its fingerprint."""
+    """The user's self-signed certificate for `host`, and its fingerprint.
+
+    It is kept, because a page that is open can reach a restarted run only under the certificate that the
+    phone has accepted.
+    """
+    path = private_path(f"{key_of(host)}.pem")
+    if not path.exists() or _read(path).not_valid_after_utc < datetime.now(UTC) + timedelta(days=RENEW_DAYS):
+        write_private(path, _generate(host))
+    return own_context(path, path), _read(path).fingerprint(hashes.SHA256()).hex(":").upper()
+
+
+def _read(path: Path) -> x509.Certificate:
+    return read_derived(path, x509.load_pem_x509_certificate)
+
+
+def _generate(host: str) -> bytes:
+    """A certificate and its key, as PEM."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "ota-harness")])
     now = datetime.now(UTC)
@@ -42,10 +60,7 @@ def generated_context(host: str) -> tuple[ssl.SSLContext, str]:
     )
     pem = serialization.Encoding.PEM
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    with tempfile.TemporaryDirectory() as private:  # `ssl` loads only from files
-        both = Path(private, "server.pem")
-        both.write_bytes(certificate.public_bytes(pem) + secret)
-        return own_context(both, both), certificate.fingerprint(hashes.SHA256()).hex(":").upper()
+    return certificate.public_bytes(pem) + secret
 
 
 def _subject(host: str) -> x509.GeneralName:

@@ -4,18 +4,20 @@ import io
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from harness.errors import Incomplete, import_extra
 from harness.io.terminal import console, say, warn
-from harness.rig.browser.phone import OFFLINE_S, Cue, Phone
-from harness.rig.recording import HadSound, Reading
+from harness.rig.browser.link import OFFLINE_S
+from harness.rig.browser.phone import Cue, Phone
+from harness.rig.browser.private import Links
+from harness.rig.recording import HadSound, Progress, Reading, listed
 from harness.rig.specs import BrowserSettings
 
 PHONE_SAMPLE_RATE = 48_000  # the usual one, for estimates of disk space
 POLL_S = 0.05
-CUE_S = 8.0
-NEXT_UPLOAD_S = 3.0
+LINKS = ".links.json"
 
 
 class Phones:
@@ -24,100 +26,176 @@ class Phones:
     def __init__(self, names: Sequence[str], settings: BrowserSettings, recordings: Path) -> None:
         self.names, self.settings = list(names), settings
         self.urls: dict[str, str] = {}
+        self.examine: Callable[[Path], str] | None = None
+        """Says what an uploaded file holds. Without it, the pages do not offer to use the phone's own app."""
+        self.interrupted: dict[str, str] = {}
+        """The phones that missed some of the last playback, and why."""
+        self.unfinished: set[str] = set()
+        """The phones that will be needed again even if the rig closes with no error."""
         self._phones = [Phone(name, recordings / name) for name in names]
+        self._links = recordings / LINKS
         self._serving = ExitStack()
 
     def open(self) -> None:
-        """Listen, show the QR codes, and wait until every phone has pressed Start."""
+        """Listen, and show the QR codes."""
         if not self._phones:
             return
         server = import_extra("harness.rig.browser.server", "browser")
+        links = Links.load(self._links)
+        for phone in self._phones:
+            phone.token = links.token(phone.name)
         with ExitStack() as serving:
-            origin, fingerprint = serving.enter_context(server.serve(self._phones, self.settings))
-            self.urls = {phone.name: f"{origin}/{phone.token}/" for phone in self._phones}
+            site = serving.enter_context(server.serve(self._phones, self.settings, links.port, self.examine))
+            links.port = site.port
+            links.save(self._links)
+            self.urls = {phone.name: f"{site.origin}/{phone.token}/" for phone in self._phones}
             for name, url in self.urls.items():
                 _invite(name, url)
-            if fingerprint:
-                say(f"Each phone will warn of this run's own certificate. Its SHA-256 is {fingerprint}.")
-            self._wait_for_all()
+            if site.fingerprint:
+                say(
+                    f"Each phone will warn of this computer's certificate. Its SHA-256 is {site.fingerprint}."
+                )
             self._serving = serving.pop_all()
 
-    def close(self) -> None:
+    def close(self, *, finished: bool = True) -> None:
+        """Tell the pages how the run ended, let their uploads finish, and stop listening."""
         with self._serving:
-            self.abandon()
+            for phone in self._phones:
+                phone.ending = "finished" if finished and phone.name not in self.unfinished else "stopped"
+            _wait(
+                lambda: all(page.told_of_ending for phone in self._phones for page in phone.link.open_pages)
+            )
+            for phone in (phone for phone in self._phones if phone.busy):
+                warn(f"Waiting for `{phone.name}` to finish sending its files. Ctrl-C gives them up.")
+                _wait(partial(_is_idle, phone))
 
-    def start(self, folder: Path, stem: str, title: str, names: Collection[str], alone: bool) -> None:
-        """Tell the phones to record, and wait for their first samples.
+    def gather(self, names: Collection[str], lacking: Callable[[str], int] | None = None) -> None:
+        """Wait until the phones among `names` are all ready at once. Raise if one stays away for `wait_s`.
 
-        The wait is short, unless the phones are `alone`, which means that nothing else would record the take.
+        `lacking` counts the clips that a phone's files lack. It is asked again after each upload, and a phone
+        that lacks none is not waited for.
         """
-        cued = {phone: Cue(folder / phone.name, stem, title) for phone in self._phones if phone.name in names}
+        phones = self._named(names)
+        counted: dict[Phone, int] = {}
+        for phone in phones:
+            phone.lacking = None
+            phone.expect()
+        absent = [phone for phone in phones if not phone.link.was_opened]  # which were only just invited
+        while True:
+            sending = [phone for phone in phones if phone.busy]
+            for phone in phones:
+                if lacking and counted.get(phone) != len(phone.uploads):
+                    counted[phone] = len(phone.uploads)
+                    phone.lacking = lacking(phone.name)
+                if phone.lacking == 0 and phone.app == "awaited":
+                    phone.app = "unused"
+            before, absent = absent, [phone for phone in phones if not phone.ready and phone.lacking != 0]
+            for phone in (phone for phone in absent if phone not in before):
+                self._announce_wait(phone)
+            if not absent and not sending:
+                return
+            if not sending and any(phone.away_s > self.settings.wait_s for phone in absent):
+                problems = listed({phone.name: phone.problem for phone in absent})
+                raise Incomplete(
+                    f"Not every phone was ready within {self.settings.wait_s:g} s. What was recorded is "
+                    f"kept, and the links stay the same. Run the same command again.{problems}"
+                )
+            time.sleep(POLL_S)
+
+    def using_apps(self) -> list[str]:
+        """The phones whose own apps are recording, so that the run hears nothing until their files arrive."""
+        return [phone.name for phone in self._phones if phone.app == "recording"]
+
+    def ask_for_files(self, names: Collection[str]) -> list[str]:
+        """Ask for the recordings of those phones whose apps are recording, and return their names."""
+        asked = [phone for phone in self._named(names) if phone.app == "recording"]
+        for phone in asked:
+            phone.app = "awaited"
+        return [phone.name for phone in asked]
+
+    def wait_for(self, names: Collection[str]) -> None:
+        """Wait for those of the phones that are away, unless they are lost."""
+        for phone in self._named(names):
+            if not self._ready_or_lost(phone):
+                self._announce_wait(phone)
+                _wait(partial(self._ready_or_lost, phone))
+
+    def start(self, folder: Path, stem: str, names: Collection[str], *, is_check: bool) -> None:
+        """Tell the phones to record, and wait for the first samples of all that are not lost."""
+        cued = {
+            phone: Cue(folder / phone.name, stem, is_check)
+            for phone in self._named(names)
+            if phone.app != "recording"
+        }
         for phone, cue in cued.items():
             phone.cue = cue
-
-        def recording() -> list[bool]:
-            return [bool(cue.parts) for cue in cued.values()]
-
-        if not _wait(lambda: all(recording()), CUE_S) and alone and not any(recording()):
-            warn("No phone answers. Waiting for one: wake it, and check its Wi-Fi and its page.")
-            if not _wait(lambda: any(recording()), self.settings.wait_s):
-                raise Incomplete("No phone answered, so nothing was played. Run the same command again.")
+        for phone, cue in cued.items():
+            while not cue.parts and phone.app != "recording" and not self._is_lost(phone):
+                self.wait_for([phone.name])
+                time.sleep(POLL_S)
+            cue.has_gap = not cue.parts
 
     def readings(self, had_sound: HadSound) -> list[Reading]:
         return [phone.reading(self.settings.wait_s, had_sound) for phone in self._phones if phone.cue]
 
+    def show(self, progress: Progress) -> None:
+        for phone in self._phones:
+            phone.progress = progress
+
     def finish(self) -> dict[str, list[Path]]:
         """Tell the phones to stop, and wait for what they have yet to send."""
-        cued = {phone: phone.cue for phone in self._phones if phone.cue}
-        for cue in cued.values():
-            cue.playing = False
+        cued = self._stop()
         for phone, cue in cued.items():
-            self._collect(phone, cue)
+            if not _wait(partial(self._is_settled, phone, cue), OFFLINE_S):
+                wait_s = self.settings.wait_s
+                warn(f"Waiting up to {wait_s:g} s for `{phone.name}` to send the rest. Keep its page open.")
+                _wait(partial(self._is_settled, phone, cue))
+        self.interrupted = {
+            phone.name: phone.problem or "it missed some of the playback"
+            for phone, cue in cued.items()
+            if not cue.whole
+        }
         return {phone.name: phone.end_cue() for phone in cued}
 
     def abandon(self) -> None:
-        for phone in self._phones:
-            phone.end_cue()
+        """End a playback early. Only the samples that are already on their way are waited for."""
+        cued = self._stop()
+        try:
+            _wait(lambda: all(phone.problem or not cue.sender for phone, cue in cued.items()), OFFLINE_S)
+        finally:
+            for phone in self._phones:
+                phone.end_cue()
 
-    def _collect(self, phone: Phone, cue: Cue) -> None:
-        wait_s = self.settings.wait_s
+    def _named(self, names: Collection[str]) -> list[Phone]:
+        return [phone for phone in self._phones if phone.name in names]
 
-        def settled() -> bool:
-            return cue.complete or not cue.parts or phone.reading(wait_s).lost
+    def _announce_wait(self, phone: Phone) -> None:
+        warn(f"Waiting up to {self.settings.wait_s:g} s for `{phone.name}`: {phone.problem}.")
 
-        if not _wait(settled, OFFLINE_S):
-            warn(f"Waiting up to {wait_s:g} s for `{phone.name}` to send the rest. Keep its page open.")
-            _wait(settled, wait_s)
-        if cue.parts and not cue.complete:
-            warn(f"`{phone.name}` did not send the end of its recording. What arrived is kept.")
+    def _is_lost(self, phone: Phone) -> bool:
+        return phone.reading(self.settings.wait_s).lost
 
-    def _wait_for_all(self) -> None:
-        waiting = list(self._phones)
-        deadline = time.monotonic() + self.settings.wait_s
-        while waiting:
-            for phone in [phone for phone in waiting if phone.ready]:
-                waiting.remove(phone)
-                say(f"`{phone.name}` has joined.")
-                if phone.processing:
-                    warn(f"The browser of `{phone.name}` keeps {', '.join(phone.processing)} on.")
-            if waiting and not any(phone.uploading for phone in self._phones):
-                _stop_waiting_if_due(waiting, deadline)
-            time.sleep(POLL_S)
+    def _ready_or_lost(self, phone: Phone) -> bool:
+        return phone.ready or self._is_lost(phone)
 
+    def _is_settled(self, phone: Phone, cue: Cue) -> bool:
+        """Whether no more of a cue's samples will come. A page that closes takes its unsent ones along."""
+        sender = cue.sender
+        gone = sender is None or sender is not phone.link.holder or sender.report.state == "closed"
+        return gone or self._is_lost(phone)
 
-def _stop_waiting_if_due(waiting: Sequence[Phone], deadline: float) -> None:
-    names = ", ".join(f"`{phone.name}`" for phone in waiting)
-    # An uploaded file may hold the very clips that were about to be played.
-    if all(phone.uploads and time.monotonic() - phone.uploaded_at > NEXT_UPLOAD_S for phone in waiting):
-        raise Incomplete(f"The files from {names} are stored. Run the same command to align them.")
-    if time.monotonic() > deadline:
-        raise Incomplete(
-            f"{names} did not join. Put the phone on this computer's network, let the port through the "
-            "firewall and run the same command. If the address is the wrong one, set `browser: {host: ...}`."
-        )
+    def _stop(self) -> dict[Phone, Cue]:
+        cued = {phone: phone.cue for phone in self._phones if phone.cue}
+        for cue in cued.values():
+            cue.playing = False
+        return cued
 
 
-def _wait(condition: Callable[[], bool], limit_s: float) -> bool:
+def _is_idle(phone: Phone) -> bool:
+    return not phone.busy
+
+
+def _wait(condition: Callable[[], bool], limit_s: float = float("inf")) -> bool:
     deadline = time.monotonic() + limit_s
     while not condition():
         if time.monotonic() > deadline:

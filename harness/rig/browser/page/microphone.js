@@ -6,27 +6,30 @@ const PAUSED_AFTER_MS = 3000;
 
 export class Microphone {
   heardAt = 0;
-
-  constructor(onBlock) {
-    this.onBlock = onBlock;
-  }
+  closed = false;
 
   // Chrome hands over the track itself, which rides out a stall of the page. The others offer only an
   // audio graph, which runs on the loudspeaker's clock and skips when it falls behind.
-  async open() {
+  constructor(onBlock) {
+    this.onBlock = onBlock;
     if (!window.MediaStreamTrackProcessor) {
       this.context = new AudioContext({ latencyHint: "playback" }); // iOS allows it only within the tap
       this.wake();
     }
+  }
+
+  async open() {
     const stream = await navigator.mediaDevices.getUserMedia({ audio: UNPROCESSED });
     [this.track] = stream.getAudioTracks();
-    if (this.context) await this.connectGraph(stream);
+    if (this.closed) this.close(); // while the prompt was up
+    else if (this.context) await this.connectGraph(stream);
     else this.readTrack().finally(() => this.close());
   }
 
   close() {
+    if (!this.closed) this.context?.close();
+    this.closed = true;
     this.track?.stop();
-    this.context?.close();
   }
 
   wake() {
@@ -34,7 +37,7 @@ export class Microphone {
   }
 
   get ended() {
-    return this.track.readyState === "ended";
+    return this.track?.readyState === "ended";
   }
 
   get live() {
