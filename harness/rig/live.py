@@ -6,28 +6,26 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from harness.errors import Incomplete, InputError
-from harness.io.audio import Audio, read_wav, to_db, write_wav
+from harness.errors import Incomplete
+from harness.io.audio import Audio, read_wav, to_db
 from harness.io.terminal import say, warn
-from harness.rig import sound_check
-from harness.rig.attached.devices import Route, list_devices, route_loudspeaker, route_microphones
-from harness.rig.attached.playback import Playback, block_peaks, load_noise, share_out_of_band
-from harness.rig.attached.streams import Input, Output
+from harness.rig.attached.devices import check_devices
+from harness.rig.attached.playback import Playback, load_noise
+from harness.rig.attached.streams import Input, Output, StreamReport
+from harness.rig.bands import TriggerBand
 from harness.rig.browser.phones import PHONE_SAMPLE_RATE, Phones
+from harness.rig.checker import CHECK_FAILED, CURE, SoundChecker, check_rate
 from harness.rig.display import REFRESH_S, Display, clock
 from harness.rig.recording import CLIPPING_DB, SAMPLE_BYTES, Progress, Reading, listed, never
 from harness.rig.specs import BrowserSettings, DeviceSpec, LoudspeakerSpec, NoiseSpec
 
-CHECK_BELOW_CEILING_DB = 12
-OUT_OF_BAND_SHARE = 0.5
 CHECK_ATTEMPTS = 3
-CURE = "Cure this, then run the same command:"
-CHECK_FAILED = f"The sound check failed. {CURE}"
 NONE_LEFT = f"No recorder is left, so playback stopped. What was recorded is kept. {CURE}"
 
 
@@ -41,14 +39,6 @@ class _Job:
     title: str
     then_s: float = 0.0
     is_check: bool = False
-
-
-def check_devices(
-    loudspeaker: LoudspeakerSpec, microphones: Mapping[str, DeviceSpec]
-) -> tuple[Route, list[Route]]:
-    """Find every device and channel, or raise `InputError`. Nothing is opened."""
-    devices = list_devices()
-    return route_loudspeaker(loudspeaker, devices), route_microphones(microphones, devices)
 
 
 class LiveRig:
@@ -70,9 +60,12 @@ class LiveRig:
         """When the last playback began, on this machine's wall clock."""
         self.handed_over_s: dict[str, float] = {}
         """The time in each microphone's last recording at which PortAudio took the playback's start."""
+        self.streams: list[StreamReport] = []
+        """How the loudspeaker's stream, and then each input's, ran in the last playback."""
 
     def __enter__(self) -> Self:
         self._output, self._inputs = check_devices(self.loudspeaker, self.microphones)
+        self._checker = SoundChecker(self.loudspeaker, self._output, self._inputs)
         # Say which devices were chosen, since a partial name may match another device than it did before.
         for route in self._inputs:
             for name, channel in route.channels.items():
@@ -87,42 +80,23 @@ class LiveRig:
         """Raise `InputError` if a condition's `noise` cannot be played."""
         load_noise(noise, self._output, self.loudspeaker.ceiling_db)
 
-    def check_band(self, playback: Path) -> None:
-        """Refuse sounds above the loudspeaker's band, unless the session states the loudspeaker's rate."""
-        rate = self._output.sample_rate
-        if share_out_of_band(playback, rate) <= OUT_OF_BAND_SHARE:
-            return
-        loss = f"The loudspeaker runs at {rate} Hz, which removes most of some sounds in {playback}."
-        if not self.loudspeaker.sample_rate:
-            raise InputError(
-                f"{loss} Raise its rate in the system's settings, or state its `sample_rate`: "
-                f"a higher one, or {rate} to accept the loss."
-            )
-        warn(loss)
+    def check_bands(self, bands: Sequence[TriggerBand]) -> None:
+        """Raise `InputError` if the loudspeaker's rate would erase a trigger."""
+        check_rate(bands, self._output)
 
-    def sound_check(self, playback: Path | None = None, only: Collection[str] | None = None) -> None:
-        """Play a test sound as loud as `playback`, and stop the run if a recorder (of `only`) is faulty."""
-        if not (self.loudspeaker.sound_check and (recorders := self._recorders(only))):
-            return
-        ceiling_db = self.loudspeaker.ceiling_db
-        peak_db = to_db(block_peaks(playback).max()) if playback else ceiling_db - CHECK_BELOW_CEILING_DB
-        with tempfile.TemporaryDirectory() as temporary:
-            path = Path(temporary, ".check.wav")
-            write_wav(path, sound_check.check_sound(peak_db))
-            job = _Job(recorders, Path(temporary), "check", "Sound check", is_check=True)
-            files = self._perform(Playback(path, self._output, ceiling_db), job)
-            results = {name: sound_check.examine(_joined(paths)) for name, paths in files.items() if paths}
-        where = f"`{self._output.device.name}` channel {self.loudspeaker.channel}"
-        faults = sound_check.faults(results, where)
-        faults += [f"Nothing arrived from `{name}`." for name in files if name not in results]
-        if faults:
-            raise Incomplete("\n  ".join([CHECK_FAILED, *faults]))
-        for name, result in results.items():
-            say(f"  {name}: peak {result.peak_db:.0f} dBFS, SNR {result.snr_db:.0f} dB")
-            if result.snr_db is not None and result.snr_db < sound_check.LOW_SNR_DB:
-                warn(
-                    f"`{name}` has a low SNR. Unless you mean it to, turn up the loudspeaker or move closer."
-                )
+    def sound_check(
+        self,
+        playback: Path | None = None,
+        only: Collection[str] | None = None,
+        bands: Sequence[TriggerBand] = (),
+        *,
+        noisy: bool = False,
+        everyone: bool = True,
+    ) -> None:
+        """Stop the run if a loudspeaker or a recorder (of `only`) is faulty. See `SoundChecker.check`."""
+        if self.loudspeaker.sound_check and (recorders := self._recorders(only)):
+            listen = partial(self._listen, recorders)
+            self._checker.check(listen, playback, bands, noisy=noisy, everyone=everyone)
 
     def play(
         self,
@@ -143,6 +117,11 @@ class LiveRig:
         self._check_disk(prepared.duration_s)
         job = _Job(self._recorders(only), self.recordings, stem, title or stem, then_s)
         return self._perform(prepared, job)
+
+    def _listen(self, recorders: list[str], playback: Playback, title: str) -> dict[str, Audio | None]:
+        with tempfile.TemporaryDirectory() as temporary:
+            files = self._perform(playback, _Job(recorders, Path(temporary), "check", title, is_check=True))
+            return {name: _joined(paths) if paths else None for name, paths in files.items()}
 
     def _recorders(self, only: Collection[str] | None) -> list[str]:
         return [name for name in (*self.microphones, *self.phones.names) if only is None or name in only]
@@ -191,7 +170,8 @@ class LiveRig:
                 each.close()
             files = self.phones.finish()
         self.lost = self.phones.interrupted | self.lost
-        _report_quality(output, inputs)
+        self.streams = [output.report(), *(each.report() for each in inputs)]
+        _report_quality(self.streams, inputs)
         self.handed_over_s = {
             name: output.process.status["began_at"] - each.process.status["began_at"]
             for each in inputs
@@ -242,13 +222,9 @@ def _report_changes(readings: Sequence[Reading], problems: dict[str, str | None]
         problems[reading.recorder] = reading.problem
 
 
-def _report_quality(output: Output, inputs: Sequence[Input]) -> None:
-    streams = [(output.playback.route, output.process), *((each.route, each.process) for each in inputs)]
-    for route, process in streams:
-        if glitches := process.status.get("glitches"):
-            warn(
-                f"`{route.device.name}` reported dropouts ({glitches}). Close other programs if this repeats."
-            )
+def _report_quality(streams: Sequence[StreamReport], inputs: Sequence[Input]) -> None:
+    for dropouts in filter(None, (stream.dropouts for stream in streams)):
+        warn(f"{dropouts} Close other programs if this repeats.")
     for name, meter in (item for each in inputs for item in each.meters.items()):
         if to_db(meter.highest) > CLIPPING_DB:
             warn(f"`{name}` reached full scale, so some of its recording may be clipped.")

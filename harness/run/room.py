@@ -12,6 +12,7 @@ from harness.errors import Incomplete
 from harness.io.terminal import ask, say, warn
 from harness.rig.recorders import Recorder, inputs_of
 from harness.run import uploads
+from harness.run.bands import trigger_bands
 from harness.run.folder import Play
 from harness.run.recordings import RecordingStore
 from harness.run.retakes import Player, Wanted
@@ -62,6 +63,8 @@ class RoomPlayer(Player):
         self._rig = make_rig(self.session, recorders, self.store.folder.recordings)
         self._rig.phones.examine = partial(uploads.examine, self.store.folder.takes)
         with self._rig:
+            self._bands = trigger_bands(self.store.plan)
+            self._rig.check_bands(self._bands)
             for noise in filter(None, (self.session.conditions[condition].noise for condition in due)):
                 self._rig.check_noise(noise)
             self._gather(self._rig.phones.names, due)
@@ -100,10 +103,10 @@ class RoomPlayer(Player):
         if attempt:
             say(f"Retake {attempt} of at most {self.session.playback.max_retakes}. Lost clips: {len(clips)}.")
         else:
-            for take in takes:
-                self._rig.check_band(take.playback)
             self._arrange(condition)
-        self._rig.sound_check(takes[0].playback, only=self._listening(wanted))
+        listening, noisy = self._listening(wanted), bool(self.session.conditions[condition].noise)
+        everyone = len(listening) == len(self.live)
+        self._rig.sound_check(takes[0].playback, listening, self._bands, noisy=noisy, everyone=everyone)
         ask_to_start([name for name in wanted if name not in self.live], unattended=self.unattended)
         for number, take in enumerate(takes, 1):
             recorders = [name for name in wanted if wanted[name] & take.clip_ids]

@@ -48,10 +48,10 @@ class InstantRig:
     def check_noise(self, noise):
         self.noises.append((noise.level_db, len(self.plays)))
 
-    def check_band(self, playback):
+    def check_bands(self, bands):
         pass
 
-    def sound_check(self, playback, only):
+    def sound_check(self, playback, only, bands, **options):
         assert set(only) <= set(self.opened)
 
     def play(self, playback, stem, *, only, **options):
