@@ -140,7 +140,8 @@ class RoomPlayer(Player):
 
     def _duration_s(self, wanted: Wanted) -> float:
         clips = (self.store.plan.playlist[clip_id] for clip_id in set().union(*wanted.values()))
-        return estimate_duration_s((clip.sound.duration_s for clip in clips), self.session.playback.tail_s)
+        after_s = self.session.playback.tail_s + self.session.pauses.mean_s
+        return estimate_duration_s((clip.sound.duration_s for clip in clips), after_s)
 
     def _arrange(self, condition: str) -> None:
         """Wait for a person, unless the room is known to be arranged for this condition."""

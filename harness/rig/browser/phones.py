@@ -149,7 +149,7 @@ class Phones:
             if not _wait(partial(self._is_settled, phone, cue), OFFLINE_S):
                 wait_s = self.settings.wait_s
                 warn(f"Waiting up to {wait_s:g} s for `{phone.name}` to send the rest. Keep its page open.")
-                _wait(partial(self._is_settled, phone, cue))
+                _wait(partial(self._is_settled, phone, cue), wait_s)
         self.interrupted = {
             phone.name: phone.problem or "it missed some of the playback"
             for phone, cue in cued.items()

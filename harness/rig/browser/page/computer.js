@@ -7,7 +7,7 @@ const REQUEST_LIMIT_MS = 8000;
 export class Refusal extends Error {}
 export class WrongLink extends Refusal {}
 
-export const randomId = () => crypto.randomUUID().replaceAll("-", "");
+export const randomId = () => Array.from(crypto.getRandomValues(new Uint32Array(2)), (n) => n.toString(16)).join("");
 
 function deviceId() {
   try {
