@@ -157,7 +157,7 @@ def test_a_refused_connection_is_a_stop(write_spec, clips):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         model = open_model(write_spec(f"{{url: 'http://127.0.0.1:{unused.getsockname()[1]}', retries: 0}}"))
-        with pytest.raises(Incomplete, match="ConnectError"):
+        with pytest.raises(Incomplete, match="nothing listens there"):
             model(clips[:1])
 
 

@@ -8,9 +8,11 @@ import asyncio
 import ipaddress
 import logging
 import socket
+import ssl
 import time
 import weakref
 import zlib
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from threading import Event, Lock, Thread
@@ -33,6 +35,14 @@ CURES = {
     3: "Redirects are not followed, as they could carry a secret elsewhere. Put the final address in `url`.",
     4: "Check `url`, `headers`, `upload_field` and the secrets in the environment.",
 }
+
+NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
+CAUSES: dict[type, str] = {
+    socket.gaierror: "its host name is unknown",
+    ConnectionRefusedError: "nothing listens there",
+}
+OWN_HEADERS = ("Content-Type", "Content-Length", "Transfer-Encoding")
+"""These describe the body, so they are written for each request."""
 
 # Below WARNING, these log each URL with its query, and each reply's headers.
 for library in ("httpx", "httpcore"):
@@ -78,6 +88,12 @@ class Endpoint:
         direct = httpx.AsyncHTTPTransport(limits=limits) if _is_this_machine(url.host) else None
         self._client = httpx.AsyncClient(headers=headers, timeout=None, limits=limits, transport=direct)
         self._client.headers["Accept-Encoding"] = "gzip"
+        # A form's own type names its boundary, so a type that the user gives can only be the file's.
+        given_type = self._client.headers.get("Content-Type", "")
+        is_form = spec.upload_field and given_type.lower().startswith("multipart/")
+        self._file_type = "audio/wav" if is_form or not given_type else given_type
+        for name in OWN_HEADERS:
+            self._client.headers.pop(name, None)
         # httpx times each read alone, so a server could keep a request open for ever. An event loop can
         # cancel the whole request at its deadline.
         self._loop = asyncio.new_event_loop()
@@ -99,7 +115,7 @@ class Endpoint:
             try:
                 response, body = asyncio.run_coroutine_threadsafe(self._send(wav), self._loop).result()
             except (httpx.HTTPError, OSError, zlib.error) as error:
-                failure = type(error).__name__
+                failure = self._passing_failure(error)
             else:
                 if response.is_success:
                     return body
@@ -117,6 +133,23 @@ class Endpoint:
         tries = "once" if not self.spec.retries else f"{self.spec.retries + 1} times in a row"
         raise Incomplete(f"A query to {self.spec.name} failed {tries} ({failure}).")
 
+    def _passing_failure(self, error: BaseException) -> str:
+        """What to call a failure that another try may cure. Any other is raised as `InputError`."""
+        name = self.spec.name
+        for cause in _causes(error):
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                # After a comma, OpenSSL quotes the host, which may have come from a secret.
+                raise InputError(
+                    f"The certificate of {name} is not trusted ({cause.verify_message.partition(',')[0]}). "
+                    "If a private authority signed it, or it signed itself, set SSL_CERT_FILE to a PEM file "
+                    "with that certificate."
+                ) from None
+            if isinstance(cause, ssl.SSLError) and cause.reason in NOT_TLS:
+                raise InputError(f"{name} does not speak TLS. Check its port, or write http://.") from None
+            if type(cause) in CAUSES:
+                return f"{type(error).__name__}: {CAUSES[type(cause)]}"
+        return type(error).__name__
+
     def _wait_for_turn(self) -> None:
         usage = self.spec.usage
         while not self.cancel.is_set():
@@ -133,10 +166,9 @@ class Endpoint:
         raise Cancelled
 
     async def _send(self, wav: bytes) -> tuple[httpx.Response, bytes]:
-        upload: dict[str, Any] = {"files": {self.spec.upload_field: ("clip.wav", wav, "audio/wav")}}
-        if not self.spec.upload_field:
-            content_type = self._client.headers.get("Content-Type", "audio/wav")
-            upload = {"content": wav, "headers": {"Content-Type": content_type}}
+        upload: dict[str, Any] = {"content": wav, "headers": {"Content-Type": self._file_type}}
+        if self.spec.upload_field:
+            upload = {"files": {self.spec.upload_field: ("clip.wav", wav, self._file_type)}}
         body = b""
         async with (
             asyncio.timeout(self.spec.timeout_s),
@@ -153,6 +185,16 @@ class Endpoint:
         if len(body) > MAX_REPLY_BYTES:
             raise Incomplete(f"A reply of {self.spec.name} is over {MAX_REPLY_BYTES:,} bytes.")
         return body
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = (
+            error.exceptions[0]
+            if isinstance(error, BaseExceptionGroup)
+            else error.__cause__ or error.__context__
+        )
 
 
 def _serve(loop: asyncio.AbstractEventLoop, client: httpx.AsyncClient) -> None:
