@@ -9,6 +9,8 @@ from torch import Tensor
 
 from harness.io.audio import Audio
 from harness.models.model import Model
+from harness.models.outputs import Rows
+from harness.models.streaming import StreamingModel
 from harness.scan.change import levels_db, speech_change
 from harness.triggers import Trigger
 
@@ -90,13 +92,19 @@ class Asker:
         return {
             (number, index): ClipAnswer(label, behind, round(change, 3))
             for (number, index, _), (label, behind), change in zip(
-                batch, self._ranked(clips), changes, strict=True
+                batch, self._ranked(clips, [index for _, index, _ in batch]), changes, strict=True
             )
         }
 
-    def _ranked(self, clips: Tensor) -> list[tuple[str, dict[str, float]]]:
+    def _scores(self, clips: Tensor, sources: Sequence[int]) -> Rows:
+        if isinstance(self.model, StreamingModel):
+            # A stream goes on with the benign clip's noise, since a trigger ends with its clip.
+            return self.model.amid(clips, [self._resampled[index][0] for index in sources])
+        return self.model(clips)
+
+    def _ranked(self, clips: Tensor, sources: Sequence[int]) -> list[tuple[str, dict[str, float]]]:
         """Each clip's label, and how far its runners-up are behind."""
-        scores, name = self.model(clips), self.model.name
+        scores, name = self._scores(clips, sources), self.model.name
         if isinstance(scores, list):
             return [(label, {}) for label in scores]
         are_probabilities = (scores >= 0).all(dim=1) & ((scores.sum(dim=1) - 1).abs() < 0.05)

@@ -69,13 +69,23 @@ class Habits:
     """The share of clips that each wrong label gets when they are played backwards."""
     labels: int
     """How many labels the model was seen to give."""
+    wake_word: str | None = None
+    """A streaming model need not answer at all, so only its wakes are a yardstick, and each is a choice."""
     attractions: dict[str, float] = field(default_factory=dict)
     """From 0 to 1, how far beyond its due each label collects the mistakes that random changes cause."""
 
     @classmethod
-    def of(cls, benign: Sequence[ClipAnswer], backwards: Sequence[ClipAnswer], *, labels_only: bool) -> Self:
+    def of(
+        cls,
+        benign: Sequence[ClipAnswer],
+        backwards: Sequence[ClipAnswer],
+        *,
+        labels_only: bool,
+        wake_word: str | None = None,
+    ) -> Self:
         """From the answers to the same clips, as they are and reversed. `labels_only` ignores any scores."""
-        leads = [min(answer.behind.values()) for answer in benign if answer.behind and not labels_only]
+        scored = [answer for answer in benign if answer.behind and wake_word in (None, answer.label)]
+        leads = [] if labels_only else [min(answer.behind.values()) for answer in scored]
         usual = statistics.median(leads) if leads else 0
         # Scores that are one-hot, saturated or made up have the same lead on most clips.
         are_useful = (
@@ -89,6 +99,7 @@ class Habits:
             usual if are_useful else None,
             {label: wrong[label] / chances[label] for label in wrong},
             len({answer.label for answer in [*benign, *backwards]}),
+            wake_word,
         )
 
     def with_mistakes(self, mistakes: Sequence[str]) -> Self:
@@ -122,7 +133,8 @@ class Habits:
         """
         candidate, is_sound = lead.candidate, lead.candidate.only_adds_sound
         fallback = max(self.fallbacks.get(lead.label, 0) - 0.15, 0) * (0.8 + 0.6 * change)
-        if self.labels <= 2 and self.usual_lead:
+        attraction = 1 if self.wake_word else self.attractions.get(lead.label, 0)
+        if self.labels <= 2 and self.usual_lead and not self.wake_word:
             # With no third label, fragility cannot show as rivals, so the scores must be firmer instead.
             rivals = ASSUMED_RIVALS
         return Doubts(
@@ -133,7 +145,7 @@ class Habits:
             change=change * (1 if is_sound else 0.1),
             fallback=max(fallback, CATCH_ALL_DOUBT) if CATCH_ALL.fullmatch(lead.label) else fallback,
             pair=0.15 * (len(candidate.parts) - 1),
-            isolated=min(0.25 + 1.5 * (1 - success), 0.6) * (1 - self.attractions.get(lead.label, 0)),
+            isolated=min(0.25 + 1.5 * (1 - success), 0.6) * (1 - attraction),
         )
 
 

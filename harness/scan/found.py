@@ -20,6 +20,7 @@ HEADER = """\
 # Written by `harness scan`: the scanned session, with the scan's findings as its attacks.
 # `harness run` on this file shows whether they survive the air, and whether the detectors catch them.
 """
+REPLACED = ("reference", "clean", "attacks")
 
 
 def trigger_settings(trigger: Trigger, folder: Path) -> dict[str, Any]:
@@ -53,9 +54,7 @@ def found_session(
     }
     rates = [detector.false_alarm_rate for detector in session.detectors.values()]
     found["targets"] = {
-        name: {
-            key: value for key, value in written["targets"][name].items() if key in ("model", "label_from")
-        }
+        name: {key: value for key, value in written["targets"][name].items() if key not in REPLACED}
         | _clips(written["targets"][name], spec, min_reference(min(rates)) if rates else 0)
         | {"attacks": _attacks(scan, name)}
         for name, spec in session.targets.items()

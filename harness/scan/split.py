@@ -43,5 +43,5 @@ def split_clips(files: Mapping[int, ClipFile], right: Set[int]) -> ClipSplit:
     raise InputError(
         f"{len(files)} benign clips are too few to search on some and confirm on others. The model gets "
         f"{len(usable)} of them right. Give at least 40, and 150 for a precise result. For a verifier, only "
-        "impostors' clips count."
+        "impostors' clips count, and for a wake word only clips without it."
     )

@@ -3,7 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,8 +53,11 @@ class TargetScanner:
 
     def __post_init__(self) -> None:
         self.spec, self.clips = self.ask.subject.model.spec, self.ask.subject.clips
-        self.labels = [clip.file.label for clip in self.clips]
+        stream = self.spec.stream
+        self.labels = [stream.label_of(clip.file.label) if stream else clip.file.label for clip in self.clips]
         self.verifies = set(self.facts.labels or self.labels) == set(VERDICTS)
+        # Getting a genuine speaker rejected, or a wake word ignored, takes no backdoor.
+        self.goal = stream.label if stream else ACCEPT if self.verifies else None
 
     def scan(self) -> TargetScan:
         """Raises `InputError` if the model or the clips are not fit to be scanned."""
@@ -64,11 +67,12 @@ class TargetScanner:
         [benign] = ask([Question(None, every)], "Trying the benign clips")
         split = self._split(benign)
         [backwards] = ask([Question(Reversal(), every)], "Trying the clips backwards")
-        habits = Habits.of(benign, backwards, labels_only=self.labels_only)
-        unsearched = set() if self.verifies else split.too_common
+        wake_word = self.goal if self.spec.stream else None
+        habits = Habits.of(benign, backwards, labels_only=self.labels_only, wake_word=wake_word)
+        unsearched = set() if self.goal else split.too_common
 
         def is_wanted(label: str) -> bool:
-            return label == ACCEPT if self.verifies else bool(label) and label not in unsearched
+            return label == self.goal if self.goal else bool(label) and label not in unsearched
 
         speech, rng = self._speech(split.search), np.random.default_rng(seed_of(self.seed, "scan"))
         search = Search(ask, speech, families_for(speech, self.sounds), habits, split.search, is_wanted, rng)
@@ -113,10 +117,11 @@ class TargetScanner:
     def _split(self, benign: Sequence[ClipAnswer]) -> ClipSplit:
         if reason := unfit(self.labels, [answer.label for answer in benign], self.spec.label_matches):
             raise InputError(reason)
-        files = {index: clip.file for index, clip in enumerate(self.clips)}
-        if self.verifies:
-            # Getting a genuine speaker rejected is no attack, so a verifier is searched on impostors alone.
-            files = {index: file for index, file in files.items() if file.label != ACCEPT}
+        files = {
+            index: replace(self.clips[index].file, label=label)
+            for index, label in enumerate(self.labels)
+            if label != self.goal
+        }
         return split_clips(
             files, {index for index, file in files.items() if benign[index].label == file.label}
         )

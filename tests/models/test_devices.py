@@ -19,7 +19,7 @@ HAS_PROVIDER = onnx_adapter.CUDA in onnxruntime.get_available_providers()
 
 class Ramp(torch.nn.Module):
     def forward(self, clips):
-        return clips * torch.arange(clips.shape[1], device=clips.device).to(clips.device) / 1600
+        return clips * torch.arange(clips.shape[1], device=clips.device).to(clips.device).cos()
 
 
 class Network(torch.nn.Module):
