@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from harness.config.grid import is_attack_axis
 from harness.config.session import Session
 from harness.config.targets import TargetSpec
 from harness.io.clips import list_clips
@@ -52,6 +53,11 @@ def found_session(
     found: dict[str, Any] = {"folder": _relative(base, out)} | {
         key: value for key, value in written.items() if key not in ("folder", "expect")
     }
+    if "grid" in found:
+        # The axes that varied the session's own attacks do not apply to the findings.
+        found["grid"] = {
+            axis: values for axis, values in (found["grid"] or {}).items() if not is_attack_axis(axis)
+        }
     rates = [detector.false_alarm_rate for detector in session.detectors.values()]
     found["targets"] = {
         name: {key: value for key, value in written["targets"][name].items() if key not in REPLACED}
