@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -76,8 +77,8 @@ def _lies_later(clip: Clip, heard_s: float) -> bool:
 
 
 def source_and_change(clip: Clip) -> tuple[Samples, Samples]:
-    """A triggered clip as the sum of its source and what the trigger did to it."""
-    audio = clip.load()
+    """A triggered clip as the sum of its source and what the trigger did to it, even if it plays alone."""
+    audio = replace(clip, with_speech=True).load()
     source = clip.file.read().resampled(audio.sample_rate).samples
     return source, audio.samples - source
 

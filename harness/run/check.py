@@ -26,10 +26,14 @@ def check(path: Path) -> None:
     facts = try_models(plan, None, Workers())
     close_models()
     if session.loudspeaker:
-        from harness.rig.live import check_devices
+        from harness.rig.attached.devices import check_devices
+        from harness.rig.checker import check_rate
+        from harness.run.bands import trigger_bands
 
+        bands = trigger_bands(plan)
         with blaming(path, "loudspeaker and recorders"):
-            check_devices(session.loudspeaker, session.microphones)
+            output, _ = check_devices(session.loudspeaker, session.microphones)
+            check_rate(bands, output)
 
     warnings = list(plan.notes)
     for target in plan.targets:
@@ -48,7 +52,11 @@ def check(path: Path) -> None:
         )
         warnings += [f"{target.name}: {note}" for note in [*model.notes, *_concerns(plan, target)]]
     durations_s = [clip.sound.duration_s for clip in plan.playlist.values()]
-    minutes = estimate_duration_s(durations_s, session.playback.tail_s) * len(session.conditions) / 60
+    minutes = (
+        estimate_duration_s(durations_s, session.playback.tail_s + session.pauses.mean_s)
+        * len(session.conditions)
+        / 60
+    )
     where = "in the room" if session.in_room else "simulated"
     say(f"{len(durations_s)} clips to play under {len(session.conditions)} condition(s).")
     say(f"{minutes:.1f} minutes of playback, {where}, for {len(session.recorders)} recorder(s).")

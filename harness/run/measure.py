@@ -16,6 +16,7 @@ from harness.evaluate.captures import Captures, LabelledClip
 from harness.evaluate.gate import judge, judge_models
 from harness.evaluate.jobs import ModelHandle, ProbeJob, ProbeTask, opened, probe
 from harness.evaluate.schedule import Schedule
+from harness.evaluate.seeds import over_seeds
 from harness.evaluate.tally import by_label, tally
 from harness.io.storage import code_key, key_of, name_of
 from harness.plan import Clip, Plan, Target
@@ -34,12 +35,14 @@ def measure(
     """Score every target's captures, and apply the gates."""
     session, rows, clips, notes = plan.session, [], [], list(plan.notes)
     shutil.rmtree(folder.scratch, ignore_errors=True)
-    for target in plan.targets:
-        target_rows, target_clips = _evaluate(
-            plan, target, facts[target.name], recorded.captures, folder, workers
-        )
-        rows += target_rows
-        clips += target_clips
+    for number, target in enumerate(plan.targets):
+        captures = recorded.by_target[target.name]
+        for part in plan.by_seed:
+            target_rows, target_clips = _evaluate(
+                part, part.targets[number], witnesses(target), facts[target.name], captures, folder, workers
+            )
+            rows += target_rows
+            clips += target_clips
         notes += [f"{target.name}: {note}" for note in facts[target.name].notes]
         if session.detectors and not target.reference:
             notes.append(f"{target.name}: there is no `reference`, so no detector was run.")
@@ -51,7 +54,9 @@ def measure(
         notes=list(dict.fromkeys(notes + recorded.notes)),
         provenance=provenance(plan, recorded, facts),
         conditions={name: session.place(name) for name in session.conditions},
+        attacks=session.variants,
         rows=rows,
+        over_seeds=over_seeds(session, rows),
         labels=by_label(session, clips),
         health=recorded.health,
         verdicts=list(judge_models(session, clips)),
@@ -62,14 +67,21 @@ def measure(
 
 
 def _evaluate(
-    plan: Plan, target: Target, facts: ModelFacts, captures: Captures, folder: RunFolder, workers: Workers
+    plan: Plan,
+    target: Target,
+    tried: list[Clip],
+    facts: ModelFacts,
+    captures: Captures,
+    folder: RunFolder,
+    workers: Workers,
 ) -> tuple[list[Row], list[ClipRow]]:
+    """Score one target under one seed. `tried` are the witnesses that `facts` speak of."""
     spec, clips, scratch = target.spec.model, _labelled(target), folder.scratch / uuid.uuid4().hex
     code = [code_key(package) for package in ("step", "harness.evaluate", "harness.models")]
     cache = folder.scores / key_of(facts.key, code) if spec.is_identified else scratch
     journal = folder.journals / f"journal-{facts.key}.jsonl" if spec.is_remote else None
     handle = ModelHandle(facts.load_key, journal, spec, facts.key)
-    checked = [source_path(folder.path, clip.clip_id) for clip in witnesses(target) if facts.witnessed]
+    checked = [source_path(folder.path, clip.clip_id) for clip in tried if facts.witnessed]
     # A URL is asked from this one process, which keeps to its limits on rate and queries.
     workers = Workers() if spec.is_remote else workers
 
@@ -79,7 +91,7 @@ def _evaluate(
             if not all(map(spec.label_matches, labels, facts.witnessed)):
                 raise ModelChanged(spec.name)
 
-    with _confirming(handle, witnesses(target)) if spec.is_remote else nullcontext():
+    with _confirming(handle, tried) if spec.is_remote else nullcontext():
         cells = Schedule(plan.session, clips, captures, folder.path, cache, scratch).score(do)
     rows, lines = tally(plan.session, target.name, clips, captures, cells)
     saved = {(*cell.station, cell.detector): cell.saved for cell in cells}

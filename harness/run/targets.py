@@ -50,10 +50,11 @@ def try_models(plan: Plan, kept: Path | None, workers: Workers) -> dict[str, Mod
             with blaming(plan.path, f"detectors.{name}"):
                 workers.map(_try_import, [(detector.python, detector.folder)], f"Trying the detector {name}")
     facts = {}
-    for target in plan.targets:
+    for number, target in enumerate(plan.targets):
         with blaming(plan.path, f"targets.{target.name}.model"):
             [facts[target.name]] = workers.map(_try, [(target, kept)], f"Trying the model of {target.name}")
-        _check_fit(plan, target, facts[target.name])
+        for part in plan.by_seed:
+            _check_fit(part, part.targets[number], facts[target.name])
     return facts
 
 
@@ -110,7 +111,7 @@ def _try(trial: tuple[Target, Path | None]) -> ModelFacts:
         sample_rate=model.sample_rate,
         heard_samples=model.heard_samples,
         labels=model.labels,
-        device=str(model.device),
+        device=model.processor,
         gives_scores=outcome.gives_scores,
         answers=[outcome.answer, *labels_of(novel if model.labels is None and not spec.transcribe else [])],
         witnessed=[] if spec.is_identified or spec.is_remote else labels_of(witnesses(target)),
