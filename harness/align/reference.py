@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import soundfile
 
 from harness.acoustics.stream import resampled
 from harness.align import dsp
+from harness.align.attacker import AttackersEdges
 from harness.io.audio import to_gain
 from harness.takes import Take, markers
-from harness.takes.playback import reading_playback
+from harness.takes.playback import channel_blocks
 
 MAX_CELL_S = 0.5
 
@@ -34,9 +34,9 @@ class Cell:
 class TakeSignal:
     def __init__(self, take: Take) -> None:
         self.take = take
-        with reading_playback(take.playback):
-            blocks = soundfile.blocks(take.playback, 1 << 17, dtype="float32")
-            self.audio = np.concatenate(list(resampled(blocks, take.sample_rate, dsp.RATE, quality="MQ")))
+        blocks = channel_blocks(take.playback, 1 << 17)
+        self.audio = np.concatenate(list(resampled(blocks, take.sample_rate, dsp.RATE, quality="MQ")))
+        self.attackers_edges = AttackersEdges(take)
         cells = [
             Cell(start_s + markers.SYNC_S, start_s + markers.MARKER_S, is_marker=True, loud=True)
             for start_s in take.marker_starts_s

@@ -19,7 +19,7 @@ from harness.io.yaml import suggest
 from harness.plan import make_plan
 from harness.rig.recorders import Recorder, SimulatedRecorder
 from harness.run.room import ask_to_start, make_rig
-from harness.run.takes import speech_by_clip
+from harness.run.takes import speech_of
 
 BELOW_GAIN_DB = 6
 """Sweeps that peak this far below the playback gain are about as loud as the loudest speech."""
@@ -164,8 +164,8 @@ class _Calibration:
         plan = make_plan(self.path, session=self.session)
         with tempfile.TemporaryDirectory() as temporary:
             # The noise is set for the first target's speech, as it is in a run.
-            by_clip = speech_by_clip(plan, lambda clip_id: plan.playlist[clip_id].load(), Path(temporary))
-            speech = next(iter(by_clip.values())).spectrum.amplified(self.session.playback.gain_db)
+            first = speech_of(plan.targets[0], lambda clip_id: plan.playlist[clip_id].load(), Path(temporary))
+            speech = first.spectrum.amplified(self.session.playback.gain_db)
             for recorder in simulated:
                 seed, out = seed_of(self.code, recorder.name), Path(temporary, "simulation.wav")
                 recorder.record_sweeps(self.playback, out, seed, speech, plan.sample_rate)
