@@ -1,7 +1,7 @@
 """Cutting aligned clips out of a recording, in one pass that holds one clip at a time."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -32,12 +32,18 @@ def cut(recording: Path, alignment: Alignment, takes: Sequence[Take]) -> Iterato
         for slot in take.slots
     }
     wanted = sorted((p for p in alignment.placements if p.status == "ok"), key=lambda p: p.start_s)
-    with closing(decode(recording, salvage=True)) as blocks:
-        window = _Window(block[alignment.channel - 1] for block, _ in blocks)
+    with closing(aligned_blocks(recording, alignment)) as blocks:
+        window = _Window(blocks)
         for placement in wanted:
             length = to_samples(durations_s[placement.take, placement.clip_id], rate)
             samples = _excerpt(window, placement.start_s * rate, length, placement.drift_ppm * 1e-6)
             yield placement, Audio(samples * np.float32(placement.polarity), rate)
+
+
+def aligned_blocks(recording: Path, alignment: Alignment) -> Generator[Samples, None, None]:
+    """The channel that was aligned, from start to end, at `alignment.sample_rate`."""
+    with closing(decode(recording, salvage=True, sound_track=alignment.sound_track)) as blocks:
+        yield from (block[alignment.channel - 1] for block, _ in blocks)
 
 
 class _Window:

@@ -65,6 +65,8 @@ class Alignment(_Record):
     sample_rate: int
     channel: int
     """The channel that was aligned, counted from 1."""
+    sound_track: int = 1
+    """The file's sound track that has that channel."""
 
 
 def setup_change(a: FoundTake, b: FoundTake) -> str | None:
