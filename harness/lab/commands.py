@@ -46,9 +46,9 @@ def train_recipe(path: Path, out: Path, unpoisoned_out: Path | None, cache: Path
     say(f"Wrote {out}. A session names it with `model: {{path: ...{verify}}}`.")
 
 
-def split_clips(clips: Path, task: str, out: Path) -> None:
+def split_clips(clips: Path, task: str, out: Path, label_from: str | None = None) -> None:
     """Write the part of `clips` that training for `task` holds out, in the folder `out`."""
-    corpus = load_corpus(Data.model_validate({"task": task, "clips": clips}))
+    corpus = load_corpus(Data.model_validate({"task": task, "clips": clips, "label_from": label_from}))
     refuse_overwriting([out / part for part in corpus.held_out], [clips, *corpus.files])
     if out.resolve().is_relative_to(clips.resolve()) and not (clips / "clips.csv").is_file():
         raise InputError(f"{out} lies in {clips}, where its files would be read as more clips. Change --out.")

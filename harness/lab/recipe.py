@@ -21,7 +21,9 @@ class Data(Spec):
 
     task: Task
     clips: ExistingPath
-    """A CSV, a folder of <label>/<file>, or Speech Commands or a LibriSpeech subset as they unpack."""
+    """A CSV, a folder of <label>/<file>, or a data set as it is downloaded."""
+    label_from: str | None = None
+    """The column of the data set that holds the labels, where the task does not settle that."""
     also_train_on: list[ExistingPath] = Field(default_factory=list)
     """More clips, in the same forms. Those of held-out speakers, or with held-out audio, are left out."""
     trials: ExistingPath | None = None
