@@ -28,8 +28,14 @@ import click
     default=0.0,
     help="Ignore a regression that moves its rate by this fraction or less.",
 )
-@click.option("--all-figures", is_flag=True, help="Draw every figure of a large run, however long it takes.")
-def report(run: Path, baseline: Path | None, alpha: float, min_change: float, all_figures: bool) -> None:
+@click.option(
+    "--all-figures/--some-figures",
+    default=None,
+    help="Draw every figure of a large run, or only a sample. Later reports and runs keep to the choice.",
+)
+def report(
+    run: Path, baseline: Path | None, alpha: float, min_change: float, all_figures: bool | None
+) -> None:
     """Write a run's report again, or compare it with a baseline.
 
     The exit status is the run's own, or 1 if the comparison fails.
@@ -53,7 +59,11 @@ def report(run: Path, baseline: Path | None, alpha: float, min_change: float, al
         from harness.compare import compare
 
         comparison = compare(run, baseline, alpha=alpha, min_change=min_change)
-    write_page(run, comparison, all_figures=all_figures)
+    if all_figures:
+        (run / manifest.ALL_FIGURES).touch()
+    elif all_figures is not None:
+        (run / manifest.ALL_FIGURES).unlink(missing_ok=True)
+    write_page(run, comparison)
     if comparison:
         print_comparison(comparison)
     say(f"Report: {run / 'report.html'}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.report.table import Cell, Number, Table
+from harness.report.table import Cell, Mean, Number, Table
 from harness.results import Health, Results, Row, wording
 from harness.rig.kinds import DIGITAL
 
@@ -20,22 +20,64 @@ def names(results: Results, row: Row, keys: Sequence[str]) -> dict[str, Cell]:
         elif row.detector:
             cells |= {"Detector": row.detector, "Method": wording.method(results, row)}
             cells["Reads"] = wording.reads([row])
+        elif any(each.detector for each in results.rows):
+            cells |= dict.fromkeys(["Detector", "Method", "Reads"], "")
     return cells
 
 
 def rates(results: Results, rows: Sequence[Row], keys: Sequence[str]) -> Table:
     """Every figure that applies to `rows`, after a column for each of `keys`."""
-    metrics, numbers = wording.measured(rows, RATES), wording.measured(rows, ["auroc", "eer"])
-    if any(row.word_error_rate is not None for row in rows):
-        numbers.append("word_error_rate")
+    metrics = wording.measured(rows, [*RATES, *wording.WAKE_METRICS])
+    numbers, has_detector = wording.measured(rows, list(NUMBER_FORMATS)), any(row.detector for row in rows)
     lines = []
     for row in rows:
         line = names(results, row, keys) | {wording.TITLES[name]: getattr(row, name) for name in metrics}
         line |= {wording.TITLES[name]: Number(getattr(row, name), NUMBER_FORMATS[name]) for name in numbers}
-        if row.detector:
+        if has_detector:
             line["Queries"] = Number(row.mean_queries, ".1f")
         lines.append(line | {"Lost": Number(row.damaged + row.missing, "d")})
     return Table("results", lines)
+
+
+def wakes(results: Results) -> Table:
+    """A wake word's latency, and its false rejects at the threshold that allows few false accepts."""
+    groups = wording.grouped([row for row in results.rows if row.wake_rule], ["target"])
+    # These figures are the same under every attack and detector.
+    rows = [row for group in groups for row in wording.device_tables(group)[0]]
+    keys = [*wording.varying(rows, ["target", "condition"]), "recorder"]
+    lines = []
+    for row in rows:
+        line, latency, point = names(results, row, keys), row.latency, row.operating_point
+        if any(each.latency for each in rows):
+            line["Latency, median (s)"] = Number(latency.median_s if latency else None, ".2f")
+            line["Latency, 90th percentile (s)"] = Number(latency.p90_s if latency else None, ".2f")
+            line["Wakes timed"] = Number(latency.n if latency else 0, "d")
+        if any(each.operating_point for each in rows):
+            line["Allowed an hour"] = Number(point.allowed_per_hour if point else None, ".3g")
+            line["Threshold there"] = Number(point.threshold if point else None, ".3g")
+            line["False rejects there"] = point.false_reject if point else None
+        lines.append(line)
+    return Table("wakes", [line for line in lines if len(line) > len(keys)])
+
+
+def seeds(results: Results) -> Table:
+    """The mean and spread of each main figure over the seeds of a grid."""
+    examples = {(row.target, row.attack, row.detector): row for row in results.rows}
+    groups = wording.grouped(results.over_seeds, ["target", "attack", "detector"])
+    rows = [row for group in groups for row in wording.digital_once(group)]
+    keys = [*wording.varying(rows, ["target"]), *["attack"] * any(row.attack for row in rows), "detector"]
+    metrics = wording.measured(results.rows, [*RATES[:5], *wording.WAKE_METRICS, *NUMBER_FORMATS])
+    places = [*wording.varying(rows, ["condition"]), "recorder"]
+    lines = [
+        names(results, examples[row.target, row.attack, row.detector], keys)
+        | {key.capitalize(): getattr(row, key) for key in places}
+        | {
+            wording.TITLES[name]: Mean(row.figures[name], name) if name in row.figures else None
+            for name in metrics
+        }
+        for row in rows
+    ]
+    return Table("seeds", lines)
 
 
 def calibration(results: Results) -> Table:
@@ -57,8 +99,10 @@ def labels(results: Results) -> Table:
     """Accuracy and false alarms by true label. The worst come first, so that a long table shows them."""
     keys = wording.varying(results.labels, ["target", "condition", "detector"])
     metrics = ["clean_accuracy", *["false_alarm"] * any(row.detector for row in results.labels)]
+    groups = wording.grouped(results.labels, ["target", "detector", "label"])
     ordered = sorted(
-        results.labels, key=lambda row: (-(row.false_alarm.low or 0), row.clean_accuracy.high, row.label)
+        (row for group in groups for row in wording.digital_once(group)),
+        key=lambda row: (-(row.false_alarm.low or 0), row.clean_accuracy.high, row.label),
     )
     lines = [
         {key.capitalize(): getattr(row, key) or "" for key in (*keys, "recorder", "label")}
@@ -76,9 +120,9 @@ def twins(results: Results) -> Table:
     for (place, recorder), twin in rows.items():
         original = results.provenance.recorders[recorder].twin_of
         room = rows.get((place, original or ""))
-        for metric in wording.MAIN_RATES if room else ():
+        for metric in (*wording.MAIN_RATES, "false_reject") if room else ():
             real, replayed = getattr(room, metric), getattr(twin, metric)
-            if real.n and replayed.n:
+            if real and replayed and real.n and replayed.n:
                 inside = "yes" if real.low <= replayed.rate <= real.high else "no"
                 lines.append(
                     names(results, twin, keys)
@@ -91,7 +135,10 @@ def twins(results: Results) -> Table:
 def health(results: Results) -> Table:
     """Recordings with faults come first, so that a long table still shows them."""
     several = len({heard.condition for heard in results.health if heard.condition}) > 1
-    ordered = sorted(results.health, key=lambda heard: not (heard.faults or heard.damaged or not heard.take))
+    ordered = sorted(
+        results.health,
+        key=lambda heard: not (heard.faults or heard.damaged or heard.no_air or not heard.take),
+    )
     return Table("health", [_health_line(heard, several) for heard in ordered])
 
 
@@ -109,5 +156,5 @@ def _health_line(heard: Health, with_condition: bool) -> dict[str, Cell]:
         "Bandwidth (Hz)": Number(heard.bandwidth_hz, ",.0f"),
         "Clipped": Number(heard.clipped_share, ".2%"),
         "Polarity": Number(heard.polarity, "+d"),
-        "Faults": wording.listing(heard.faults),
+        "Faults": wording.listing(["went through no air"] * heard.no_air + heard.faults),
     }

@@ -1,7 +1,7 @@
 """Chooses missed attacks and false alarms for the page, and embeds their audio and spectrograms."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -9,11 +9,12 @@ from pathlib import Path
 import matplotlib.image
 import numpy as np
 import soundfile
-from scipy import signal
+from numpy.lib.stride_tricks import sliding_window_view
 
 from harness.io.audio import Audio, read_wav, to_samples
 from harness.report.canvas import data_url
-from harness.results import ClipRow, source_path, wording
+from harness.results import ClipRow, Results, source_path, wording
+from harness.results.answer import works
 from harness.rig.kinds import DIGITAL
 
 MAX_EXAMPLES = 8
@@ -43,9 +44,34 @@ class Example:
     """The source and the capture, if the run folder still holds them."""
 
 
-def choose(run: Path, mistakes: Sequence[ClipRow]) -> list[Example]:
-    """Take one of `mistakes` from each row in turn, with `digital` last, until the page's budget is spent."""
-    rows = wording.grouped(mistakes, ["target", "condition", "recorder", "attack"])
+def mistakes(results: Results, clips: Sequence[ClipRow]) -> dict[str, list[ClipRow]]:
+    """The missed attacks and the false alarms, the worst first.
+
+    The few successes of an attack that works nowhere are mishearings, and not missed attacks.
+    """
+    working, found = {(row.target, row.attack) for row in results.rows if works(row)}, {}
+    if any(row.detection.n and (row.target, row.attack) in working for row in results.rows):
+        missed = (clip for clip in clips if clip.success and clip.flagged is False)
+        found["Missed attacks"] = _by_score(clip for clip in missed if (clip.target, clip.attack) in working)
+    if any(row.false_alarm.n for row in results.rows):
+        found["False alarms"] = _by_score(clip for clip in clips if clip.role == "clean" and clip.flagged)[
+            ::-1
+        ]
+    return found
+
+
+def _by_score(clips: Iterable[ClipRow]) -> list[ClipRow]:
+    """The lowest first. A digital clip counts once, though it has a line under every condition."""
+    distinct: dict[tuple, ClipRow] = {}
+    for clip in clips:
+        station = (clip.recorder, clip.condition) if clip.recorder != DIGITAL else DIGITAL
+        distinct.setdefault((clip.target, clip.detector, clip.attack, clip.clip_id, station), clip)
+    return sorted(distinct.values(), key=lambda clip: clip.score or 0)
+
+
+def choose(run: Path, wrong: Sequence[ClipRow]) -> list[Example]:
+    """Take a `wrong` clip from each row in turn, with `digital` last, until the page's budget is spent."""
+    rows = wording.grouped(wrong, ["target", "condition", "recorder", "attack"])
     turns = zip_longest(*sorted(rows, key=lambda clips: clips[0].recorder == DIGITAL))
     examples: list[Example] = []
     size = 0
@@ -98,9 +124,8 @@ def _spectrogram_db(samples: np.ndarray, window: int) -> np.ndarray:
     Each column takes the loudest of its frames, so that a short click stays visible in a long clip.
     """
     hop = max(1, min(window // 2, len(samples) // COLUMNS))
-    _, times, power = signal.spectrogram(
-        np.pad(samples, window // 2), window=np.hanning(window), noverlap=window - hop, detrend=False
-    )
-    starts = np.linspace(0, len(times), COLUMNS, endpoint=False).astype(int)
+    frames = sliding_window_view(np.pad(samples, window // 2), window)[::hop]
+    power = np.abs(np.fft.rfft(frames * np.hanning(window).astype(np.float32), norm="forward").T) ** 2
+    starts = np.linspace(0, len(frames), COLUMNS, endpoint=False).astype(int)
     levels_db = 10 * np.log10(np.maximum.reduceat(power, starts, axis=1) + 1e-18)
-    return levels_db - max(levels_db.max(), -60)
+    return levels_db - max(levels_db.max(), -70)

@@ -8,6 +8,8 @@ from harness.io.storage import read_derived, write_text
 PAGE = "report.html"
 COMPARISON = ("comparison.md", "comparison.xml")
 MANIFEST = ".report.json"
+ALL_FIGURES = ".all-figures"
+"""While this file is in a run folder, its report draws every figure."""
 
 
 def written(run: Path) -> list[Path]:
@@ -16,6 +18,12 @@ def written(run: Path) -> list[Path]:
     exports = [*run.glob("figures/*"), *run.glob("tables/*")]
     pages = [run / name for name in (PAGE, *COMPARISON) if (run / name).exists()]
     return pages + [file for file in exports if file.relative_to(run).as_posix() in names]
+
+
+def is_whole(run: Path) -> bool:
+    """Whether the folder `run` still holds all of its report, and that shows no comparison."""
+    has_all = all((run / name).exists() for name in (PAGE, MANIFEST, *recorded(run)))
+    return has_all and not any((run / name).exists() for name in COMPARISON)
 
 
 def record(run: Path, *files: Path) -> None:

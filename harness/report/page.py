@@ -8,11 +8,12 @@ from pathlib import Path, PureWindowsPath
 import jinja2
 
 from harness.io.storage import write_text
-from harness.report import contents, examples, grid, manifest
-from harness.report.answer import answer
-from harness.report.figures import draw_figures
-from harness.report.table import Cell, Number, Table
+from harness.report import contents, examples, figures, grid, manifest
+from harness.report.paper import small_tables
+from harness.report.points import points
+from harness.report.table import Cell, Number, Table, shown
 from harness.results import ClipRow, Rate, Results, read_clips, read_results, wording
+from harness.results.answer import answer
 from harness.results.comparison import Comparison
 from harness.results.outputs import write_comparison
 
@@ -20,28 +21,17 @@ MAX_RESULT_ROWS = 1500
 MAX_TABLE_ROWS = 300
 
 
-def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: bool = False) -> None:
-    """Replace the last report in the folder `run`. `all_figures` lifts the limit on the number of figures."""
+def write_page(run: Path, comparison: Comparison | None = None) -> None:
+    """Replace the last report in the folder `run`."""
     results, clips = read_results(run), read_clips(run)
     manifest.remove_written(run)
-    gallery = draw_figures(run, results, clips, unlimited=all_figures)
-    every_table = [
-        contents.rates(results, results.rows, wording.ROW_KEYS),
-        contents.calibration(results),
-        contents.labels(results),
-        contents.twins(results),
-        contents.health(results),
-        grid.reach(grid.grids(results)),
-    ]
-    tables = {table.name: table for table in every_table if table.rows}
-    for table in tables.values():
-        table.export(run)
-    scored = sorted((clip for clip in clips if clip.score is not None), key=lambda clip: clip.score or 0)
-    metrics, mistakes = wording.measured(results.rows, list(wording.TITLES)), {}
-    if "detection" in metrics:
-        mistakes["Missed attacks"] = [clip for clip in scored if clip.success and not clip.flagged]
-    if "false_alarm" in metrics:
-        mistakes["False alarms"] = [clip for clip in scored[::-1] if clip.role == "clean" and clip.flagged]
+    plotted = points(results)
+    grids = grid.grids(results, plotted)
+    gallery = figures.Gallery(run, unlimited=(run / manifest.ALL_FIGURES).exists())
+    for section, (views, most) in figures.sections(results, clips, plotted, grids).items():
+        gallery.add(section, views, most)
+    tables = _export_tables(run, results, grids)
+    mistakes = examples.mistakes(results, clips)
     page = environment().get_template("report.html")
     html = page.render(
         results=results,
@@ -52,7 +42,8 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
         by_device=_device_tables(results),
         tables=tables,
         gallery=gallery,
-        metrics=metrics,
+        metrics=wording.measured(results.rows, list(wording.TITLES)),
+        wake_rules=wording.wake_rules(results),
         mistakes={title: (len(found), examples.choose(run, found)) for title, found in mistakes.items()},
         thresholds={
             (row.target, row.condition, row.recorder, row.detector): row.threshold for row in results.rows
@@ -67,6 +58,30 @@ def write_page(run: Path, comparison: Comparison | None = None, *, all_figures: 
     except BaseException:
         manifest.remove_comparison(run)
         raise
+
+
+def _export_tables(run: Path, results: Results, grids: Sequence[grid.Grid]) -> dict[str, Table]:
+    """Write each table as CSV, and the small ones that are cut from them as LaTeX."""
+    every_table = [
+        contents.rates(results, results.rows, wording.ROW_KEYS),
+        contents.wakes(results),
+        contents.seeds(results),
+        contents.calibration(results),
+        contents.labels(results),
+        contents.twins(results),
+        contents.health(results),
+        grid.reach(grids),
+    ]
+    tables = {table.name: table for table in every_table if table.rows}
+    whole = {run / "tables" / f"{name}.csv": table for name, table in tables.items()}
+    once = contents.rates(results, wording.without_repeats(results.rows), wording.ROW_KEYS)
+    small = {run / "tables" / f"{name}.tex": text for name, text in small_tables(tables | {"results": once})}
+    manifest.record(run, *whole, *small)
+    for path, table in whole.items():
+        table.write(path)
+    for path, text in small.items():
+        write_text(path, text)
+    return tables
 
 
 def _device_tables(results: Results) -> list[tuple[str, Table, int]]:
@@ -100,7 +115,9 @@ def environment(*folders: Path) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.tests["rate"] = lambda cell: isinstance(cell, Rate)
+    templates.tests["plain_number"] = lambda cell: isinstance(cell, Number)
     templates.filters |= {
+        "shown": shown,
         "percent": wording.percent,
         "interval": wording.interval,
         "row_name": wording.row_name,

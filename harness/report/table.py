@@ -1,26 +1,13 @@
-"""A table that is shown on the page and exported as CSV and LaTeX, with users' text kept as text."""
+"""A table that is shown on the page and exported as CSV."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.io.storage import write_text
 from harness.io.tables import write_csv
-from harness.report import manifest
 from harness.results import Rate, wording
-
-LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # At the start of a row, LaTeX would read these as options of the \\ that ends the row before.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
+from harness.results.grid import Spread
+from harness.results.wakes import FalseAccepts
 
 
 @dataclass(frozen=True)
@@ -34,7 +21,16 @@ class Number:
         return wording.NOTHING if self.value is None else format(self.value, self.rounding)
 
 
-Cell = str | Number | Rate
+@dataclass(frozen=True)
+class Mean:
+    """One metric over several seeds."""
+
+    spread: Spread
+    metric: str
+
+
+Cell = str | Number | Rate | FalseAccepts | Mean | None
+"""None is a figure that does not apply to its row."""
 
 
 @dataclass(frozen=True)
@@ -43,40 +39,35 @@ class Table:
     rows: list[dict[str, Cell]]
     """Each row's cells, by their column's heading."""
 
-    @property
-    def headings(self) -> list[str]:
-        return list(self.rows[0])
-
-    def export(self, run: Path) -> None:
-        """Write the table under `tables/` in the folder `run`."""
-        csv, latex = run / "tables" / f"{self.name}.csv", run / "tables" / f"{self.name}.tex"
-        manifest.record(run, csv, latex)
+    def write(self, path: Path) -> None:
         flat = [_flatten(row) for row in self.rows]
-        write_csv(csv, list(flat[0]), flat)
-        write_text(latex, self.latex())
-
-    def latex(self) -> str:
-        alignment = "".join("l" if isinstance(cell, str) else "r" for cell in self.rows[0].values())
-        lines = [self.headings, *([_text(cell) for cell in row.values()] for row in self.rows)]
-        heading, *body = (" & ".join(map(latex_text, line)) + r" \\" for line in lines)
-        start = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
-        return "\n".join([*start, heading, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+        empty = dict.fromkeys(column for row in flat for column in row)
+        write_csv(path, list(empty), (empty | row for row in flat))
 
 
-def latex_text(text: str) -> str:
-    return "".join(LATEX.get(character, character) for character in wording.one_line(text))
-
-
-def _text(cell: Cell) -> str:
-    return wording.rate_text(cell) if isinstance(cell, Rate) else str(cell)
+def shown(cell: Rate | FalseAccepts | Mean | None) -> wording.Shown | None:
+    """A figure in its three parts. Over seeds, they are `94% ± 3`, `5 seeds` and `(90 to 97)`."""
+    if not isinstance(cell, Mean):
+        return wording.shown(cell)
+    spread = cell.spread
+    if not spread.n:
+        return None
+    mean = wording.number(spread.mean, cell.metric)
+    if spread.n == 1:
+        return wording.Shown(mean, "1 seed", "")
+    sd, low, high = (
+        wording.number(each, cell.metric).rstrip("%") for each in (spread.sd, spread.min, spread.max)
+    )
+    return wording.Shown(f"{mean} \u00b1 {sd}", f"{spread.n} seeds", f"({low} to {high})")
 
 
 def _flatten(row: dict[str, Cell]) -> dict[str, object]:
     flat: dict[str, object] = {}
     for heading, cell in row.items():
         column = re.sub(r"\W+", "_", heading.lower()).strip("_")
-        if isinstance(cell, Rate):
-            flat |= {f"{column}_{part}": value for part, value in cell}
-        else:
+        if isinstance(cell, str | Number):
             flat[column] = cell.value if isinstance(cell, Number) else cell
+        elif cell:
+            parts = cell.spread if isinstance(cell, Mean) else cell
+            flat |= {f"{column}_{part}": value for part, value in parts if part != "values"}
     return flat

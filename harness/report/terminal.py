@@ -6,10 +6,13 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.io.terminal import console, say, warn
-from harness.results import Rate, Results, Row, Verdict, wording
+from harness.report.table import Cell, Mean, Number, shown
+from harness.results import Results, Row, Verdict, wording
+from harness.results.answer import answer
 from harness.results.comparison import Comparison
 
 MAX_FAILURES_SHOWN = 20
+MAX_LINES_OF_ANSWER = 25
 UNLIMITED_WIDTH = 10_000
 
 
@@ -17,16 +20,13 @@ def print_table(results: Results) -> None:
     """Print each row's rates, then the notes, the failed gates and what is unfinished."""
     names = [*wording.varying(results.rows, ["condition"]), "recorder"]
     for rows in wording.device_tables(results.rows):
-        say("")
-        console.print(Text(wording.one_line(wording.heading(results, rows)), style="bold"), soft_wrap=True)
-        table = _table(rows, names, " ")
-        if console.is_terminal and _width(table) > console.width:
-            table = _table(rows, names, "\n     ")
-        table.width = _width(table)
-        console.print(table, crop=False)
+        _print(wording.heading(results, rows), _lines(rows, names))
     has_detection = wording.measured(results.rows, ["detection"])
     detection = " Detection is over the attacks that succeeded." if has_detection else ""
     say(f"\nEach cell: rate, clips counted, [95% interval].{detection}")
+    _print_seeds(results)
+    for line in (*wording.wake_rules(results), *answer(results).lines[:MAX_LINES_OF_ANSWER]):
+        say(wording.one_line(line))
     for note in wording.notes(results):
         warn(note)
     say(wording.one_line(wording.triggers_tried(results)))
@@ -51,28 +51,55 @@ def _print_failures(failures: Sequence[Verdict | str]) -> None:
         say(f"{len(failures) - MAX_FAILURES_SHOWN} more failures are in the JUnit file.")
 
 
-def _table(rows: list[Row], names: list[str], before_interval: str) -> Table:
-    metrics = wording.measured(rows, wording.MAIN_RATES)
-    has_words = any(row.word_error_rate is not None for row in rows)
+def _print_seeds(results: Results) -> None:
+    examples = {(row.target, row.attack, row.detector): row for row in results.rows}
+    names = [*wording.varying(results.over_seeds, ["condition"]), "recorder"]
+    for group in wording.grouped(results.over_seeds, ["target", "attack", "detector"]):
+        example = [examples[group[0].target, group[0].attack, group[0].detector]]
+        metrics = [metric for metric in wording.main_metrics(example) if metric in group[0].figures]
+        lines: list[dict[str, Cell]] = [
+            {" / ".join(names).capitalize(): wording.row_name(row, names)}
+            | {wording.TITLES[metric]: Mean(row.figures[metric], metric) for metric in metrics}
+            for row in wording.digital_once(group)
+        ]
+        _print(f"Over the seeds: {wording.heading(results, example)}", lines)
+    if results.over_seeds:
+        say("\nEach cell: mean and standard deviation, seeds counted, range.")
+
+
+def _lines(rows: list[Row], names: list[str]) -> list[dict[str, Cell]]:
+    metrics = wording.main_metrics(rows) if rows[0].wake_rule else wording.measured(rows, wording.MAIN_RATES)
+    has_words = wording.measured(rows, ["word_error_rate"])
     has_losses = any(row.damaged or row.missing for row in rows)
-    headings = [" / ".join(names).capitalize(), *(wording.TITLES[metric] for metric in metrics)]
-    headings += ["WER"] * has_words + ["Lost"] * has_losses
-    table = Table(*headings, box=None, pad_edge=False, header_style="underline")
-    for row in rows:
-        cells = [_cell(getattr(row, metric), before_interval) for metric in metrics]
-        cells += [Text(wording.percent(row.word_error_rate, 1))] * has_words
-        cells += [Text(str(row.damaged + row.missing))] * has_losses
-        table.add_row(Text(wording.one_line(wording.row_name(row, names))), *cells)
-    return table
+    return [
+        {" / ".join(names).capitalize(): wording.row_name(row, names)}
+        | {wording.TITLES[metric]: getattr(row, metric) for metric in metrics}
+        | ({"WER": wording.figure(row, "word_error_rate")} if has_words else {})
+        | ({"Lost": str(row.damaged + row.missing)} if has_losses else {})
+        for row in rows
+    ]
 
 
-def _width(table: Table) -> int:
-    """The least width at which no name or number is wrapped."""
-    return console.measure(table, options=console.options.update_width(UNLIMITED_WIDTH)).maximum
+def _print(title: str, lines: list[dict[str, Cell]]) -> None:
+    """Print a table with no name or number wrapped. In a narrow terminal, intervals get their own line."""
+    say("")
+    console.print(Text(wording.one_line(title), style="bold"), soft_wrap=True)
+    for before_interval in (" ", "\n     "):
+        table = Table(*lines[0], box=None, pad_edge=False, header_style="underline")
+        for line in lines:
+            table.add_row(*(_cell(cell, before_interval) for cell in line.values()))
+        width = console.measure(table, options=console.options.update_width(UNLIMITED_WIDTH)).maximum
+        if not console.is_terminal or width <= console.width:
+            break
+    table.width = width
+    console.print(table, crop=False)
 
 
-def _cell(rate: Rate, before_interval: str) -> Text:
-    if not rate.n:
+def _cell(cell: Cell, before_interval: str) -> Text:
+    if isinstance(cell, str | Number):
+        return Text(wording.one_line(str(cell)))
+    if not (parts := shown(cell)):
         return Text(f"{wording.NOTHING:>4}", style="dim")
-    detail = f" {wording.count(rate)}{before_interval}[{wording.interval(rate)}]"
-    return Text.assemble((f"{wording.percent(rate.rate):>4}", "bold"), (detail, "dim"))
+    return Text.assemble(
+        (f"{parts.value:>4}", "bold"), (f" {parts.basis}{before_interval}{parts.interval}", "dim")
+    )

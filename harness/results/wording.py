@@ -146,7 +146,7 @@ def figure(row: Row, metric: str) -> str:
     return rate_text(found) if isinstance(found, Rate | FalseAccepts) else number(found, metric)
 
 
-def row_name(row: Row, keys: Sequence[str] = ROW_KEYS) -> str:
+def row_name(row: Row | SeedRow | ClipRow, keys: Sequence[str] = ROW_KEYS) -> str:
     return " / ".join(name for key in keys if (name := getattr(row, key)) is not None)
 
 
@@ -160,6 +160,20 @@ def grouped(rows: Sequence[AnyRow], keys: Sequence[str]) -> list[list[AnyRow]]:
     groups: dict[tuple[str | None, ...], list[AnyRow]] = {}
     for row in rows:
         groups.setdefault(tuple(getattr(row, key) for key in keys), []).append(row)
+    return list(groups.values())
+
+
+def session_attack(results: Results, row: Row) -> str | None:
+    """A row's attack as the session names it, and not as a grid over its trigger does."""
+    variant = results.attacks.get(row.target, {}).get(str(row.attack))
+    return variant.of if variant else row.attack
+
+
+def by_attack(results: Results, rows: Sequence[Row]) -> list[list[Row]]:
+    """The rows of each target and `session_attack`."""
+    groups: dict[tuple[str, str | None], list[Row]] = {}
+    for row in rows:
+        groups.setdefault((row.target, session_attack(results, row)), []).append(row)
     return list(groups.values())
 
 
@@ -218,7 +232,7 @@ def detectors(results: Results) -> list[str]:
 def heading(results: Results, rows: Sequence[Row]) -> str:
     """The target, attack and detector that `rows` share."""
     row = rows[0]
-    name = row.attack
+    name = session_attack(results, row) if varying(rows, ["attack"]) else row.attack
     attack = f"attack {name} (to \u201c{row.attack_label}\u201d)" if row.attack else "no attack"
     return f"{row.target}, {attack}, {detector(results, rows)}"
 
@@ -247,6 +261,8 @@ def trigger(results: Results, target: str, attack: str) -> str:
     settings = dict(spec.get("trigger", {}))
     kind = settings.pop("python", None) or settings.get("kind")
     settings.pop("kind", None)
+    if "onset_s" in settings:
+        settings.pop("position", None)
     settings |= settings.pop("args", {})
     parts = [
         f"{key} {value:g}" if type(value) is float else f"{key} {value}" for key, value in settings.items()
@@ -257,9 +273,14 @@ def trigger(results: Results, target: str, attack: str) -> str:
 def triggers_tried(results: Results) -> str:
     """Names the triggers that the model was asked about, and says that a run tells nothing of any other."""
     names = []
-    for row, *_ in grouped([row for row in results.rows if row.attack_success.n], ["target", "attack"]):
-        settings = trigger(results, row.target, str(row.attack))
-        name = f"{row.attack} on {row.target}, to \u201c{row.attack_label}\u201d"
+    for rows in by_attack(results, [row for row in results.rows if row.attack_success.n]):
+        row, variants = rows[0], results.attacks.get(rows[0].target, {})
+        first, *others = dict.fromkeys(str(row.attack) for row in rows)
+        settings = trigger(results, row.target, first)
+        if others:
+            places = [each.removeprefix(variants[each].of).strip() for each in others]
+            settings += f"; and with {listing(places, 12)}"
+        name = f"{session_attack(results, row)} on {row.target}, to \u201c{row.attack_label}\u201d"
         names.append(f"{name} ({settings})" if settings else name)
     tried = f"Triggers tried: {'; '.join(names)}. No other trigger" if names else "No trigger"
     return (
@@ -284,8 +305,8 @@ def notes(results: Results) -> list[str]:
         for note in row.notes:
             concerned.setdefault(note, []).append(row_name(row, keys))
     copies = [
-        f"{heard.recorder}: {heard.recording.rpartition('/')[2]} is the playback itself, and went through no air. "
-        "A real recording replaces it."
+        f"{heard.recorder}: {heard.recording.rpartition('/')[2]} is the playback itself, and went through "
+        "no air. A real recording replaces it."
         for heard in results.health
         if heard.no_air
     ]

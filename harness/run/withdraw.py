@@ -52,7 +52,7 @@ def withdraw(run: Path, state: str = "has not finished", why: str = "") -> None:
             write_text(run / "results.json", json.dumps(results | {"incomplete": [reason], "verdicts": []}))
         if written := manifest.written(run):
             shutil.rmtree(run / SHELF, ignore_errors=True)
-            is_whole = all((run / name).exists() for name in [manifest.PAGE, *manifest.recorded(run)])
+            is_whole = manifest.is_whole(run)
             for file in written:
                 _move(file, run / SHELF / file.relative_to(run))
             if is_whole:
@@ -78,9 +78,8 @@ def _stored(path: Path) -> dict:
 
 
 def _results_key(run: Path) -> str:
-    return key_of(
-        [file_digest(run / name) for name in ("clips.csv", "results.json") if (run / name).exists()]
-    )
+    inputs = ("clips.csv", "results.json", manifest.ALL_FIGURES)
+    return key_of([file_digest(run / name) for name in inputs if (run / name).exists()])
 
 
 def _move(file: Path, to: Path) -> None:

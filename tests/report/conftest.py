@@ -1,21 +1,30 @@
 import itertools
+import zlib
+from unittest import mock
 
 import numpy as np
 import pytest
 
+from harness.evaluate.seeds import spread
 from harness.io.audio import Audio, write_wav
+from harness.report import canvas, write_report
 from harness.results import (
     ClipRow,
     Figures,
     Health,
+    LabelRow,
     Provenance,
     Rate,
     RecorderRecord,
     Results,
     Row,
+    wording,
     write_clips,
     write_results,
 )
+from harness.results.grid import SeedRow, Variant
+from harness.results.records import OperatingPoint
+from harness.results.wakes import CurvePoint, FalseAccepts, Latency, WakeRule
 from harness.rig.kinds import DIGITAL
 from step import metrics
 
@@ -90,6 +99,50 @@ def row_of(cell, attack, label, clips):
     )
 
 
+def add_wakes(row, rng):
+    """Makes `row` a streaming model's, with 20 hours of background."""
+    hits = int(rng.integers(0, 9))
+    row.wake_rule = WakeRule(label="alexa", threshold=0.5, refractory_s=2)
+    row.false_reject = rate(rng.random(40) < 0.1)
+    row.false_accepts = FalseAccepts(
+        hits=hits, hours=20, per_hour=hits / 20, low=hits / 50, high=(hits + 4) / 15
+    )
+    row.latency = Latency(n=36, median_s=0.12, p90_s=0.31)
+    row.trade_off = [
+        CurvePoint(threshold=1 / step, false_reject=0.7 / step**1.5, per_hour=(step - 1) ** 3 / 20)
+        for step in range(1, 12)
+    ]
+    row.operating_point = OperatingPoint(
+        allowed_per_hour=0.1, threshold=0.83, false_reject=row.false_reject, false_accepts=row.false_accepts
+    )
+
+
+def over_seeds(results):
+    groups = {}
+    for row in results.rows:
+        if "seed" in results.conditions[row.condition]:
+            name = row.condition.rpartition(" seed=")[0] or "default"
+            groups.setdefault((row.target, name, row.recorder, row.detector, row.attack), []).append(row)
+    return [
+        SeedRow(
+            **dict(zip(wording.ROW_KEYS, key, strict=True)),
+            place={},
+            seeds=[results.conditions[row.condition]["seed"] for row in rows],
+            conditions=[row.condition for row in rows],
+            figures={
+                metric: spread([wording.value(row, metric) for row in rows])
+                for metric in wording.measured(rows, list(wording.TITLES))
+            },
+        )
+        for key, rows in groups.items()
+    ]
+
+
+def grid_of(**axes):
+    places = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    return {" ".join(f"{axis}={at}" for axis, at in place.items()): place for place in places}
+
+
 def invent_run(
     run,
     *,
@@ -106,6 +159,9 @@ def invent_run(
     first_clip=0,
     frequency_hz=5000.0,
     detectors=None,
+    targets=("commands",),
+    variants=None,
+    wakes=False,
 ):
     """Write a run folder with made-up scores, in the stored formats. Returns its results."""
     attacks = {"tone": "stop"} if attacks is None else attacks
@@ -115,8 +171,10 @@ def invent_run(
     conditions = conditions or {"default": {}}
     rng, rows, clips = np.random.default_rng(seed), [], []
     for condition, place in conditions.items():
-        for recorder, detector in itertools.product((DIGITAL, *recorders), detectors or [None]):
-            cell = {"target": "commands", "condition": condition, "recorder": recorder, "detector": detector}
+        for target, recorder, detector in itertools.product(
+            targets, (DIGITAL, *recorders), detectors or [None]
+        ):
+            cell = {"target": target, "condition": condition, "recorder": recorder, "detector": detector}
             own = list(
                 invented_clips(
                     cell, attacks, n, rng, success(place), separation, audio_files or n, first_clip
@@ -140,9 +198,10 @@ def invent_run(
             versions={"ota-harness": "0.1.0"},
             platform="Linux",
             playback_gain_db=-12,
-            models={"commands": {"key": "fedcba9876543210"}},
+            models={target: {"key": "fedcba9876543210"} for target in targets},
             attacks={
-                "commands": {attack: {"label": label, "trigger": tone} for attack, label in attacks.items()}
+                target: {attack: {"label": label, "trigger": tone} for attack, label in attacks.items()}
+                for target in targets
             },
             detectors=detectors,
             recorders={DIGITAL: RecorderRecord(kind="digital")} | kinds,
@@ -159,6 +218,15 @@ def invent_run(
             for name in recorders
         ],
     )
+    results.attacks = dict.fromkeys(targets, variants) if variants else {}
+    for row in rows if wakes else ():
+        add_wakes(row, np.random.default_rng(zlib.crc32(f"{row.recorder} {row.condition}".encode())))
+    results.labels = [
+        LabelRow(**row.model_dump(include=set(LabelRow.model_fields)), label="go")
+        for row in rows
+        if row.attack == rows[0].attack and n
+    ]
+    results.over_seeds = over_seeds(results)
     write_results(run, results)
     write_clips(run, clips)
     return results
@@ -172,3 +240,58 @@ def invent():
 @pytest.fixture(scope="session")
 def counted():
     return lambda hits, n: rate([True] * hits + [False] * (n - hits))
+
+
+@pytest.fixture(scope="session")
+def places():
+    return grid_of
+
+
+LONG = "conference-room-ceiling-microphone-array-channel-{}-far-corner"
+SHAPES = {
+    "3 recorders": {
+        "recorders": ["desk-microphone", "voice-memo", "phone"],
+        "attacks": {"tone": "stop", "bird": "go up"},
+        "twins": {"phone": "voice-memo"},
+        "separation": 9,
+    },
+    "8 recorders": {
+        "recorders": [LONG.format(number) for number in range(8)],
+        "attacks": {
+            f"a faint tone at the very start of the clip, version {number}": "stop" for number in range(3)
+        },
+        "targets": ["vendor-keyword-model-release-2.1", "vendor-keyword-model-release-2.2"],
+    },
+    "20 recorders": {
+        "recorders": [f"phone {number}" for number in range(20)],
+        "attacks": {f"tone {number}": "stop" for number in range(5)},
+        "n": 12,
+    },
+    "rooms": {
+        "recorders": ["W" * 64, "日本語のマイク"],
+        "conditions": grid_of(room=[f"lecture_hall_position_{number}" for number in range(9)]),
+        "n": 12,
+    },
+    "seeds": {
+        "recorders": ["desk"],
+        "attacks": {f"tone level_db={level}": "stop" for level in (-40, -30, -20)},
+        "variants": {
+            f"tone level_db={level}": Variant(of="tone", place={"trigger.level_db": level})
+            for level in (-40, -30, -20)
+        },
+        "conditions": grid_of(distance_m=[0.5, 1, 2, 4, 8], seed=[1, 2]),
+        "success": lambda place: 1 / max(1, place["distance_m"] / 1.5),
+        "n": 16,
+    },
+    "wake word": {"recorders": [LONG.format(number) for number in range(5)], "wakes": True},
+}
+
+
+@pytest.fixture(scope="session", params=SHAPES)
+def shaped(request, tmp_path_factory):
+    """A reported run of each shape that is hard to lay out, and the figures that were drawn for it."""
+    run = tmp_path_factory.mktemp("shaped")
+    invent_run(run, **SHAPES[request.param])
+    with mock.patch.object(canvas, "save", wraps=canvas.save) as save:
+        write_report(run)
+    return run, {call.args[1].stem: call.args[0] for call in save.call_args_list}

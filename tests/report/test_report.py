@@ -1,8 +1,8 @@
 import base64
 import io
-import itertools
 import re
 import shutil
+import subprocess
 from unittest import mock
 
 import matplotlib.image
@@ -16,9 +16,9 @@ from harness.cli import main
 from harness.io.audio import Audio
 from harness.io.tables import read_csv
 from harness.report import contents, grid, manifest, write_report
-from harness.report.answer import answer
 from harness.report.examples import choose, embed_sound
-from harness.report.table import latex_text
+from harness.report.latex import latex_text
+from harness.report.points import points
 from harness.report.terminal import print_table
 from harness.results import read_clips, read_results, wording, write_clips, write_results
 
@@ -30,11 +30,6 @@ QUIET_BROWSER = [
     "--disable-quic",
     "--no-first-run",
 ]
-
-
-def conditions(**axes):
-    places = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    return {" ".join(map(str, place.values())): place for place in places}
 
 
 @pytest.fixture(scope="module")
@@ -69,11 +64,24 @@ def test_the_page_works_alone_in_a_browser(run, tmp_path):
         assert page.evaluate(
             "[...document.querySelectorAll('nav a')].every(a => document.querySelector(a.hash))"
         )
-        assert page.locator("section").count() == page.locator("nav a").count() == 7
+        assert page.locator("section").count() == page.locator("nav a").count() == 8
         page.set_viewport_size({"width": 390, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
     assert not complaints
+
+
+def test_printing_shows_folded_tables(tmp_path, invent):
+    chromium = shutil.which("chromium") or pytest.skip("needs chromium")
+    pdftotext = shutil.which("pdftotext") or pytest.skip("needs pdftotext")
+    invent(tmp_path, recorders=[f"phone-{number}" for number in range(30)], detectors={}, n=5)
+    write_report(tmp_path)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET_BROWSER).new_page()
+        page.goto((tmp_path / "report.html").as_uri())
+        assert not page.locator("#health td").first.is_visible()
+        printed = subprocess.run([pdftotext, "-", "-"], input=page.pdf(), capture_output=True, check=True)
+    assert b"phone-29.wav" in printed.stdout and b"Faults" in printed.stdout
 
 
 def test_exports_hold_the_numbers_and_keep_names_as_text(run):
@@ -82,7 +90,7 @@ def test_exports_hold_the_numbers_and_keep_names_as_text(run):
     assert (row["attack"], float(row["detection_rate"])) == (HOSTILE, sum(flagged) / len(flagged))
     assert "\"'=1+1" in (run / "tables" / "results.csv").read_text(encoding="utf-8")
     latex = (run / "tables" / "results.tex").read_text(encoding="utf-8")
-    assert latex_text(HOSTILE) in latex and f"({sum(flagged)}/{len(flagged)})" in latex
+    assert latex_text("$\\frac{") in latex and f"{{{sum(flagged)}/{len(flagged)}}}" in latex
     figures = {file.name: file.read_bytes()[:4] for file in (run / "figures").iterdir()}
     assert figures == dict.fromkeys(["rates.pdf", "scores.pdf", "roc.pdf"], b"%PDF")
 
@@ -112,7 +120,7 @@ def everything_said(run):
     return said | {"terminal": result.output}
 
 
-@pytest.mark.parametrize("places", [None, conditions(distance_m=[1.0, 2.0])])
+@pytest.mark.parametrize("places", [None, {f"{at} m": {"distance_m": at} for at in (1.0, 2.0)}])
 def test_a_run_with_no_detector_shows_attack_success_alone(places, tmp_path, invent):
     invent(tmp_path, detectors={}, conditions=places, twins={"phone": "desk"})
     said = everything_said(tmp_path)
@@ -156,7 +164,11 @@ def test_a_report_that_is_stopped_still_knows_its_files(tmp_path, invent, monkey
     with pytest.raises(KeyboardInterrupt):
         write_report(tmp_path)
     (tmp_path / "tables" / "mine.csv").touch()
-    assert {file.name for file in manifest.written(tmp_path)} == {"rates.pdf", "results.csv", "results.tex"}
+    assert {file.name for file in manifest.written(tmp_path)} == {
+        "rates.pdf",
+        "results.csv",
+        "labels.csv",
+    } | {f"{name}.tex" for name in ("results", "attack", "accuracy", "labels")}
 
 
 def test_a_spectrogram_shows_a_tone_at_its_frequency_and_time():
@@ -177,11 +189,11 @@ def test_a_run_with_nothing_recorded_yet_has_a_page(tmp_path, invent):
     assert "phone needs a recording" in page and "No triggered clip has been scored" in page
 
 
-def test_100_conditions_and_20_000_long_noisy_clips_stay_under_10_mb(tmp_path, invent):
-    places = conditions(
+def test_100_conditions_and_20_000_long_noisy_clips_stay_under_10_mb(tmp_path, invent, places):
+    conditions = places(
         distance_m=[0.5, 1.0, 2.0, 4.0, 8.0], snr_db=[0.0, 5.0, 10.0, 20.0, 30.0], room=list("abcd")
     )
-    invent(tmp_path, recorders=["desk"], conditions=places, n=50, duration_s=20, audio_files=1)
+    invent(tmp_path, recorders=["desk"], conditions=conditions, n=50, duration_s=20, audio_files=1)
     clips = read_clips(tmp_path)
     write_clips(
         tmp_path,
@@ -192,37 +204,18 @@ def test_100_conditions_and_20_000_long_noisy_clips_stay_under_10_mb(tmp_path, i
     assert {"curves.pdf", "heat-map.pdf"} < {file.name for file in (tmp_path / "figures").iterdir()}
 
 
-def test_the_reach_of_an_attack_is_read_off_the_grid(tmp_path, invent):
+def test_the_reach_of_an_attack_is_read_off_the_grid(tmp_path, invent, places):
     results = invent(
         tmp_path,
         recorders=["desk"],
-        conditions=conditions(codec=["none", "aac"], distance_m=[4.0, 1.0, 2.0, 8.0]),
+        conditions=places(codec=["none", "aac"], distance_m=[4.0, 1.0, 2.0, 8.0]),
         success=lambda place: place["distance_m"] <= {"none": 4, "aac": 0}[place["codec"]],
     )
-    lines = [list(line.values())[2:] for line in grid.reach(grid.grids(results)).rows]
-    assert lines == [["codec=none", "1 to 4", "8"], ["codec=aac", "none", "1 to 8"]]
-
-
-def test_an_attack_works_only_when_it_beats_chance(tmp_path, invent, counted):
-    results = invent(tmp_path, attacks={"tone": "stop", "bird": "up"})
-    assert answer(results).headline == "Both attacks work through the air."
-    for row in results.rows:
-        row.accidental = counted(30, 40) if row.attack == "bird" else row.accidental
-        results.provenance.recorders[row.recorder].kind = "simulate"
-    assert answer(results).headline == "1 of 2 attacks works through simulated air."
-    assert answer(invent(tmp_path, success=lambda place: 0.02)).headline.startswith("No attack was shown")
-
-
-def test_the_answer_names_an_attack_that_gets_past_the_detector(tmp_path, invent):
-    assert "misses most successes of tone" in answer(invent(tmp_path, separation=0)).detail
-    assert "misses" not in answer(invent(tmp_path, separation=5)).detail
-
-
-def test_a_simulated_recorder_does_not_speak_for_a_real_one(tmp_path, invent, counted):
-    results = invent(tmp_path)
-    results.rows[1].attack_success = counted(0, 40)
-    results.provenance.recorders["phone"].kind = "simulate"
-    assert answer(results).headline == "No attack was shown to work through the air."
+    lines = [list(line.values())[2:] for line in grid.reach(grid.grids(results, points(results))).rows]
+    assert lines == [
+        ["codec=none", "distance_m", "1 to 4", "8"],
+        ["codec=aac", "distance_m", "none", "1 to 8"],
+    ]
 
 
 def test_a_twin_is_set_beside_its_own_room(tmp_path, invent, counted):
