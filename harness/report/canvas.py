@@ -136,7 +136,7 @@ class Canvas:
         self.lines([[(at, top), (at, bottom)] for at in x(list(ticks))], RULE, zorder=0)
         for value, label in ticks.items():
             if label:
-                self.text(x(value), bottom + 0.04 + height_in(label) / 2, label, ha="center")
+                self.text(x(value), bottom + 0.06 + height_in(label) / 2, label, ha="center")
 
     def y_ticks(self, y: Scale, ticks: Mapping[float, str], left: float, right: float) -> None:
         """Horizontal rules with their labels on the left."""

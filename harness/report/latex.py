@@ -15,7 +15,7 @@ WIDTH_PT = 222
 """Interspeech's column has 227 points, the article class's 229, ACM's 241 and IEEE's 252."""
 GAP_PT = 6
 MIN_NAME_PT = 62
-MAX_LINES = 44
+MAX_LINES = 42
 SMALL = 0.94
 """Of 7-point type beside 8-point type."""
 WIDTHS_PT = {
@@ -71,10 +71,10 @@ def latex_table(question: str, panels: Panels) -> str:
     rows = [row for panel in panels.values() for row in panel]
     form, room_pt = _layout(rows)
     head = _row({heading: heading for heading in room_pt}, room_pt, form)[0]
-    body = []
+    columns, body = rf"@{{\extracolsep{{\fill}}}}{'l' * len(room_pt)}@{{}}", []
     for lines in _tabulars(panels, room_pt, form):
-        start = [rf"\noindent\begin{{tabular}}{{@{{}}{'l' * len(room_pt)}@{{}}}}", r"\toprule", head]
-        body += [*start, *lines, r"\bottomrule", r"\end{tabular}\par\medskip"]
+        start = [rf"\noindent\begin{{tabular*}}{{{WIDTH_PT}pt}}{{{columns}}}", r"\toprule", head]
+        body += [*start, *lines, r"\bottomrule", r"\end{tabular*}\par\medskip"]
     macros = [
         PREAMBLE,
         rf"\def\rate#1#2#3{{{FORMS[form]}}}",
@@ -156,7 +156,7 @@ def _tabulars(panels: Panels, room_pt: Mapping[str, float], form: int) -> Iterat
                 lines, height = [], 0
             if number == 0 or not lines:
                 lines, height = lines + opening, height + title_height + 1
-            lines.append(line)
+            lines.append(line + " \\addlinespace[2pt]" * (row_height > 1))
             height += row_height
     yield lines
 

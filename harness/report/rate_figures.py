@@ -44,7 +44,7 @@ def by_device(lines: Mapping[str, Sequence[Point]]) -> Canvas:
             _bars(sheet, bars, metric, x, canvas.COLOURS[number] if per_attack else canvas.GREY)
         if asked := nominal(metric, points):
             sheet.lines([[(x(asked), top), (x(asked), sheet.y)]], canvas.INK, linestyles=DASHES)
-    sheet.y += 0.05 + canvas.LINE_IN
+    sheet.y += 0.06 + canvas.LINE_IN
     return sheet
 
 
