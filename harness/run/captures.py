@@ -2,8 +2,10 @@
 
 import shutil
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from harness.align.result import Alignment, Placement
 from harness.io.audio import Audio, to_gain, write_wav
@@ -12,7 +14,6 @@ from harness.run.alignments import Recording
 from harness.run.recordings import RecordingStore
 from harness.run.selection import Selection
 from harness.takes import Take
-from harness.takes.speech import Speech
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class CaptureFiles:
 
     def __init__(self, store: RecordingStore, recorder: str, selections: dict[str, Selection]) -> None:
         self.store, self.root = store, store.folder.captures / recorder
-        self.gains_db = _gains_db(store, recorder, selections)
+        self.gain_db = _gain_db(store, recorder, selections)
         self.paths: dict[str, dict[str, str]] = {condition: {} for condition in selections}
         """Relative to the run folder, by condition and clip id."""
         self._folders: dict[Recording, dict[str, Path]] = defaultdict(dict)
@@ -57,15 +58,16 @@ class CaptureFiles:
                 recording.path,
                 recording.alignment.model_copy(update={"placements": placements}),
                 [self.store.takes.by_name[name] for name in self._folders[recording]],
-                self.gains_db[placements[0].clip_id],
+                self.gain_db,
                 self._folders[recording],
             )
             for recording, placements in self._uncut.items()
         ]
 
-    def prune(self) -> None:
-        """Delete captures that are no longer selected. They can be cut again from the recordings."""
-        current = {folder for folders in self._folders.values() for folder in folders.values()}
+    def prune(self, others: Sequence[Self]) -> None:
+        """Delete captures that neither this nor the recorder's `others` select. They can be cut again."""
+        parts = [self, *others]
+        current = {folder for part in parts for known in part._folders.values() for folder in known.values()}
         for folder in self.root.glob(f"*-{'[0-9a-f]' * 8}"):
             if folder.name.rpartition("-")[0] in self.store.takes.by_name and folder not in current:
                 shutil.rmtree(folder)
@@ -73,24 +75,18 @@ class CaptureFiles:
     def _folder(self, recording: Recording, placement: Placement) -> Path:
         take, known = self.store.takes.by_name[placement.take], self._folders[recording]
         if take.name not in known:
-            key = key_of(recording.key, take.code, self.gains_db[placement.clip_id])[:8]
+            key = key_of(recording.key, take.code, self.gain_db)[:8]
             known[take.name] = self.root / f"{take.name}-{key}"
         return known[take.name]
 
 
-def _gains_db(store: RecordingStore, name: str, selections: dict[str, Selection]) -> dict[str, float]:
-    """For each clip, the gain that restores the source level in the first condition that was recorded.
+def _gain_db(store: RecordingStore, name: str, selections: dict[str, Selection]) -> float:
+    """The gain that restores the source level in the first condition that was recorded.
 
-    A quieter condition therefore stays quieter. A recorder in the room has one gain. A simulated one is set
-    up anew for each target's speech, and has a gain for each.
+    A quieter condition therefore stays quieter. A recorder in the room has one gain. A simulated one has a
+    store, and so a gain, for each target's speech.
     """
-    recorder, speeches = store.session.recorder(name), store.takes.speech
-    levels_db: dict[Speech, float] = {}
-    for selection in selections.values() if recorder.spec.gain == "auto" else ():
-        if not recorder.in_room:
-            for clip_id, occurrence in selection.ok.items():
-                levels_db.setdefault(speeches[clip_id], occurrence.recording.alignment.takes[0].level_db)
-        elif selection.first_take and not levels_db:
-            levels_db = dict.fromkeys(speeches.values(), selection.first_take.level_db)
-    gains_db = {speech: round(-db - store.session.playback.gain_db, 2) for speech, db in levels_db.items()}
-    return {clip_id: gains_db.get(speech, 0.0) for clip_id, speech in speeches.items()}
+    first = next((each.first_take for each in selections.values() if each.first_take), None)
+    if first is None or store.session.recorder(name).spec.gain == "none":
+        return 0.0
+    return round(-first.level_db - store.session.playback.gain_db, 2)

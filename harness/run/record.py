@@ -76,11 +76,10 @@ def _cut(whole: RecordingStore, stores: list[RecordingStore], workers: Workers, 
             name = recorder.name
             selections = {condition: select(store, name, condition) for condition in store.session.conditions}
             files[name].append(own := CaptureFiles(store, name, _to_cut(store.plan, selections)))
-            gain_db = next(iter(own.gains_db.values()))
             for condition, selection in selections.items():
                 paths = own.paths[condition]
                 heard = {
-                    clip_id: _capture(selection, clip_id, paths.get(clip_id), gain_db, store.folder.path)
+                    clip_id: _capture(selection, clip_id, paths.get(clip_id), own.gain_db, store.folder.path)
                     for clip_id in store.plan.playlist
                 }
                 for target in store.plan.targets:
@@ -90,11 +89,8 @@ def _cut(whole: RecordingStore, stores: list[RecordingStore], workers: Workers, 
         health += outcome.health(store)
     records = {DIGITAL: RecorderRecord(kind="digital")}
     for name, (first, *others) in files.items():
-        if not others:
-            first.prune()
-        records[name] = outcome.recorder_record(
-            whole, session.recorder(name), next(iter(first.gains_db.values()))
-        )
+        first.prune(others)
+        records[name] = outcome.recorder_record(whole, session.recorder(name), first.gain_db)
     workers.map(
         CutJob.run, [job for parts in files.values() for part in parts for job in part.jobs()], "Cutting"
     )
