@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from harness.io.audio import Audio, read_wav, write_wav
+from harness.results import wording
 from harness.rig.simulated import SimulateSpec, simulate
 
 
@@ -129,9 +130,9 @@ def test_a_file_that_is_not_its_recorders_own_is_named(project, phone):
     project.cli("render")
     write_wav(phone / "memo.wav", record(project.takes[0]))
     shutil.copyfile(project.takes[0].playback, project.folder / "played.wav")
-    tablet, laptop = project.run().notes
+    *_, tablet, laptop = wording.notes(project.run())
     assert tablet.startswith("tablet: 0001-memo.wav is also a recording of phone")
-    assert laptop.startswith("laptop: 0001-played.wav is a copy of take-001's playback")
+    assert laptop.startswith("laptop: 0001-played.wav is the playback itself")
 
 
 def test_a_take_that_was_made_for_the_simulator_is_never_matched_in_a_room(project):
