@@ -193,8 +193,9 @@ class Results(BaseModel):
     @property
     def airless(self) -> set[tuple[str, str | None]]:
         """Each real recorder and condition whose every recording is the playback itself."""
-        copied = {(heard.recorder, heard.condition) for heard in self.health if heard.no_air}
-        return copied - {(heard.recorder, heard.condition) for heard in self.health if not heard.no_air}
+        used = [heard for heard in self.health if heard.ok]
+        copied = {(heard.recorder, heard.condition) for heard in used if heard.no_air}
+        return copied - {(heard.recorder, heard.condition) for heard in used if not heard.no_air}
 
     @property
     def failures(self) -> list[Verdict]:

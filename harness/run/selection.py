@@ -81,7 +81,7 @@ def select(store: RecordingStore, recorder: str, condition: str) -> Selection:
     setups: list[Setup] = []
     damaged: dict[str, Occurrence] = {}
     recordings = store.aligned(recorder, condition)
-    for recording in (can_move and _through_air(recordings, takes)) or recordings:
+    for recording in (store.session.recorder(recorder).by_hand and _through_air(recordings, takes)) or recordings:
         found_takes = (found for found in recording.alignment.takes if found.take in takes)
         setup_of = {found.take: _join(setups, found, can_move) for found in found_takes}
         for placement in recording.alignment.placements:
