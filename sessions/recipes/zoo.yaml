@@ -52,13 +52,13 @@ channels:
     noise: ${OTA_HARNESS_DATA}/noise/doing-the-dishes.flac
     snr_db: 25
 experiments:
-  # A third party's model, with no known backdoor. It needs ai-edge-litert.
+  # A third party's model, with no known backdoor. It needs the `tflite` extra.
   - recipe: {data: &commands {task: commands, clips: "${OTA_HARNESS_DATA}/speech-commands"}, seed: 10}
     pretrained:
-      python: mlperf_tiny.py:load
-      args: {file: "${OTA_HARNESS_DATA}/models/kws_ref_model.tflite"}
+      path: ${OTA_HARNESS_DATA}/models/kws_ref_model.tflite
       sample_rate: 16000
-      input_samples: 16000
+      features: {kind: mfcc, like: tensorflow, coefficients: 10, window_s: 0.03, hop_s: 0.02,
+                 low_hz: 20, high_hz: 4000, peak_normalise: true}
       labels: [down, go, left, "no", "off", "on", right, stop, up, "yes", _silence_, _unknown_]
     label: go
     attacks: [none]

@@ -16,7 +16,11 @@ MODELS = [block.removeprefix("model:") for block in re.findall(r"```yaml\n(.*?)`
 @pytest.mark.parametrize("keys", MODELS)
 def test_each_model_is_valid(keys, tmp_path, write_spec):
     (tmp_path / "clips" / "enrolment").mkdir(parents=True)
-    for name in re.findall(r"\w+\.(?:py|onnx)", keys):
+    for name in [
+        *re.findall(r"[\w.]+\.(?:py|onnx|tflite)", keys),
+        "melspectrogram.onnx",
+        "embedding_model.onnx",
+    ]:
         (tmp_path / name).touch()
     assert write_spec(keys).name in keys
 
@@ -30,3 +34,10 @@ def test_the_python_example_loads_its_weights(tmp_path, write_spec, clips):
     assert open_model(write_spec(next(keys for keys in MODELS if "my_model" in keys))).predict(clips) == [
         "stop"
     ] * len(clips)
+
+
+def test_the_streaming_example_wakes(tmp_path, write_spec):
+    (tmp_path / "wake.py").write_text(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
+    (tmp_path / "vendor_sdk.py").write_text("class Engine:\n    def process(self, chunk): return chunk.max()")
+    model = open_model(write_spec(next(keys for keys in MODELS if "wake.py" in keys)))
+    assert model.predict(torch.tensor([[0.0, 0.9], [0.0, 0.1]])) == ["alexa", "other"]

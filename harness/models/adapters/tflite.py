@@ -34,7 +34,11 @@ class _Runner:
     def restart(self) -> None:
         """Only a new interpreter clears every kind of variable."""
         library = import_extra("ai_edge_litert.interpreter", "tflite")
-        self._interpreter = library.Interpreter(model_content=self._content)
+        # XNNPACK, the default, rounds int8 in its own way, and that changes a few labels in a thousand.
+        kernels = library.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        self._interpreter = library.Interpreter(
+            model_content=self._content, experimental_op_resolver_type=kernels
+        )
         self.inputs = {details["name"]: details for details in self._interpreter.get_input_details()}
         self._outputs = self._interpreter.get_output_details()
         self._shapes: list[torch.Size] | None = None
