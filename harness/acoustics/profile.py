@@ -5,6 +5,7 @@ a SOFA file stands for a profile that holds that impulse response and nothing el
 """
 
 import math
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -212,6 +213,12 @@ class Profile(ResponseChoice, RecorderSettings):
 def load_profile(path: Path) -> Profile:
     if path.suffix.lower() not in (".yaml", ".yml"):
         return Profile.model_construct(impulse_response=path)
+    return _load_version(path, file_digest(path) if path.is_file() else None)
+
+
+@lru_cache(maxsize=64)
+def _load_version(path: Path, digest: str | None) -> Profile:
+    """A grid asks for one profile thousands of times. The `digest` tells when its file has changed."""
     try:
         return load_yaml(path, Profile)
     except InputError as error:

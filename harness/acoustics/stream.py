@@ -10,6 +10,8 @@ from harness.acoustics.response import Response
 from harness.io.audio import Samples, to_samples
 
 BLOCK = 1 << 16
+LANES = 4
+"""scipy transforms this many rows at once with vector instructions, in less time than two single rows."""
 Blocks = Iterator[Samples]
 
 
@@ -60,7 +62,9 @@ def delayed(blocks: Blocks, count: int) -> Blocks:
 def mixed(blocks: Blocks, endless: Blocks) -> Blocks:
     reader = Reader(endless)
     for block in blocks:
-        yield block + reader.read(len(block))
+        total = reader.read(len(block))
+        total += block
+        yield total
 
 
 def convolved(blocks: Blocks, taps: Samples) -> Blocks:
@@ -74,10 +78,18 @@ def convolved(blocks: Blocks, taps: Samples) -> Blocks:
     size = fft.next_fast_len(max(BLOCK, 4 * len(taps)), real=True)
     spectrum = fft.rfft(taps, size)
     tail = np.zeros(len(taps) - 1, np.float32)
-    for block in in_blocks_of(blocks, size - len(tail)):
-        heard = fft.irfft(fft.rfft(block, size) * spectrum, size)[: len(block) + len(tail)]
-        heard[: len(tail)] += tail
-        tail = heard[len(block) :]
+    hop = size - len(tail)
+    for block in in_blocks_of(blocks, LANES * hop):
+        starts = range(0, len(block), hop)
+        rows, heard = np.zeros((len(starts), size), np.float32), np.zeros(starts[-1] + size, np.float32)
+        for row, start in zip(rows, starts, strict=True):
+            row[: min(hop, len(block) - start)] = block[start : start + hop]
+        spectra = fft.rfft(rows)
+        spectra *= spectrum
+        heard[: len(tail)] = tail
+        for row, start in zip(fft.irfft(spectra, size, overwrite_x=True), starts, strict=True):
+            heard[start : start + size] += row
+        tail = heard[len(block) : len(block) + len(tail)]
         yield heard[: len(block)]
     yield tail
 

@@ -15,6 +15,7 @@ from harness.errors import InputError
 from harness.io.audio import Audio
 from harness.io.clips import ClipFile
 from harness.io.storage import key_of
+from harness.plan.held import HeldAudio
 from harness.results import Role
 from harness.triggers import Trigger
 from step.threshold import MIN_FITTING, min_held_out
@@ -72,12 +73,16 @@ class Clip:
 
     def load(self) -> Audio:
         """All that is played, as it would sound with no air."""
-        return load_clip(self.file, self.trigger) if self.with_speech else self.load_trigger()
+        if self.trigger is None:
+            return self.file.read()
+        return (with_trigger if self.with_speech else trigger_alone)(
+            self.file, self.file.read(), self.trigger
+        )
 
     def load_trigger(self) -> Audio:
         """The sound that the trigger adds, alone."""
         assert self.trigger
-        return load_added(self.file, self.trigger)
+        return trigger_alone(self.file, self.file.read(), self.trigger)
 
 
 @dataclass(frozen=True)
@@ -118,6 +123,7 @@ class Plan:
     notes: list[str]
     repeats: list["Plan"] = field(default_factory=list)
     """A plan for each of the grid's seeds. `targets` are those of the first."""
+    held: HeldAudio = field(default_factory=HeldAudio, compare=False, repr=False)
 
     @property
     def by_seed(self) -> list["Plan"]:
@@ -135,18 +141,15 @@ class Plan:
         return max(MIN_TAKE_RATE, *(clip.sound.sample_rate for clip in self.playlist.values()))
 
 
-def load_clip(file: ClipFile, trigger: Trigger | None) -> Audio:
-    audio = file.read()
-    if trigger is None:
-        return audio
+def with_trigger(file: ClipFile, audio: Audio, trigger: Trigger) -> Audio:
     triggered = trigger.apply(audio)
     if np.array_equal(triggered.samples, audio.resampled(triggered.sample_rate).samples):
         raise _unchanged(file)
     return triggered
 
 
-def load_added(file: ClipFile, trigger: Trigger) -> Audio:
-    sound = trigger.added(file.read())
+def trigger_alone(file: ClipFile, audio: Audio, trigger: Trigger) -> Audio:
+    sound = trigger.added(audio)
     if not sound.samples.any():
         raise _unchanged(file)
     return sound

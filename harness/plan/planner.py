@@ -32,9 +32,11 @@ def make_plan(path: Path, state: PlanState | None = None, session: Session | Non
     for seeded in session.by_seed():
         own = reader.under(seeded.seed)
         targets = [_TargetPlanner(path, seeded, name, own).plan() for name in session.targets]
-        plans.append(Plan(path, seeded, targets, own.notes))
+        plans.append(Plan(path, seeded, targets, own.notes, held=reader.held))
         check_level(plans[-1])
-    return Plan(path, session, plans[0].targets, plans[-1].notes, plans if session.repeats else [])
+    return Plan(
+        path, session, plans[0].targets, plans[-1].notes, plans if session.repeats else [], reader.held
+    )
 
 
 def plan_reference(

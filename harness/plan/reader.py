@@ -15,9 +15,10 @@ from harness.io.clips import ClipFile, list_clips
 from harness.io.storage import key_of, slug
 from harness.io.terminal import track
 from harness.io.yaml import content_key
+from harness.plan.held import HeldAudio
 from harness.plan.labels import labelling_for
 from harness.plan.leakage import fingerprint
-from harness.plan.parts import Clip, PlanState, Sound, load_added, load_clip
+from harness.plan.parts import Clip, PlanState, Sound, trigger_alone, with_trigger
 from harness.results import Role
 from harness.triggers import Trigger
 
@@ -36,6 +37,7 @@ class ClipReader:
         self._pools: dict[tuple[Path, str | None, str], Pool] = {}
         self._copies: dict[str, str] = {}
         self._drawn = 0
+        self.held = HeldAudio()
 
     def under(self, seed: int) -> Self:
         """A reader that draws with another seed, and reads nothing again that this one has read."""
@@ -105,8 +107,9 @@ class ClipReader:
     def read(self, files: Pool, role: Role, attack: str | None = None) -> list[Clip]:
         """The files' distinct sounds, in an order that their names, formats and rounding cannot change."""
         clips: dict[str, Clip] = {}
+        no_trigger = content_key(None)
         for digest, file in track(files.items(), f"Reading {attack or role} clips"):
-            key = key_of(digest, content_key(None))
+            key = key_of(digest, no_trigger)
             if key not in self.state.sounds:
                 self.state.sounds[key] = self._sound(file.read(), file.path.stem)
             sound = self.state.sounds[key]
@@ -122,8 +125,9 @@ class ClipReader:
         for source in track(sources, f"Applying {attack}"):
             key = key_of(source.file.digest(), trigger_key, *staging)
             if trigger_key is None or key not in self.state.sounds:
-                audio = (load_clip if spec.speech else load_added)(source.file, trigger)
-                attackers = load_added(source.file, trigger) if from_attacker else None
+                speech = self.held.get(source.clip_id, source.load)
+                audio = (with_trigger if spec.speech else trigger_alone)(source.file, speech, trigger)
+                attackers = trigger_alone(source.file, speech, trigger) if from_attacker else None
                 sound = self._sound(audio, f"{source.file.path.stem} {attack}", attackers)
                 key = key if trigger_key else sound.digest
                 self.state.sounds[key] = sound
@@ -150,4 +154,6 @@ class ClipReader:
             peak_db=to_db(np.abs(played).max()),
             fingerprint=fingerprint(audio),
         )
-        return self._by_digest.setdefault(digest, sound)
+        sound = self._by_digest.setdefault(digest, sound)
+        self.held.add(sound.clip_id, audio)
+        return sound

@@ -30,10 +30,6 @@ def speech_of(target: Target, load: Callable[[str], Audio], cache: Path) -> Spee
     return Speech([clip.clip_id for clip in sorted(benign, key=lambda clip: clip.origin)], load, cache)
 
 
-def speech_by_clip(plan: Plan, load: Callable[[str], Audio], cache: Path) -> dict[str, Speech]:
-    return dict.fromkeys(plan.playlist, speech_of(plan.targets[0], load, cache))
-
-
 def holding(takes: Iterable[Take], clips: Set[str]) -> tuple[list[Take], set[str]]:
     """The first of `takes` to hold each of `clips`, and the clips that none of them holds."""
     chosen, left = [], set(clips)
@@ -95,9 +91,11 @@ class TakeStore:
         """Keep a copy of every source clip. The copies are the digital recorder's captures."""
         targets = [target for plan in self.plan.by_seed for target in plan.targets]
         clips = {clip.clip_id: clip for target in targets for clip in target.clips}
-        new = [clip_id for clip_id in clips if not source_path(self.folder.path, clip_id).exists()]
-        for clip_id in track(new, "Storing the clips"):
-            write_wav(source_path(self.folder.path, clip_id), clips[clip_id].load())
+        paths = {clip_id: source_path(self.folder.path, clip_id) for clip_id in clips}
+        for clip_id in track(
+            [clip_id for clip_id in clips if not paths[clip_id].exists()], "Storing the clips"
+        ):
+            write_wav(paths[clip_id], self.plan.held.get(clip_id, clips[clip_id].load))
 
     def of(self, condition: str) -> list[Take]:
         return [take for take in self.by_name.values() if take.condition == self._labels[condition]]
@@ -170,5 +168,13 @@ class TakeStore:
         return min(self._speech.marker_db + self.session.gain_db(condition), MAX_MARKER_DB)
 
     def _source(self, clip_id: str) -> Audio:
+        clip = self.plan.playlist[clip_id]
+        return (
+            clip.load()
+            if clip.role == "background"
+            else self.plan.held.get(clip_id, partial(self._read, clip_id))
+        )
+
+    def _read(self, clip_id: str) -> Audio:
         stored = source_path(self.folder.path, clip_id)
         return read_wav(stored) if stored.exists() else self.plan.playlist[clip_id].load()

@@ -62,9 +62,12 @@ def chip_shapes(sample_rate: int) -> Samples:
 def marker(code: str, index: int, sample_rate: int) -> Samples:
     """Marker number `index` of the take with this code, at an RMS of 1."""
     word = (signs(code) * index_signs(index)) @ chip_shapes(sample_rate)
-    samples = np.concatenate([sync(sample_rate), word * (rms(sync(sample_rate)) / rms(word))])
-    samples += _buzz(len(samples), sample_rate) * (rms(samples) * to_gain(BUZZ_DB))
-    return samples / rms(samples)
+    samples = np.concatenate([_at_unit_level(sync(sample_rate)), _at_unit_level(word)])
+    return _at_unit_level(samples + _buzz(len(samples), sample_rate) * np.float32(to_gain(BUZZ_DB)))
+
+
+def _at_unit_level(samples: Samples) -> Samples:
+    return samples * np.float32(math.sqrt(len(samples) / float(samples @ samples)))
 
 
 def buzz_high_hz(sample_rate: int) -> float:

@@ -80,13 +80,13 @@ def test_the_last_bit_of_a_trigger_redraws_nothing_and_is_not_mistaken_for_the_o
     project.session["recorders"] = {"noisy": RECORDERS["noisy"]}
     project.run()
     (before,), (old,) = project.takes, project.out.glob("recordings/noisy/*")
-    load_clip = reader.load_clip
+    with_trigger = reader.with_trigger
 
-    def rounded_otherwise(file, trigger):
-        audio = load_clip(file, trigger)
-        return Audio(np.nextafter(audio.samples, 1), audio.sample_rate) if trigger else audio
+    def rounded_otherwise(*given):
+        audio = with_trigger(*given)
+        return Audio(np.nextafter(audio.samples, 1), audio.sample_rate)
 
-    monkeypatch.setattr(reader, "load_clip", rounded_otherwise)
+    monkeypatch.setattr(reader, "with_trigger", rounded_otherwise)
     ids = {slot.clip_id for slot in before.slots}
     shutil.rmtree(project.out / "takes")
     (project.out / "run.json").write_text('{"format": 1, "salt": ""}')

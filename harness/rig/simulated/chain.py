@@ -57,12 +57,14 @@ def simulate(
     sample_rate = spec.sample_rate or source.samplerate
     true_rate = sample_rate * (1 + (spec.drift_ppm or 0) * 1e-6)
     gain = to_gain(spec.gain_db or 0) * (spec.polarity or 1)
-    air = air_response(spec, source.samplerate).scaled(gain)
+    unit_air = air_response(spec, source.samplerate)
+    air = unit_air.scaled(gain)
 
     # The noise and the recorder's thresholds are set for the speech at the room's own distance and at full
     # level. They stay the same when the microphone moves away or a condition turns the playback down.
     spectrum = speech or measure_spectrum(channel_blocks(playback, BLOCK), source.samplerate)
-    at_own_distance = air_response(spec.model_copy(update={"distance_m": None}), source.samplerate)
+    unmoved = spec.model_copy(update={"distance_m": None})
+    at_own_distance = air_response(unmoved, source.samplerate) if spec.distance_m else unit_air
     usual_gain = to_gain((spec.gain_db or 0) - level_db)
     usual_rms = spectrum.active_rms(sample_rate / 2, at_own_distance) * usual_gain
 
@@ -96,7 +98,7 @@ def simulate(
         blocks = transport.coded(blocks, sample_rate, spec.codec, spec.bitrate_kbps)
 
     with replacing(out) as partial, writing_wav(partial, sample_rate) as file:
-        for block in stream.in_blocks_of(blocks, BLOCK):
+        for block in blocks:
             file.write(block)
     return Truth(offset_s, spec.drift_ppm or 0.0, spec.polarity or 1, sample_rate, snr_db, tuple(faults))
 

@@ -1,5 +1,6 @@
 """Endless, seeded noise."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,9 @@ from scipy import fft
 from harness.acoustics.levels import BAND_TOP_HZ, measure_spectrum
 from harness.acoustics.loops import noise_loop
 from harness.acoustics.response import Response, curve_response
-from harness.acoustics.stream import BLOCK, Blocks
+from harness.acoustics.stream import BLOCK, LANES, Blocks
 from harness.io.audio import Samples
+from harness.io.storage import file_digest
 from harness.rig.specs import NoiseSpec
 
 PINK_DB = {10.0: -20.0, 50.0: 0.0, 500_000.0: -40.0}
@@ -21,8 +23,7 @@ OVERLAP = 4096
 def noise_at(source: str | Path, level: float, sample_rate: int, rng: np.random.Generator) -> Blocks:
     """White noise, pink noise or a looped file, whose RMS below 8 kHz is `level`."""
     if isinstance(source, Path):
-        samples = noise_loop(source, 0, sample_rate)
-        in_band = measure_spectrum(iter([samples]), sample_rate).rms(BAND_TOP_HZ)
+        samples, in_band = _measured_loop(source, file_digest(source), sample_rate)
         return _looped(samples * np.float32(level / in_band), rng)
     colour = curve_response(PINK_DB, sample_rate) if source == "pink" else Response.identity(sample_rate)
     top_hz = min(BAND_TOP_HZ, sample_rate / 2)
@@ -44,6 +45,13 @@ def played_noise(noise: NoiseSpec, sample_rate: int, rng: np.random.Generator) -
     return _looped(noise_loop(noise.file, noise.level_db, sample_rate), rng)
 
 
+@lru_cache(maxsize=2)
+def _measured_loop(path: Path, digest: str, sample_rate: int) -> tuple[Samples, float]:
+    """A noise file and its level below 8 kHz, kept for all takes. The `digest` tells when it has changed."""
+    samples = noise_loop(path, 0, sample_rate)
+    return samples, measure_spectrum(iter([samples]), sample_rate).rms(BAND_TOP_HZ)
+
+
 def _looped(samples: Samples, rng: np.random.Generator) -> Blocks:
     yield samples[rng.integers(len(samples)) :]
     while True:
@@ -61,9 +69,12 @@ def _shaped(colour: Response, rng: np.random.Generator) -> Blocks:
     fade = np.sin(np.pi / 2 * (np.arange(OVERLAP, dtype=np.float32) + 0.5) / OVERLAP)
     tail = None
     while True:
-        bins = rng.random(2 * len(gains), np.float32) - np.float32(0.5)
-        block = fft.irfft(bins.view(np.complex64) * gains, size)
-        if tail is not None:
-            block[:OVERLAP] = block[:OVERLAP] * fade + tail * fade[::-1]
-        tail = block[-OVERLAP:]
-        yield block[:-OVERLAP]
+        bins = rng.random((LANES, 2 * len(gains)), np.float32)
+        bins -= np.float32(0.5)
+        spectra = bins.view(np.complex64)
+        spectra *= gains
+        for block in fft.irfft(spectra, size, overwrite_x=True):
+            if tail is not None:
+                block[:OVERLAP] = block[:OVERLAP] * fade + tail * fade[::-1]
+            tail = block[-OVERLAP:]
+            yield block[:-OVERLAP]
