@@ -170,6 +170,9 @@ class _TargetPlanner:
             return sorted(self.balanced(labels), key=lambda digest: labels[digest] == attack.label)
 
         count = (1 if trigger.replaces_clip else attack.count or useful) if trigger else attack.count
+        if not attack.speech and count:
+            # A clip then gives only its length, and one with the attacker's label would not be counted.
+            count = min(count, useful)
         where = f"{self.name}/attacks/{name}"
         self.reader.migrate_attack_draw(where, f"{where} to {attack.label}", pool, attack, count)
         files = self.reader.draw(f"{where} to {attack.label}", pool, count, attacker_last)

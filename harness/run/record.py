@@ -23,7 +23,6 @@ from harness.takes import Take
 class Recorded:
     """The captures, and what `results.json` says of how they were made."""
 
-    captures: Captures
     by_target: dict[str, Captures]
     recorders: dict[str, RecorderRecord]
     takes: dict[str, str]
@@ -48,6 +47,7 @@ def record(plan: Plan, folder: RunFolder, workers: Workers, *, unattended: bool,
         room.takes.all_for_room()
     simulations = [RecordingStore(part) for part in takes.simulations()]
     simulate_all(simulations, workers)
+    plan.held.clear()
     return _cut(RecordingStore(takes), [room, *simulations], workers, notes)
 
 
@@ -91,17 +91,12 @@ def _cut(whole: RecordingStore, stores: list[RecordingStore], workers: Workers, 
     for name, (first, *others) in files.items():
         first.prune(others)
         records[name] = outcome.recorder_record(whole, session.recorder(name), first.gain_db)
-    workers.map(
-        CutJob.run, [job for parts in files.values() for part in parts for job in part.jobs()], "Cutting"
-    )
+    jobs = [job for parts in files.values() for part in parts for job in part.jobs()]
+    workers.map(CutJob.run, jobs, "Cutting")
     health.sort(key=lambda entry: list(records).index(entry.recorder))
     notes = [*notes, *outcome.unused_recordings(whole, health), *outcome.copied_recordings(stores[0])]
     codes = {name: take.code for name, take in whole.takes.by_name.items()}
-    merged: Captures = {}
-    for each in reversed(captures.values()):
-        for station, heard in each.items():
-            merged[station] = merged.get(station, {}) | heard
-    return Recorded(merged, captures, records, codes, health, notes, list(dict.fromkeys(incomplete)))
+    return Recorded(captures, records, codes, health, notes, list(dict.fromkeys(incomplete)))
 
 
 def _digital(plan: Plan) -> dict[str, Captures]:

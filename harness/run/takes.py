@@ -58,7 +58,6 @@ class TakeStore:
     def _serve(self, plan: Plan, others: Set[str]) -> None:
         self.plan, self.session, self._others = plan, plan.session, others
         self._speech = speech_of(plan.targets[0], self._source, self.folder.cache)
-        self.speech = dict.fromkeys(plan.playlist, self._speech)
 
     def in_room(self) -> Self:
         """These takes, for the recorders in the room alone. They hear a shared clip once."""
@@ -73,17 +72,14 @@ class TakeStore:
         for plan in self.plan.by_seed:
             by_speech: dict[str, list[Target]] = {}
             for target in plan.targets:
-                by_speech.setdefault(speech_of(target, self._source, self.folder.cache).key, []).append(
-                    target
-                )
+                speech = speech_of(target, self._source, self.folder.cache)
+                by_speech.setdefault(speech.key, []).append(target)
             yield from (self._part(plan, targets, recorders) for targets in by_speech.values())
 
     def _part(self, plan: Plan, targets: list[Target], recorders: list[Recorder]) -> Self:
         """A store for some of `plan`. It sees the takes that the other parts write."""
-        own, part = (
-            replace(plan, session=plan.session.with_recorders(recorders), targets=targets, repeats=[]),
-            copy(self),
-        )
+        own = replace(plan, session=plan.session.with_recorders(recorders), targets=targets, repeats=[])
+        part = copy(self)
         part._serve(own, others=plan.playlist.keys() - own.playlist.keys())
         return part
 
@@ -92,9 +88,8 @@ class TakeStore:
         targets = [target for plan in self.plan.by_seed for target in plan.targets]
         clips = {clip.clip_id: clip for target in targets for clip in target.clips}
         paths = {clip_id: source_path(self.folder.path, clip_id) for clip_id in clips}
-        for clip_id in track(
-            [clip_id for clip_id in clips if not paths[clip_id].exists()], "Storing the clips"
-        ):
+        new = [clip_id for clip_id, path in paths.items() if not path.exists()]
+        for clip_id in track(new, "Storing the clips"):
             write_wav(paths[clip_id], self.plan.held.get(clip_id, clips[clip_id].load))
 
     def of(self, condition: str) -> list[Take]:
@@ -127,9 +122,9 @@ class TakeStore:
         return chosen + self._write_for_room(condition, left)
 
     def write_for_simulation(self, condition: str, clips: Set[str]) -> list[Take]:
-        return (
-            self._write(condition, clips, self._marker_db(condition), simulation_only=True) if clips else []
-        )
+        if not clips:
+            return []
+        return self._write(condition, clips, self._marker_db(condition), simulation_only=True)
 
     def _write_for_room(self, condition: str, clips: Set[str]) -> list[Take]:
         if not clips:
@@ -169,11 +164,9 @@ class TakeStore:
 
     def _source(self, clip_id: str) -> Audio:
         clip = self.plan.playlist[clip_id]
-        return (
-            clip.load()
-            if clip.role == "background"
-            else self.plan.held.get(clip_id, partial(self._read, clip_id))
-        )
+        if clip.role == "background":
+            return clip.load()
+        return self.plan.held.get(clip_id, partial(self._read, clip_id))
 
     def _read(self, clip_id: str) -> Audio:
         stored = source_path(self.folder.path, clip_id)
