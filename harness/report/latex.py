@@ -3,6 +3,7 @@
 Lines are broken here and not by TeX, from the widths of Computer Modern, the widest of the usual faces.
 """
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -83,6 +84,7 @@ def latex_table(question: str, panels: Panels) -> str:
     return "\n".join([f"% {question}", r"% Needs \usepackage{booktabs}.", *macros, *body, r"\endgroup", ""])
 
 
+@functools.lru_cache(4096)
 def latex_text(text: str) -> str:
     """Users' text, kept as text."""
     return "".join(
@@ -96,9 +98,10 @@ def latex_text(text: str) -> str:
 
 def _is_safe(character: str) -> bool:
     is_latin = character < "\u017f" and ACCENTED.fullmatch(unicodedata.normalize("NFD", character))
-    return character.isascii() or character in ESCAPES or bool(is_latin and character not in "ĨĩǸǹ")
+    return character.isascii() or character in ESCAPES or bool(is_latin)
 
 
+@functools.lru_cache(4096)
 def _width_pt(text: str) -> float:
     return sum(WIDTHS_PT.get(each) or (WIDEST_PT if _is_safe(each) else CODE_PT) for each in text)
 

@@ -317,7 +317,11 @@ def notes(results: Results) -> list[str]:
 
 def one_line(text: str) -> str:
     """Text with a space in place of each line break or control character, which XML and LaTeX cannot hold."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return (
+        text
+        if text.isprintable()
+        else "".join(character if character.isprintable() else " " for character in text)
+    )
 
 
 def listing(names: Sequence[str], most: int = 4) -> str:

@@ -62,7 +62,7 @@ def test_each_row_is_judged_and_null_fails(text, passed, expect, results):
     ("text", "message"),
     [
         ("detecton: {min: 0.9}", "Did you mean `detection`"),
-        ("detection: {min: 90}", "less than or equal to 1"),
+        ("detection: {min: 90}", "a number of at most 1"),
         ("detection: {}", "give `min`"),
         ("detection:", "give `min`"),
         ("detection: {min: 0.9, max: 0.1}", "nothing can pass"),
