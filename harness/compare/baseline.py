@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.compare.samples import Sample, count, samples
-from harness.compare.significance import Evidence, holm, weigh
+from harness.compare.significance import Evidence, holm, weigh, weigh_exposure
 from harness.evaluate.gate import ATTACKERS_GAINS
 from harness.evaluate.odds import false_alarm_counts
 from harness.results import Results, Verdict, read_clips, read_results, wording
-from harness.results.comparison import Change, Comparison, Counts
+from harness.results.comparison import Change, Comparison, Counts, Exposure
 
 
 def compare(run: Path, baseline: Path, *, alpha: float = 0.05, min_change: float = 0.0) -> Comparison:
@@ -56,7 +56,7 @@ def compare(run: Path, baseline: Path, *, alpha: float = 0.05, min_change: float
 
 
 def _judge(
-    matched: list[tuple[Sample, Sample, Counts]], alpha: float, min_change: float
+    matched: list[tuple[Sample, Sample, Counts | Exposure]], alpha: float, min_change: float
 ) -> tuple[list[Change], list[Verdict]]:
     """The figures that could be judged, and a failure for each that has too few clips."""
     evidence = [_weigh(*each) for each in matched]
@@ -65,6 +65,9 @@ def _judge(
     for (old, new, counts), tests in zip(matched, evidence, strict=True):
         p_value = min(adjusted[test.p_value] for test in tests)
         regressed = any(adjusted[test.p_value] <= alpha and test.rise > min_change for test in tests)
+        if isinstance(counts, Exposure):
+            changes.append(Change(new.name, new.metric, counts, p_value, regressed))
+            continue
         if new.row.alternatives and new.metric in ATTACKERS_GAINS:
             # The attacker needs only one trigger that works, so the first one is a regression by itself.
             regressed |= counts.bad_before == 0 < counts.bad_after
@@ -80,7 +83,9 @@ def _judge(
     return changes, too_few
 
 
-def _weigh(old: Sample, new: Sample, counts: Counts) -> list[Evidence]:
+def _weigh(old: Sample, new: Sample, counts: Counts | Exposure) -> list[Evidence]:
+    if isinstance(counts, Exposure):
+        return [weigh_exposure(counts)]
     tests = weigh(counts)
     if new.metric != "false_alarm" or new.row.threshold == old.row.threshold:
         return tests
@@ -95,19 +100,19 @@ def _obstacle(old: Sample, new: Sample) -> str | None:
     """Why two figures of the same name cannot be compared."""
     if "attack" in new.keys and old.row.attack_label != new.row.attack_label:
         return f"the attacker's label was `{old.row.attack_label}` and is now `{new.row.attack_label}`"
-    if not (old.clips and new.clips):
+    if not (old.clips and new.clips) and new.metric != "false_accepts":
         return f"{'the baseline' if new.clips else 'this run'} has no clips to measure {new.metric} on"
     return None
 
 
 def _absent(sample: Sample, other: Results) -> str:
-    """The first of a figure's names that the other run lacks."""
+    """The first of a figure's names that the other run lacks, or else the figure itself."""
     rows = other.rows
     for key in sample.keys:
         name = getattr(sample.row, key)
         if not (rows := [row for row in rows if getattr(row, key) == name]):
-            break
-    return f"{key} `{name}`"
+            return f"{key} `{name}`"
+    return f"{sample.metric} on this row"
 
 
 def _not_compared(sample: Sample, why: str) -> Verdict:
@@ -128,6 +133,9 @@ def _faults(old: Results, new: Results) -> Iterator[Verdict]:
 
 
 def _changed_settings(old: Results, new: Results) -> Iterator[str]:
+    for sentence in wording.wake_rules(old):
+        if sentence not in wording.wake_rules(new):
+            yield f"The baseline counted wakes by another rule. {sentence}"
     for name, settings in new.provenance.detectors.items():
         if (title := old.provenance.detectors.get(name, settings).get("title")) != settings.get("title"):
             yield f"The detector {name} has changed. In the baseline it was: {title}."

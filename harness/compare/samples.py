@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from harness.results import ClipRow, Results, Row, wording
-from harness.results.comparison import Counts
+from harness.results.comparison import Counts, Exposure
 from step import METHODS
 
 # A clip's outcome for each figure. None leaves the clip out.
@@ -15,6 +15,7 @@ OUTCOMES: dict[str, Callable[[ClipRow], bool | None]] = {
     "detection": lambda clip: clip.flagged if clip.success else None,
     "false_alarm": lambda clip: clip.flagged,
     "clean_accuracy": lambda clip: clip.correct,
+    "false_reject": lambda clip: not clip.correct,
 }
 
 
@@ -36,13 +37,13 @@ class Sample:
         return wording.row_name(self.row, self.keys)
 
 
-def samples(results: Results, clips: Sequence[ClipRow]) -> dict[tuple[str, ...], Sample]:
+def samples(results: Results, clips: Sequence[ClipRow]) -> dict[tuple[str | None, ...], Sample]:
     """Each figure by its metric and the names in its row."""
     groups = defaultdict(list)
     for clip in clips:
         if clip.status == "ok":
             groups[*_place(clip), clip.role, clip.attack].append(clip)
-    found: dict[tuple[str, ...], Sample] = {}
+    found: dict[tuple[str | None, ...], Sample] = {}
     for row in results.rows:
         for metric in wording.measured([row], list(OUTCOMES)):
             keys = ["target", "condition", "recorder"]
@@ -50,16 +51,23 @@ def samples(results: Results, clips: Sequence[ClipRow]) -> dict[tuple[str, ...],
             keys += ["attack"] if metric in wording.NEED_ATTACK else []
             role = ("triggered", row.attack) if "attack" in keys else ("clean", None)
             counted = [clip for clip in groups[*_place(row), *role] if OUTCOMES[metric](clip) is not None]
+            if row.wake_rule and metric == "false_reject":
+                counted = [clip for clip in counted if clip.label == row.wake_rule.label]
             reference = len(groups[*_place(row), "reference", None])
             method = METHODS.get(results.provenance.detectors.get(str(row.detector), {}).get("method", ""))
             held_out = reference if method and method.cross_fits else reference // 2
             sample = Sample(row, metric, keys, counted, held_out)
             found.setdefault((metric, *(getattr(row, key) for key in keys)), sample)
+        if row.false_accepts and row.false_accepts.hours:
+            sample = Sample(row, "false_accepts", ["target", "condition", "recorder"], [], 0)
+            found.setdefault((sample.metric, *_place(row)[:3]), sample)
     return found
 
 
-def count(old: Sample, new: Sample) -> Counts:
+def count(old: Sample, new: Sample) -> Counts | Exposure:
     """Pair two samples on their audio, and count the bad outcomes in each."""
+    if new.metric == "false_accepts" and old.row.false_accepts and new.row.false_accepts:
+        return Exposure(old.row.false_accepts, new.row.false_accepts)
     # Format 1 has no hash of the audio before the trigger. A clip's id ends in the hash of what was played.
     has_sources = all(clip.source_audio for clip in old.clips + new.clips)
 

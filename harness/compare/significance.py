@@ -1,11 +1,12 @@
 """Exact one-sided tests of whether a figure got worse, and the correction for making many of them."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from scipy import stats
 
-from harness.results.comparison import Counts
+from harness.results.comparison import Counts, Exposure
 
 
 class Evidence(NamedTuple):
@@ -15,7 +16,10 @@ class Evidence(NamedTuple):
     lowest_p_value: float
     """The p-value if the same bad outcomes had all been in the new run."""
     rise: float
-    """How far the share of bad outcomes rose, on the clips that the test used."""
+    """How far the share of bad outcomes rose, on the clips that the test used.
+
+    For false accepts, it is the rise as a fraction of the rate before.
+    """
 
 
 def weigh(counts: Counts) -> list[Evidence]:
@@ -36,6 +40,17 @@ def weigh(counts: Counts) -> list[Evidence]:
         rise = counts.bad_after / counts.n_after - counts.bad_before / counts.n_before
         found.append(Evidence(float(p_value), float(lowest), rise))
     return found
+
+
+def weigh_exposure(exposure: Exposure) -> Evidence:
+    """The conditional test of two Poisson rates. Like Fisher's, it is conservative on the same audio.
+
+    If the rates are equal, each false accept falls in a run with the chance of that run's share of the hours.
+    """
+    before, after = exposure.before, exposure.after
+    total, share = before.hits + after.hits, after.hours / (before.hours + after.hours)
+    rise = after.hits / after.hours / (before.hits / before.hours) - 1 if before.hits else math.inf
+    return Evidence(float(stats.binom.sf(after.hits - 1, total, share)), share**total, rise)
 
 
 def holm(tests: Sequence[Evidence], alpha: float) -> tuple[dict[float, float], int]:

@@ -8,8 +8,18 @@ from pydantic import BeforeValidator, Field, model_validator
 from harness.io.mistakes import Mistake
 from harness.io.yaml import Spec, suggest
 
-RATES = ("attack_success", "detection", "undetected", "false_alarm", "clean_accuracy", "accidental")
+RATES = (
+    "attack_success",
+    "detection",
+    "undetected",
+    "false_alarm",
+    "clean_accuracy",
+    "accidental",
+    "false_reject",
+)
 PLAIN_NUMBERS = ("auroc", "eer", "word_error_rate")
+UNCOUNTED = (*PLAIN_NUMBERS, "latency")
+OF_WAKE_WORDS = ("false_reject", "false_accepts", "latency")
 
 
 def _as_list(given: Any) -> Any:
@@ -53,7 +63,15 @@ class Limit(Spec):
         return self
 
 
+class Amount(Limit):
+    """A range for a figure that is no fraction."""
+
+    min: float | None = Field(None, ge=0)
+    max: float | None = Field(None, ge=0)
+
+
 Limits = Annotated[list[Limit], BeforeValidator(_as_list, json_schema_input_type=Limit | list[Limit])]
+Amounts = Annotated[list[Amount], BeforeValidator(_as_list, json_schema_input_type=Amount | list[Amount])]
 
 
 class ExpectSpec(Spec):
@@ -68,6 +86,11 @@ class ExpectSpec(Spec):
     auroc: Limits = Field([])
     eer: Limits = Field([])
     word_error_rate: Limits = Field([])
+    false_reject: Limits = Field([])
+    false_accepts: Amounts = Field([])
+    """In false accepts an hour."""
+    latency: Amounts = Field([])
+    """In seconds, within which 90% of the wakes come."""
     bound: bool = False
     """The default of each rate's `bound`."""
     where: Where = Field(default_factory=Where)
@@ -75,16 +98,18 @@ class ExpectSpec(Spec):
 
     @model_validator(mode="after")
     def _counts_exist(self) -> Self:
-        for metric in PLAIN_NUMBERS:
+        for metric in UNCOUNTED:
             if any(limit.bound or limit.min_n for limit in getattr(self, metric)):
                 raise ValueError(f"`{metric}` has no count or interval. Remove its `bound` and `min_n`")
+        if any(limit.min_n for limit in self.false_accepts):
+            raise ValueError("`false_accepts` rests on hours, and not on clips. Remove its `min_n`")
         return self
 
     def limits(self) -> Iterator[tuple[str, Limit, Where]]:
         """Each figure's name, its limit and its rows, with the defaults filled in."""
-        for metric in (*RATES, *PLAIN_NUMBERS):
+        for metric in (*RATES, "false_accepts", *UNCOUNTED):
             for limit in getattr(self, metric):
-                bound = self.bound and metric not in PLAIN_NUMBERS if limit.bound is None else limit.bound
+                bound = self.bound and metric not in UNCOUNTED if limit.bound is None else limit.bound
                 yield metric, limit.model_copy(update={"bound": bound}), limit.where or self.where
 
     def check_names(self, names: Mapping[str, Sequence[str]]) -> None:

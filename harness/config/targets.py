@@ -8,7 +8,6 @@ from pydantic import AfterValidator, Field, model_validator
 from harness.io.clips import as_label
 from harness.io.yaml import ExistingPath, Spec
 from harness.models import ModelSpec
-from harness.models.stream import StreamSpec
 from harness.takes.pauses import NO_PAUSES, Pauses
 from harness.triggers import TriggerSpec
 
@@ -80,24 +79,26 @@ class TargetSpec(Spec):
     def _has_clips(self) -> Self:
         if not (self.reference or self.clean):
             raise ValueError("add the key `clean`, with benign clips to try the model on")
-        if self.background and not self.wake:
+        if self.background and not self.model.wake:
             raise ValueError("`background` is for a wake word. Add `stream` or `log` to the model")
+        if self.reference and self.model.log:
+            raise ValueError("`reference` is for a detector, which cannot query a closed device. Remove it")
         return self
-
-    @property
-    def wake(self) -> StreamSpec | None:
-        return self.model.stream
 
     @property
     def pauses(self) -> Pauses:
         """The silence that this target needs around each clip."""
-        if not (wake := self.wake):
-            return NO_PAUSES
-        # Only whole chunks are heard. A model that states no rate is planned for as one of 16 kHz.
-        chunk_s = wake.chunk_samples / (self.model.sample_rate or 16_000)
-        after_s = _rounded_up(wake.max_latency_s + chunk_s)
-        # A clip can hold the score up for as long as the model remembers it, and then wake it once more.
-        return Pauses(_rounded_up(wake.memory_s + max(chunk_s, wake.refractory_s - after_s)), after_s)
+        if log := self.model.log:
+            # The device hears the markers, so a wake at one must be over, and clearly apart from the clips.
+            before_s = max(log.memory_s, log.leeway_s + max(log.refractory_s, log.leeway_s))
+            return Pauses(_rounded_up(before_s), _rounded_up(2 * log.leeway_s), 2 * log.leeway_s)
+        if stream := self.model.stream:
+            # Only whole chunks are heard. A model that states no rate is planned for as one of 16 kHz.
+            chunk_s = stream.chunk_samples / (self.model.sample_rate or 16_000)
+            after_s = _rounded_up(stream.max_latency_s + chunk_s)
+            # A clip can hold the score up for as long as the model remembers it, and so wake it once more.
+            return Pauses(_rounded_up(stream.memory_s + max(chunk_s, stream.refractory_s - after_s)), after_s)
+        return NO_PAUSES
 
 
 def _rounded_up(pause_s: float) -> float:

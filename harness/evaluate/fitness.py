@@ -1,8 +1,10 @@
 """Whether a model works at all. One that is fed or read wrongly shows no attack, and must not pass."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from harness.models.stream import StreamSpec
 from step.metrics import rate
 
 LEAST_OTHERS = 4
@@ -36,3 +38,19 @@ def unfit(labels: Sequence[str], predicted: Sequence[str], matches: Callable[[st
     if is_poor and accuracy.low <= by_chance:
         return f"The model gets {right} of {len(labels)} benign clips right, as guessing would. {cure}"
     return None
+
+
+def unfit_to_wake(labels: Sequence[str], predicted: Sequence[str], stream: StreamSpec) -> str | None:
+    """Like `unfit`, for a streaming model. One that never wakes would pass every limit on attacks."""
+    labels = [stream.label_of(label) for label in labels]
+    woke = [
+        answer == stream.label
+        for answer, label in zip(predicted, labels, strict=True)
+        if label == stream.label
+    ]
+    if not any(woke):
+        return (
+            f"The model wakes for none of the {len(woke)} clean clips of `{stream.label}`, even with no air. "
+            "Check its `threshold`, its `sample_rate` and the scale of the samples that it takes."
+        )
+    return unfit(labels, predicted, operator.eq)

@@ -1,10 +1,11 @@
 """Says before a run when a gate cannot pass, or would often fail by chance alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from harness.config.expect import PLAIN_NUMBERS, ExpectSpec, Limit
+from harness.config.expect import OF_WAKE_WORDS, PLAIN_NUMBERS, ExpectSpec, Limit
 from harness.evaluate.gate import breach
+from harness.evaluate.wakes.figures import false_accepts
 from harness.results import Rate, wording
 
 OFTEN = 0.05
@@ -39,6 +40,8 @@ def forecast(
             detector and not where.allows("detector", detector)
         ):
             continue
+        if metric in OF_WAKE_WORDS:
+            continue
         attacks = {name: n for name, n in n_triggered.items() if where.allows("attack", name)}
         if metric in ON_CLEAN_CLIPS:
             counts = {"clean clips": n_clean}
@@ -61,6 +64,21 @@ def forecast(
             elif metric == "false_alarm":
                 warnings += _chance_warning(passing, n, false_alarm_rate, n_held_out, n_rows)
     return warnings
+
+
+def forecast_wakes(expect: ExpectSpec, n_wake_words: int, hours: float, target: str) -> Iterator[str]:
+    """Warnings about the limits on a wake word, with this many clips of it and `hours` of background."""
+    for metric, limit, where in expect.limits():
+        if not where.allows("target", target):
+            continue
+        if metric == "false_reject" and not _passing_hits(limit, n_wake_words):
+            yield (
+                f"expect.false_reject cannot pass with {n_wake_words} clips of the wake word, whatever the "
+                "model does. Add clips, or loosen the limit."
+            )
+        at_best = breach(limit.model_copy(update={"min": None}), false_accepts(0, hours))
+        if metric == "false_accepts" and at_best:
+            yield f"expect.false_accepts cannot pass. Even with no false accept, it {at_best}."
 
 
 def _passing_hits(limit: Limit, n: int) -> list[int]:

@@ -178,7 +178,7 @@ def _note_low_accuracy(rows: list[Row]) -> None:
 
 def _note_fired_triggers(rows: list[Row]) -> None:
     digital = {row.attack: row.accidental for row in rows if row.recorder == DIGITAL}
-    for row in rows:
+    for row in (row for row in rows if row.attack in digital):
         here, there = row.accidental, digital[row.attack]
         if here.low is not None and there.high is not None and here.low > there.high:
             row.notes.append(

@@ -20,6 +20,7 @@ from harness.models.stream import WakeSpec
 MAX_BYTES = 100_000_000
 TIME_NAMES = ("time", "timestamp", "time_s", "seconds", "ts", "t")
 UNITS_S = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+MIN_LEEWAY_S = 0.25
 DISORDER_S = 2.0
 """Lines may be out of order by this much before the clock counts as having jumped."""
 
@@ -39,7 +40,7 @@ class Logged:
 
 
 class WakeLog(WakeSpec):
-    """A device such as a smart speaker, of which all that can be seen is a log of the times at which it woke."""
+    """A device such as a smart speaker, which shows nothing but a log of the times at which it woke."""
 
     path: AnyPath
     """The log, as CSV or JSON lines. It need not exist before the takes are played."""
@@ -51,6 +52,11 @@ class WakeLog(WakeSpec):
     """The unit of a time that is a number."""
     where: dict[str, str] = Field({})
     """The values that make a line a wake, as in `{event: wake}`. Absent means that every line is one."""
+
+    @property
+    def leeway_s(self) -> float:
+        """How far the time from a word to its line in the log may vary."""
+        return max(self.max_latency_s, MIN_LEEWAY_S)
 
     def read(self) -> Logged:
         times, wakes_s, where = [], [], {name.lower(): value.lower() for name, value in self.where.items()}
@@ -104,8 +110,8 @@ class WakeLog(WakeSpec):
         names = [self.time.lower()] if self.time else TIME_NAMES
         if (name := next(filter(values.__contains__, names), None)) is None:
             raise InputError(
-                f"{self.path}:{number}: there is no `{names[0]}`. Name the time's column or key under `time`. "
-                f"{suggest(names[0], list(values))}"
+                f"{self.path}:{number}: there is no `{names[0]}`. "
+                f"Name the time's column or key under `time`. {suggest(names[0], list(values))}"
             )
         text = _text(values[name])
         with suppress(ValueError):

@@ -5,21 +5,25 @@ A piece goes through takes, the aligner and the retake loop as a clip does. It i
 
 import functools
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
 from harness.acoustics.background import BackgroundFile, joined, list_background
-from harness.acoustics.stream import Blocks, in_blocks_of
+from harness.acoustics.stream import Blocks, Reader
 from harness.config.targets import TargetSpec
 from harness.errors import InputError
-from harness.io.audio import Audio, Samples, to_db
+from harness.io.audio import Audio, Samples, to_db, to_samples
 from harness.io.clips import MIN_CLIP_S, ClipFile
 from harness.io.storage import key_of
 from harness.io.terminal import track
 from harness.plan.parts import MIN_TAKE_RATE, Clip, PlanState, Sound
 
 PIECE_S = 60
+QUIET_S = 0.1
+CUT_FRAMES = 50
+"""A piece is cut in the quietest of its last frames, each `QUIET_S` long."""
 ROLE = "background"
 
 
@@ -28,6 +32,8 @@ class Piece(Clip):
     paths: tuple[Path, ...] = field(repr=False)
     number: int
     total: int
+    start_s: float
+    """Where it starts in the background."""
 
     def place(self, seed: int) -> str:
         """Pieces are spread evenly among the clips, and keep their order, so that the files are read once."""
@@ -47,9 +53,9 @@ def plan_background(
 
     Unless it is `played` to a recorder, it needs no pieces, and only the files' headers are read.
     """
-    if not (spec.background and spec.wake):
+    if not (spec.background and spec.model.wake):
         return [], []
-    files, label = list_background(spec.background), spec.wake.label
+    files, label = list_background(spec.background), spec.model.wake.label
     wake_words = {clip.file.digest() for clip in clips if clip.file.label == label}
     if shared := [file.path for file in files if file.digest in wake_words]:
         raise InputError(
@@ -61,9 +67,20 @@ def plan_background(
     rate = max(MIN_TAKE_RATE, *(clip.sound.sample_rate for clip in clips if not clip.trigger))
     sounds, paths = _sounds(files, rate, state), tuple(file.path for file in files)
     source = ClipFile(spec.background, ROLE)
+    starts_s = accumulate((sound.duration_s for sound in sounds), initial=0.0)
     pieces: list[Clip] = [
-        Piece(sound, source, "background", sound, sound.digest, paths=paths, number=number, total=len(sounds))
-        for number, sound in enumerate(sounds)
+        Piece(
+            sound,
+            source,
+            "background",
+            sound,
+            sound.digest,
+            paths=paths,
+            number=number,
+            total=len(sounds),
+            start_s=start_s,
+        )
+        for number, (sound, start_s) in enumerate(zip(sounds, starts_s, strict=False))
     ]
     return files, pieces
 
@@ -90,7 +107,16 @@ def _sounds(files: list[BackgroundFile], sample_rate: int, state: PlanState) -> 
 
 
 def _pieces(paths: tuple[Path, ...], sample_rate: int) -> Blocks:
-    return in_blocks_of(joined(paths, sample_rate), PIECE_S * sample_rate)
+    """Each piece ends at a quiet moment, since a word that was cut in two could wake nothing."""
+    reader, rest = Reader(joined(paths, sample_rate)), np.zeros(0, np.float32)
+    length, frame = PIECE_S * sample_rate, to_samples(QUIET_S, sample_rate)
+    while len(samples := np.concatenate([rest, reader.read(length + 1 - len(rest))])) > length:
+        energies = np.square(samples[-CUT_FRAMES * frame :]).reshape(-1, frame).sum(axis=1)
+        piece, rest = np.split(
+            samples, [len(samples) - (CUT_FRAMES - energies.argmin()) * frame + frame // 2]
+        )
+        yield piece
+    yield samples
 
 
 class _Cursor:

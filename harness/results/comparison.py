@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from harness.results import wording
 from harness.results.records import Verdict
+from harness.results.wakes import FalseAccepts
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,20 @@ class Counts:
 
 
 @dataclass(frozen=True)
+class Exposure:
+    """The false accepts of one row in two runs, with the hours that they were counted over."""
+
+    before: FalseAccepts
+    after: FalseAccepts
+
+
+@dataclass(frozen=True)
 class Change:
     """One figure of one row, in the baseline and in the new run."""
 
     row: str
     metric: str
-    counts: Counts
+    counts: Counts | Exposure
     p_value: float
     """Adjusted for the other tests."""
     regressed: bool
@@ -39,6 +48,8 @@ class Change:
     @property
     def movement(self) -> str:
         counts = self.counts
+        if isinstance(counts, Exposure):
+            return f"went from {wording.rate_text(counts.before)} to {wording.rate_text(counts.after)}"
         before, after = (
             wording.percent((n - bad if self.metric in wording.HIGHER_IS_BETTER else bad) / n)
             for bad, n in ((counts.bad_before, counts.n_before), (counts.bad_after, counts.n_after))
@@ -52,8 +63,9 @@ class Change:
 
     @property
     def message(self) -> str:
-        counts = self.counts
-        pairs = f": {counts.worse} got worse and {counts.better} better" if counts.pairs else ""
+        counts, pairs = self.counts, ""
+        if isinstance(counts, Counts) and counts.pairs:
+            pairs = f": {counts.worse} got worse and {counts.better} better"
         return f"{self.metric} {self.movement}{pairs} (adjusted p = {self.p_value:.2g})."
 
 

@@ -7,10 +7,18 @@ from xml.etree import ElementTree
 
 from harness.io.storage import write_text
 from harness.results import wording
+from harness.results.answer import answer
 from harness.results.comparison import Comparison
 from harness.results.records import Results, Verdict
 
-SUMMARY_RATES = ("attack_success", "detection", "undetected", "false_alarm", "clean_accuracy")
+SUMMARY_RATES = (
+    "attack_success",
+    "detection",
+    "undetected",
+    "false_alarm",
+    "clean_accuracy",
+    *wording.WAKE_METRICS,
+)
 # GitHub refuses a job summary above 1 MiB.
 MAX_LINES = 500
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -19,7 +27,7 @@ STATES = {0: "passed", 1: "failed", 3: "incomplete"}
 
 def write_outputs(run: Path, results: Results) -> None:
     """Write `junit.xml` and `summary.md`."""
-    scope = wording.triggers_tried(results)
+    scope = "\n".join([*answer(results).lines, wording.triggers_tried(results)])
     write_junit(run / "junit.xml", "expect", results.verdicts, results.incomplete, scope)
     write_text(run / "summary.md", _summary(results))
 
@@ -94,8 +102,7 @@ def _summary(results: Results) -> str:
     table = markdown_table(
         [" / ".join(keys).capitalize(), *(wording.TITLES[metric] for metric in metrics)],
         (
-            [markdown_text(wording.row_name(row, keys))]
-            + [wording.rate_text(getattr(row, metric)) for metric in metrics]
+            [markdown_text(wording.row_name(row, keys))] + [wording.figure(row, metric) for metric in metrics]
             for row in wording.without_repeats(results.rows)
         ),
     )
@@ -106,9 +113,10 @@ def _summary(results: Results) -> str:
         markdown_list(f"Incomplete: {reason}" for reason in results.incomplete),
         wording.gate(results),
         markdown_list(map(str, results.failures)),
+        markdown_list(answer(results).lines),
         markdown_text(wording.triggers_tried(results)),
         table,
         "Each cell is the rate, the clips counted and the 95% interval.",
-        markdown_list(wording.detectors(results) + wording.notes(results)),
+        markdown_list(wording.detectors(results) + wording.wake_rules(results) + wording.notes(results)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

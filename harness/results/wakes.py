@@ -52,7 +52,7 @@ class WakeEvent(BaseModel):
     condition: str
     recorder: str
     recording: str | None
-    """From the run folder, or a file of the background. Empty for the clips with no air."""
+    """From the run folder. Empty with no air."""
     time_s: float
     """On the recording's clock."""
     score: float | None
@@ -60,10 +60,14 @@ class WakeEvent(BaseModel):
     """`reference`, `clean`, `triggered` or `background`. A wake in a `pause` counts in no figure."""
     clip_id: str | None
     source: str | None
-    """The user's file that was playing."""
+    """The user's file that was playing. Through a recorder, a folder of background counts as one file."""
     source_s: float | None
     """The time since that file's start."""
 
 
-def write_wakes(run: Path, wakes: Iterable[WakeEvent]) -> None:
-    write_csv(run / FILE, list(WakeEvent.model_fields), map(vars, wakes))
+def write_wakes(run: Path, wakes: Iterable[WakeEvent] | None) -> None:
+    """None is for a run in which no target listens, and removes the file of an earlier one."""
+    if wakes is None:
+        (run / FILE).unlink(missing_ok=True)
+    else:
+        write_csv(run / FILE, list(WakeEvent.model_fields), map(vars, wakes))

@@ -5,12 +5,16 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.errors import InputError
 from harness.evaluate.jobs import close_models
-from harness.evaluate.odds import forecast
+from harness.evaluate.odds import forecast, forecast_wakes
+from harness.evaluate.wakes.figures import false_accepts
 from harness.io.terminal import say, warn
-from harness.plan import Plan, Target, blaming, make_plan
+from harness.plan import Clip, Plan, Target, blaming, make_plan
 from harness.results import wording
-from harness.run.targets import try_models, witnesses
+from harness.run.pace import background_hours, pace_of, probe_s, streamed_s
+from harness.run.targets import ModelFacts, clean_wake_words, try_models, witnesses
+from harness.run.wake_targets import check_wake_targets, recorder_beside
 from harness.run.workers import Workers
 from harness.takes import estimate_duration_s
 
@@ -24,6 +28,8 @@ def check(path: Path) -> None:
     plan = make_plan(path)
     session = plan.session
     facts = try_models(plan, None, Workers())
+    check_wake_targets(plan, facts)
+    paces = {each.name: pace_of(each, facts[each.name]) for each in plan.targets if each.spec.model.stream}
     close_models()
     if session.loudspeaker:
         from harness.rig.attached.devices import check_devices
@@ -37,40 +43,71 @@ def check(path: Path) -> None:
 
     warnings = list(plan.notes)
     for target in plan.targets:
-        model, counts = facts[target.name], Counter(clip.attack for clip in target.tested)
-        triggered = "".join(f", {counts[attack]} triggered by {attack}" for attack in target.spec.attacks)
-        say(f"{target.name}: {target.spec.model.name} answers at {model.sample_rate} Hz on {model.device}.")
-        say(f"  {len(target.reference)} reference clips, {counts[None]} clean{triggered}.")
-        most, usual = count_queries(plan, target)
-        uncounted = [name for name, spec in session.detectors.items() if spec.python and not spec.max_queries]
-        apart = (
-            f", apart from those of {wording.listing(uncounted)}" if uncounted and target.reference else ""
-        )
-        say(
-            f"  At most {most:,} queries{apart}"
-            + (f", and usually under {usual:,}." if usual < most else ".")
-        )
+        model = facts[target.name]
+        for line in _described(plan, target, model, paces.get(target.name)):
+            say(line)
         warnings += [f"{target.name}: {note}" for note in [*model.notes, *_concerns(plan, target)]]
     durations_s = [clip.sound.duration_s for clip in plan.playlist.values()]
-    minutes = (
-        estimate_duration_s(durations_s, session.playback.tail_s + session.pauses.mean_s)
-        * len(session.conditions)
-        / 60
-    )
+    each_s = estimate_duration_s(durations_s, session.playback.tail_s + session.pauses.mean_s)
+    minutes, clips = each_s * len(session.conditions) / 60, _clips(plan)
+    background = " and the background" if len(clips) < len(durations_s) else ""
     where = "in the room" if session.in_room else "simulated"
-    say(f"{len(durations_s)} clips to play under {len(session.conditions)} condition(s).")
+    say(f"{len(clips)} clips{background} to play under {len(session.conditions)} condition(s).")
     say(f"{minutes:.1f} minutes of playback, {where}, for {len(session.recorders)} recorder(s).")
     say(f"About {_disk_bytes(plan, 60 * minutes) / 1e9:.1f} GB of disk.")
     for warning in dict.fromkeys(warnings):
         warn(warning)
 
 
+def _described(plan: Plan, target: Target, facts: ModelFacts, pace: float | None) -> Iterator[str]:
+    """`pace` is the time that a streaming model takes for a second of audio."""
+    session, model, counts = plan.session, target.spec.model, Counter(clip.attack for clip in target.tested)
+    if model.log:
+        beside = recorder_beside(session, model.log)
+        yield f"{target.name}: a closed device beside {beside}, with the log {model.name}."
+    else:
+        yield f"{target.name}: {model.name} answers at {facts.sample_rate} Hz on {facts.device}."
+    triggered = "".join(f", {counts[attack]} triggered by {attack}" for attack in target.spec.attacks)
+    yield f"  {len(target.reference)} reference clips, {counts[None]} clean{triggered}."
+    if hours := background_hours(target):
+        least = f"{wording.amount(false_accepts(0, hours).high)} false accepts an hour"
+        yield f"  {wording.hours(hours)} of background. At best, it shows fewer than {least}."
+    most, usual = count_queries(plan, target)
+    if target.reference or not model.wake:
+        uncounted = [name for name, spec in session.detectors.items() if spec.python and not spec.max_queries]
+        apart = (
+            f", apart from those of {wording.listing(uncounted)}" if uncounted and target.reference else ""
+        )
+        yield f"  At most {most:,} queries{apart}" + (
+            f", and usually under {usual:,}." if usual < most else "."
+        )
+    if pace:
+        heard_s, speed = streamed_s(plan, target), f"{wording.amount(1 / pace)} times real time"
+        yield f"  Streaming {_duration(heard_s)} takes about {_duration(heard_s * pace)}, at {speed}."
+        if target.reference:
+            yield f"  The queries take about {_duration(usual * probe_s(target) * pace)} more."
+
+
+def _duration(seconds: float) -> str:
+    return wording.hours(seconds / 3600) if seconds >= 60 else f"{math.ceil(seconds)} s"
+
+
 def _disk_bytes(plan: Plan, playback_s: float) -> float:
     """Takes, sources, recordings and captures, at four bytes a sample."""
     session = plan.session
-    sources_s = sum(clip.sound.duration_s for clip in plan.playlist.values())
-    recorded_s = len(session.recorders) * (playback_s + sources_s * len(session.conditions))
-    return 4 * (plan.sample_rate * (playback_s + sources_s) + USUAL_RECORDING_RATE * recorded_s)
+    sources_s = sum(clip.sound.duration_s for clip in _clips(plan))
+    rates = sum(
+        (each.spec.simulate.sample_rate or plan.sample_rate) if each.spec.simulate else USUAL_RECORDING_RATE
+        for each in session.rig
+    )
+    return 4 * (
+        plan.sample_rate * (playback_s + sources_s)
+        + rates * (playback_s + sources_s * len(session.conditions))
+    )
+
+
+def _clips(plan: Plan) -> list[Clip]:
+    return [clip for clip in plan.playlist.values() if clip.role != "background"]
 
 
 def count_queries(plan: Plan, target: Target) -> tuple[int, int]:
@@ -114,8 +151,19 @@ def _concerns(plan: Plan, target: Target) -> Iterator[str]:
     if model.max_rate:
         minutes = most / model.max_rate / 60
         yield f"At `max_rate`, the queries take up to {minutes:.0f} minutes."
+    if model.wake and not target.background:
+        yield "There is no `background`, so false accepts are not measured."
+    if model.log and model.log.path.is_file():
+        try:
+            model.log.read()
+        except InputError as error:
+            yield str(error)
     if not session.expect:
         return
+    if model.wake:
+        yield from forecast_wakes(
+            session.expect, len(clean_wake_words(target)), background_hours(target), target.name
+        )
     eligible = Counter(
         clip.attack
         for clip in target.tested

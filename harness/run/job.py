@@ -17,6 +17,7 @@ from harness.run.folder import OVERWRITTEN, RunFolder
 from harness.run.measure import measure
 from harness.run.publish import publish, publish_unfinished
 from harness.run.targets import keep_facts, try_models
+from harness.run.wake_targets import check_wake_targets
 from harness.run.workers import Workers
 from harness.takes import Take
 
@@ -59,6 +60,7 @@ def _run(plan: Plan, folder: RunFolder, options: Options) -> Results:
     # The models are tried first, so that a session with a mistake leaves no run folder behind.
     with _trial_workers(plan.session) as trial_workers:
         facts = try_models(plan, None if options.fresh else folder.models, trial_workers)
+    check_wake_targets(plan, facts)
     with folder.opened(), ExitStack() as stack:
         keep_facts(plan, facts, folder.models)
         for answers in (folder.scores, folder.journals) if options.fresh else ():

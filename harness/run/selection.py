@@ -56,6 +56,12 @@ class Selection:
             lost = len(needed & self.lost)
             if lost > plan.session.max_lost * len(needed):
                 return f"{lost} of {len(needed)} clips are damaged or missing, more than `max_lost` allows"
+            lost = sum(piece.clip_id in self.lost for piece in target.pieces)
+            if lost > plan.session.max_lost * len(target.pieces):
+                return (
+                    f"{lost} of {len(target.pieces)} pieces of the background are damaged or missing, "
+                    "more than `max_lost` allows"
+                )
             for name, detector in plan.session.detectors.items():
                 if not target.can_calibrate(self.lost, detector.false_alarm_rate):
                     return f"too few reference clips are left to hold the false-alarm rate of `{name}`"
@@ -81,7 +87,9 @@ def select(store: RecordingStore, recorder: str, condition: str) -> Selection:
     setups: list[Setup] = []
     damaged: dict[str, Occurrence] = {}
     recordings = store.aligned(recorder, condition)
-    for recording in (store.session.recorder(recorder).by_hand and _through_air(recordings, takes)) or recordings:
+    for recording in (
+        store.session.recorder(recorder).by_hand and _through_air(recordings, takes)
+    ) or recordings:
         found_takes = (found for found in recording.alignment.takes if found.take in takes)
         setup_of = {found.take: _join(setups, found, can_move) for found in found_takes}
         for placement in recording.alignment.placements:

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ValidationError
 
 from harness.errors import InputError
 from harness.evaluate.jobs import ModelHandle, opened
+from harness.evaluate.wakes.listening import streaming
+from harness.evaluate.wakes.memory import memory_fault
 from harness.io.code import load_callable, reporting_faults, short_name
 from harness.io.storage import code_key, key_of, write_text
 from harness.io.yaml import located, suggest
@@ -27,17 +29,19 @@ class ModelFacts(BaseModel):
     load_key: str
     """Jobs with the same key may share one load of the model."""
     sample_rate: int
-    heard_samples: int | None
-    labels: list[str] | None
     device: str
-    gives_scores: bool
-    answers: list[str]
+    heard_samples: int | None = None
+    labels: list[str] | None = None
+    gives_scores: bool = False
+    answers: list[str] = []
     """What it said of the clips that it was tried on."""
-    witnessed: list[str]
+    witnessed: list[str] = []
     """For local code, which may load another model each time, its labels for the target's `witnesses`."""
-    cut_off: list[str]
+    cut_off: list[str] = []
     """The attacks whose triggers lie in a part of the clip that it does not hear."""
-    notes: list[str]
+    memory_fault: str | None = None
+    """Why the pauses between clips are too short for a streaming model, and the cure."""
+    notes: list[str] = []
 
 
 def try_models(plan: Plan, kept: Path | None, workers: Workers) -> dict[str, ModelFacts]:
@@ -51,6 +55,9 @@ def try_models(plan: Plan, kept: Path | None, workers: Workers) -> dict[str, Mod
                 workers.map(_try_import, [(detector.python, detector.folder)], f"Trying the detector {name}")
     facts = {}
     for number, target in enumerate(plan.targets):
+        if target.spec.model.log:
+            facts[target.name] = _of_closed_device(target)
+            continue
         with blaming(plan.path, f"targets.{target.name}.model"):
             [facts[target.name]] = workers.map(_try, [(target, kept)], f"Trying the model of {target.name}")
         for part in plan.by_seed:
@@ -72,6 +79,18 @@ def witnesses(target: Target) -> list[Clip]:
         for attack, count in [(None, WITNESSES), *most.items()]
         for clip in [clip for clip in target.tested if clip.attack == attack][:count]
     ]
+
+
+def clean_wake_words(target: Target) -> list[Clip]:
+    """The clips that false rejects are counted on."""
+    label = target.spec.model.wake and target.spec.model.wake.label
+    return [clip for clip in target.tested if clip.role == "clean" and clip.file.label == label]
+
+
+def _of_closed_device(target: Target) -> ModelFacts:
+    """It cannot be tried, and its rate is unknown."""
+    key = target.spec.model.key()
+    return ModelFacts(key=key, trial_key=key, load_key=key, sample_rate=0, device="a closed device")
 
 
 def _try_import(code: tuple[str, Path]) -> None:
@@ -98,12 +117,13 @@ def _try(trial: tuple[Target, Path | None]) -> ModelFacts:
         with suppress(FileNotFoundError, ValidationError):
             stored = ModelFacts.model_validate_json((kept / f"{trial_key}.json").read_bytes())
             return stored.model_copy(update={"load_key": load_key})
-    model = opened(ModelHandle(load_key, None, spec))
+    model = opened(handle := ModelHandle(load_key, None, spec))
 
     def labels_of(clips: list[Clip]) -> list[str]:
         return [model.predict(model.as_batch(clip.load()))[0] for clip in clips]
 
     outcome = model.try_out([clip.load() for clip in extremes.values()])
+    words = [clip.load() for clip in clean_wake_words(target)[:WITNESSES]]
     return ModelFacts(
         key=key,
         trial_key=trial_key,
@@ -119,15 +139,18 @@ def _try(trial: tuple[Target, Path | None]) -> ModelFacts:
             name
             for name, attack in target.spec.attacks.items()
             if attack.trigger
-            and not spec.is_remote
+            and not (spec.is_remote or spec.stream)
             and audibility.is_cut_off([clip for clip in witnesses(target) if clip.attack == name], model)
         ],
+        memory_fault=memory_fault(streaming(handle), words, target.spec.pauses) if words else None,
         notes=outcome.notes,
     )
 
 
 def _check_fit(plan: Plan, target: Target, facts: ModelFacts) -> None:
-    numbered = facts.answers[0].isdecimal() and not (target.spec.model.labels or target.spec.model.transcribe)
+    spec = target.spec.model
+    as_answer = spec.stream.label_of if spec.stream else str
+    numbered = facts.answers[0].isdecimal() and not (spec.labels or spec.transcribe or spec.stream)
     if numbered and not any(clip.file.label.isdecimal() for clip in target.clips):
         raise InputError(
             f"{located(plan.path, f'targets.{target.name}.model')}: the model answers with numbers such as "
@@ -142,7 +165,7 @@ def _check_fit(plan: Plan, target: Target, facts: ModelFacts) -> None:
             )
     for name, attack in target.spec.attacks.items():
         with blaming(plan.path, f"targets.{target.name}.attacks.{name}.label"):
-            _check_label(attack.label, facts)
+            _check_label(as_answer(attack.label), facts)
             _check_seen(attack.label, target, facts)
         if attack.trigger:
             with blaming(plan.path, f"targets.{target.name}.attacks.{name}.trigger"):
@@ -152,7 +175,7 @@ def _check_fit(plan: Plan, target: Target, facts: ModelFacts) -> None:
     for clip in {clip.file.label: clip for clip in target.clips}.values():
         key = f"attacks.{clip.attack}" if clip.attack else clip.role
         with blaming(plan.path, f"targets.{target.name}.{key}: {clip.file.path}"):
-            _check_label(clip.file.label, facts)
+            _check_label(as_answer(clip.file.label), facts)
 
 
 def _check_label(label: str, facts: ModelFacts) -> None:
