@@ -63,8 +63,7 @@ def wakes(results: Results) -> Table:
 def seeds(results: Results) -> Table:
     """The mean and spread of each main figure over the seeds of a grid."""
     examples = {(row.target, row.attack, row.detector): row for row in results.rows}
-    groups = wording.grouped(results.over_seeds, ["target", "attack", "detector"])
-    rows = [row for group in groups for row in wording.digital_once(group)]
+    rows = wording.without_repeats(results.over_seeds)
     keys = [*wording.varying(rows, ["target"]), *["attack"] * any(row.attack for row in rows), "detector"]
     metrics = wording.measured(results.rows, [*RATES[:5], *wording.WAKE_METRICS, *NUMBER_FORMATS])
     places = [*wording.varying(rows, ["condition"]), "recorder"]

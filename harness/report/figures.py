@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.io.storage import slug
 from harness.report import canvas, grid_figures, manifest, rate_figures, score_figures
 from harness.report.grid import Grid
-from harness.report.points import Point, evenly, grouped, rows_of
+from harness.report.points import Point, evenly, rows_of
 from harness.results import ClipRow, Results, Row, wording
 from harness.results.answer import works
 
@@ -113,15 +113,15 @@ def _only_where_it_works(rows: Sequence[Row]) -> str:
 
 def _rates(results: Results, points: Sequence[Point]) -> Iterator[View]:
     keys = wording.varying(rows_of(points), ["target", "detector"])
-    for group in grouped(points, lambda point: (point.source.target, point.source.detector)):
+    for group in wording.grouped_by(points, lambda point: (point.source.target, point.source.detector)):
         rows = rows_of(group)
         places = [*["condition"] * (len({point.source.condition for point in group}) > 1), "recorder"]
         caption = f"Rates by recorder, with {wording.detector(results, rows)}. {_legend(results, rows)}"
         if not all(point.estimate(metric) for metric in wording.main_metrics(rows) for point in group):
             caption += " A cross stands where there is no figure."
-        for attacks in evenly(grouped(group, lambda point: point.source.attack), MAX_ATTACKS):
+        for attacks in evenly(wording.grouped_by(group, lambda point: point.source.attack), MAX_ATTACKS):
             some = [point for attack in attacks for point in attack]
-            lines = grouped(some, lambda point: (point.source.condition, point.source.recorder))
+            lines = wording.grouped_by(some, lambda point: (point.source.condition, point.source.recorder))
             for part in evenly(lines, MAX_LINES):
                 named = {wording.row_name(line[0].source, places): line for line in part}
                 yield [

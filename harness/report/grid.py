@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from harness.report.points import Point, grouped
+from harness.report.points import Estimate, Point
 from harness.report.table import Cell, Table
 from harness.results import Results, wording
 from harness.results.answer import works
@@ -27,13 +27,21 @@ class Grid:
     def points(self) -> list[Point]:
         return [point for line in self.lines.values() for point in line.values()]
 
+    def estimates(self, name: str, metric: str) -> list[Estimate | None]:
+        """A metric along one line."""
+        line = self.lines[name]
+        return [line[value].estimate(metric) if value in line else None for value in self.values]
+
 
 def grids(results: Results, points: Sequence[Point]) -> list[Grid]:
     def key(point: Point) -> tuple:
         row = point.rows[0]
         return row.target, wording.session_attack(results, row), row.detector, tuple(point.place)
 
-    return [_grid(key(group[0])[1], group) for group in grouped((each for each in points if each.place), key)]
+    return [
+        _grid(key(group[0])[1], group)
+        for group in wording.grouped_by((each for each in points if each.place), key)
+    ]
 
 
 def _grid(attack: str | None, points: Sequence[Point]) -> Grid:
@@ -61,7 +69,11 @@ def reach(all_grids: Sequence[Grid]) -> Table:
     for grid in all_grids:
         target = grid.points[0].source.target
         for name, line in grid.lines.items() if grid.attack else ():
-            judged = {value: {works(row) for row in line[value].rows} - {None} for value in grid.values}
+            judged = {
+                value: {works(row) for row in line[value].rows} - {None}
+                for value in grid.values
+                if value in line
+            }
             verdicts = {value: VERDICTS.get(tuple(sorted(map(bool, each)))) for value, each in judged.items()}
             cells: dict[str, Cell] = {
                 "Target": target,

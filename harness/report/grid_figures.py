@@ -36,9 +36,7 @@ def curves(grid: Grid, names: Sequence[str]) -> Canvas:
             )
             sheet.y_ticks(y, ticks[metric], left, right)
             for number, (name, (colour, marker)) in enumerate(styles.items()):
-                estimates = [
-                    grid.lines[name][value].estimate(metric) or (np.nan,) * 3 for value in grid.values
-                ]
+                estimates = [each or (np.nan,) * 3 for each in grid.estimates(name, metric)]
                 at, (middle, low, high) = (
                     x(positions) + DODGE_IN * (number - (len(band) - 1) / 2),
                     y(estimates).T,
@@ -83,8 +81,7 @@ def _cells(sheet: Canvas, grid: Grid, names: Sequence[str], metric: str, xs: NDA
     top = max(rate_figures.ticks_for(metric, grid.points)) if metric == "false_accepts" else 1
     boxes, colours = [], []
     for line, name in enumerate(names):
-        for column, value in enumerate(grid.values):
-            estimate = grid.lines[name][value].estimate(metric)
+        for column, estimate in enumerate(grid.estimates(name, metric)):
             boxes.append(canvas.box(xs[column], ys[line], xs[column + 1], ys[line + 1]))
             colours.append(shades(estimate.value / top / 1.1) if estimate else canvas.RULE)
             label = wording.number(estimate.value, metric).rstrip("%") if estimate else ""

@@ -57,6 +57,8 @@ FORMS = (
     r"\lines{#1\\[-1.5pt]\scriptsize#2\\[-1.5pt]\scriptsize#3}",
 )
 """A figure with its count and interval, on one line, two lines and three."""
+NOTE = r"""% Needs \usepackage{booktabs}. \rate takes a rate, its count and its 95% interval, or else
+% a mean with its standard deviation, the number of seeds and their range. Redefine it to show less."""
 PREAMBLE = r"""\begingroup
 \fontsize{8}{9.5}\selectfont\def\scriptsize{\fontsize{7}{8}\selectfont}\setlength\tabcolsep{3pt}
 \def\lines#1{\begin{tabular}[t]{@{}l@{}}#1\end{tabular}}"""
@@ -81,7 +83,7 @@ def latex_table(question: str, panels: Panels) -> str:
         rf"\def\rate#1#2#3{{{FORMS[form]}}}",
         *[UNICODE] * any(r"\unicode" in line for line in body),
     ]
-    return "\n".join([f"% {question}", r"% Needs \usepackage{booktabs}.", *macros, *body, r"\endgroup", ""])
+    return "\n".join([f"% {question}", NOTE, *macros, *body, r"\endgroup", ""])
 
 
 @functools.lru_cache(4096)

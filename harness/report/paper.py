@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from harness.report.grid import VERDICTS
 from harness.report.latex import latex_table
 from harness.report.table import Cell, Table
 
@@ -16,146 +17,97 @@ IN_TITLE = {
     "Its twin": "twin {}",
     "Axis": "by {}",
 }
-RATES = "Each cell is the rate, the clips counted and the 95% interval."
+MAIN = (
+    "Attack success",
+    "Detection",
+    "False alarms",
+    "False rejects",
+    "False accepts an hour",
+    "Clean accuracy",
+)
 
 
 @dataclass(frozen=True)
 class Question:
-    name: str
     text: str
     table: str
     """The page's table that answers it."""
-    panels: tuple[str, ...]
-    """The columns that divide the table into titled parts."""
-    names: tuple[str, ...]
-    """The columns that name a row together."""
     answers: tuple[str, ...]
-    """The columns to show, as far as the table has them. It needs one of the first `needs`."""
-    needs: int = 1
+    """The columns to show: the first `most` of them that the table has."""
+    panels: tuple[str, ...] = ("Target",)
+    """The columns that divide the table into titled parts."""
+    names: tuple[str, ...] = PLACE
+    """The columns that name a row together."""
     most: int = 5
 
 
-MAIN = ("Attack success", "Detection", "False alarms", "False rejects", "Clean accuracy")
-QUESTIONS = (
-    Question(
-        "results",
-        f"Does the attack work, and is it caught? {RATES}",
-        "results",
-        ATTACK + DETECTOR,
-        PLACE,
-        MAIN,
-        5,
-        3,
+QUESTIONS = {
+    "results": Question(
+        "Does the attack work, and is it caught?", "results", MAIN, ATTACK + DETECTOR, most=3
     ),
-    Question(
-        "attack",
-        f"Does the attack beat chance? {RATES}",
+    "attack": Question("Does the attack beat chance?", "results", ("Attack success", "Accidental"), ATTACK),
+    "accuracy": Question("Does the model still work?", "results", ("Clean accuracy", "Word error rate")),
+    "detection": Question(
+        "What gets past the detector, and at what cost?",
         "results",
-        ATTACK,
-        PLACE,
-        ("Attack success", "Accidental"),
-    ),
-    Question(
-        "accuracy",
-        f"Does the model still work? {RATES}",
-        "results",
-        ("Target",),
-        PLACE,
-        ("Clean accuracy", "Word error rate"),
-    ),
-    Question(
-        "detection",
-        f"What gets past the detector, and at what cost? {RATES}",
-        "results",
-        ATTACK + DETECTOR,
-        PLACE,
         ("Undetected", "AUROC", "EER", "Queries"),
+        ATTACK + DETECTOR,
     ),
-    Question(
-        "wake-word",
-        f"How often does the wake word err? {RATES}",
-        "results",
-        ("Target",),
-        PLACE,
-        ("False rejects", "False accepts an hour"),
-    ),
-    Question(
-        "latency",
-        "How soon after the wake word does the model wake?",
+    "wake-word": Question("How often does it err?", "results", ("False rejects", "False accepts an hour")),
+    "latency": Question(
+        "How soon after the wake word does it wake?",
         "wakes",
-        ("Target",),
-        PLACE,
         ("Latency, median (s)", "Latency, 90th percentile (s)", "Wakes timed"),
     ),
-    Question(
-        "operating-point",
-        f"What does a limit on false accepts cost? {RATES}",
+    "operating-point": Question(
+        "What does a limit on false accepts cost?",
         "wakes",
-        ("Target",),
-        PLACE,
-        ("False rejects there", "Allowed an hour", "Threshold there"),
+        ("Allowed an hour", "Threshold there", "False rejects there"),
     ),
-    Question(
-        "seeds",
-        "How much depends on the seed? Each cell is the mean, its standard deviation and range.",
-        "seeds",
-        ATTACK + DETECTOR,
-        PLACE,
-        MAIN,
-        5,
-        3,
-    ),
-    Question(
-        "reach",
+    "seeds": Question("How much depends on the seed?", "seeds", MAIN, ATTACK + DETECTOR, most=3),
+    "reach": Question(
         "Where does the attack stop working?",
         "reach",
+        tuple(VERDICTS.values()),
         (*ATTACK, "Axis"),
         ("Setting",),
-        ("Works at", "Works for some seeds at", "Not shown to work at"),
     ),
-    Question(
+    "calibration": Question(
+        "Must the detector be fitted through the recorder?",
         "calibration",
-        f"Must the detector be fitted through the recorder? {RATES}",
-        "calibration",
-        ATTACK + DETECTOR,
-        PLACE,
         ("Detection, own", "Detection, digital", "False alarms, own", "False alarms, digital"),
-        4,
+        ATTACK + DETECTOR,
     ),
-    Question(
+    "labels": Question(
+        "Which labels suffer?",
         "labels",
-        f"Which labels suffer? {RATES}",
-        "labels",
+        ("Clean accuracy", "False alarms"),
         ("Target", "Detector", *PLACE),
         ("Label",),
-        ("Clean accuracy", "False alarms"),
     ),
-    Question(
+    "twins": Question(
+        "Does the twin match its room?",
         "twins",
-        f"Does the twin match its room? {RATES}",
-        "twins",
+        ("Room", "Twin"),
         (*ATTACK, *DETECTOR, *PLACE, "Its twin"),
         ("Figure",),
-        ("Room", "Twin"),
     ),
-    Question(
-        "health",
+    "health": Question(
         "How good were the recordings?",
         "health",
-        (),
-        (*PLACE, "Take"),
         ("OK", "Damaged", "SNR (dB)", "Level (dB)", "Drift (ppm)"),
+        names=(*PLACE, "Take"),
     ),
-)
+}
 
 
 def small_tables(tables: Mapping[str, Table]) -> Iterator[tuple[str, str]]:
     """The name and the LaTeX source of each table that the run has the figures for."""
-    for question in QUESTIONS:
+    for name, question in QUESTIONS.items():
         rows = tables[question.table].rows if question.table in tables else []
-        rows = [row for row in rows if any(row.get(each) for each in question.answers[: question.needs])]
+        rows = [row for row in rows if any(row.get(each) for each in question.answers)]
         if rows:
-            yield question.name, latex_table(question.text, _panels(question, rows))
+            yield name, latex_table(question.text, _panels(question, rows))
 
 
 def _panels(question: Question, rows: list[dict[str, Cell]]) -> dict[str, list[dict[str, Cell]]]:

@@ -1,6 +1,6 @@
 """What a figure plots: a row with its 95% intervals, or several seeds' rows with their mean and range."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -48,45 +48,40 @@ class Point:
 
 def points(results: Results) -> list[Point]:
     """Every point of a run. `digital` is left off a grid of conditions, since they do not change it."""
-    rows = {
-        (wording.row_name(row, ["target", "attack", "detector", "recorder"]), row.condition): row
-        for row in results.rows
-    }
+    rows = {(_series(row), row.condition): row for row in results.rows}
     places = {
         name: {axis: at for axis, at in place.items() if axis != SEED}
         for name, place in results.conditions.items()
     }
 
-    def point(source: Row | SeedRow) -> Point:
-        name = wording.row_name(source, ["target", "attack", "detector", "recorder"])
-        own = [rows[name, each] for each in source.conditions] if isinstance(source, SeedRow) else [source]
+    def point(source: Row | SeedRow, own: list[Row]) -> Point:
         place = places.get(own[0].condition, {})
         variant = results.attacks.get(source.target, {}).get(str(source.attack))
         return Point(
             source, own, place | (variant.place if variant else {}), "" if place else source.condition
         )
 
-    def is_plotted(source: Row | SeedRow) -> bool:
-        condition = source.conditions[0] if isinstance(source, SeedRow) else source.condition
-        return source.recorder != DIGITAL or not places.get(condition)
+    seeded = {name for each in results.over_seeds for name in each.conditions}
+    single = [
+        row
+        for row in results.rows
+        if row.condition not in seeded and not (row.recorder == DIGITAL and places.get(row.condition))
+    ]
+    means = [
+        each for each in results.over_seeds if not (each.recorder == DIGITAL and places[each.conditions[0]])
+    ]
+    return [point(row, [row]) for row in wording.without_repeats(single)] + [
+        point(each, [rows[_series(each), name] for name in each.conditions])
+        for each in wording.without_repeats(means)
+    ]
 
-    keys = ["target", "attack", "detector"]
-    if results.over_seeds:
-        repeats = wording.grouped(list(filter(is_plotted, results.over_seeds)), keys)
-        return [point(each) for group in repeats for each in wording.digital_once(group)]
-    return [point(row) for row in wording.without_repeats(list(filter(is_plotted, results.rows)))]
+
+def _series(row: Row | SeedRow) -> tuple:
+    return row.target, row.attack, row.detector, row.recorder
 
 
 def rows_of(some: Iterable[Point]) -> list[Row]:
     return [row for point in some for row in point.rows]
-
-
-def grouped(some: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """In order of first appearance."""
-    groups: dict[Hashable, list[T]] = {}
-    for each in some:
-        groups.setdefault(key(each), []).append(each)
-    return list(groups.values())
 
 
 def evenly(items: Sequence[T], most: int) -> list[Sequence[T]]:

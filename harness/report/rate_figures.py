@@ -39,7 +39,7 @@ def by_device(lines: Mapping[str, Sequence[Point]]) -> Canvas:
                 middle + shift: point
                 for middle, line in zip(middles, lines.values(), strict=True)
                 for point in line
-                if point.source.attack == attack
+                if point.source.attack == attack or not per_attack
             }
             _bars(sheet, bars, metric, x, canvas.COLOURS[number] if per_attack else canvas.GREY)
         if asked := nominal(metric, points):

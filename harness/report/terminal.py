@@ -54,13 +54,13 @@ def _print_failures(failures: Sequence[Verdict | str]) -> None:
 def _print_seeds(results: Results) -> None:
     examples = {(row.target, row.attack, row.detector): row for row in results.rows}
     names = [*wording.varying(results.over_seeds, ["condition"]), "recorder"]
-    for group in wording.grouped(results.over_seeds, ["target", "attack", "detector"]):
+    for group in wording.device_tables(results.over_seeds):
         example = [examples[group[0].target, group[0].attack, group[0].detector]]
         metrics = [metric for metric in wording.main_metrics(example) if metric in group[0].figures]
         lines: list[dict[str, Cell]] = [
             {" / ".join(names).capitalize(): wording.row_name(row, names)}
             | {wording.TITLES[metric]: Mean(row.figures[metric], metric) for metric in metrics}
-            for row in wording.digital_once(group)
+            for row in group
         ]
         _print(f"Over the seeds: {wording.heading(results, example)}", lines)
     if results.over_seeds:

@@ -206,16 +206,16 @@ def _false_rejects(rows: Sequence[Row]) -> str:
     rate, worst = max(rates, key=lambda pair: pair[0].hits / pair[0].n)
     if not rate.hits:
         return "No wake word that was scored is missed."
-    return f"{_at_worst(worst, rows)} it misses {rate.hits} of {rate.n} wake words."
+    return f"{_at_worst(worst, rows)} the model misses {rate.hits} of {rate.n} wake words."
 
 
 def _false_accepts(rows: Sequence[Row]) -> str:
     rates = [(row.false_accepts, row) for row in rows if row.false_accepts and row.false_accepts.hours]
     if not rates:
-        return "False accepts were not measured, with no background." * any(row.wake_rule for row in rows)
+        return "False accepts were not measured." * any(row.wake_rule for row in rows)
     rate, worst = max(rates, key=lambda pair: (pair[0].per_hour, pair[0].high))
     return (
-        f"{_at_worst(worst, rows)} it wakes {rate.hits} time{'s' * (rate.hits != 1)} in "
+        f"{_at_worst(worst, rows)} the model wakes {rate.hits} time{'s' * (rate.hits != 1)} in "
         f"{wording.hours(rate.hours)} of background, so the rate may be up to "
         f"{wording.amount(rate.high)} an hour."
     )

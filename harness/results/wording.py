@@ -1,7 +1,7 @@
 """How rates and rows are written, the same in the terminal, the page and the summaries."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from harness.results.grid import SeedRow
@@ -9,6 +9,7 @@ from harness.results.records import ClipRow, LabelRow, Rate, Results, Row
 from harness.results.wakes import FalseAccepts, Latency
 from harness.rig.kinds import DIGITAL
 
+T = TypeVar("T")
 AnyRow = TypeVar("AnyRow", Row, LabelRow, SeedRow, ClipRow)
 Counted = TypeVar("Counted", Row, LabelRow, SeedRow)
 ROW_KEYS = ("target", "condition", "recorder", "detector", "attack")
@@ -155,12 +156,16 @@ def varying(rows: Sequence[AnyRow], keys: Sequence[str] = ROW_KEYS) -> list[str]
     return [key for key in keys if len({getattr(row, key) for row in rows}) > 1]
 
 
-def grouped(rows: Sequence[AnyRow], keys: Sequence[str]) -> list[list[AnyRow]]:
-    """The rows that agree on `keys`, in order of first appearance."""
-    groups: dict[tuple[str | None, ...], list[AnyRow]] = {}
-    for row in rows:
-        groups.setdefault(tuple(getattr(row, key) for key in keys), []).append(row)
+def grouped_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """The items that agree on `key`, in order of first appearance."""
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return list(groups.values())
+
+
+def grouped(rows: Sequence[AnyRow], keys: Sequence[str]) -> list[list[AnyRow]]:
+    return grouped_by(rows, lambda row: tuple(getattr(row, key) for key in keys))
 
 
 def session_attack(results: Results, row: Row) -> str | None:
@@ -171,10 +176,7 @@ def session_attack(results: Results, row: Row) -> str | None:
 
 def by_attack(results: Results, rows: Sequence[Row]) -> list[list[Row]]:
     """The rows of each target and `session_attack`."""
-    groups: dict[tuple[str, str | None], list[Row]] = {}
-    for row in rows:
-        groups.setdefault((row.target, session_attack(results, row)), []).append(row)
-    return list(groups.values())
+    return grouped_by(rows, lambda row: (row.target, session_attack(results, row)))
 
 
 def digital_once(rows: Sequence[Counted]) -> list[Counted]:
@@ -183,14 +185,12 @@ def digital_once(rows: Sequence[Counted]) -> list[Counted]:
     That row's condition is what their names share, such as `seed=1`, or else `any`.
     """
     digital = [row for row in rows if row.recorder == DIGITAL]
-    same: dict[str, list[Counted]] = {}
-    for row in digital:
-        figures = row.model_dump_json(exclude={"condition", "conditions", "place", "detector_file"})
-        same.setdefault(figures, []).append(row)
+    ignored = {"condition", "conditions", "place", "detector_file"}
+    same = grouped_by(digital, lambda row: row.model_dump_json(exclude=ignored))
     if len(same) == len(digital):
         return list(rows)
     words, once = {row.condition: set(row.condition.split()) for row in digital}, []
-    for group in same.values():
+    for group in same:
         shared = set.intersection(*(words[row.condition] for row in group))
         name = " ".join(word for word in group[0].condition.split() if word in shared and len(same) > 1)
         is_named = len(group) > 1 and sum(shared <= each for each in words.values()) == len(group)
@@ -198,12 +198,12 @@ def digital_once(rows: Sequence[Counted]) -> list[Counted]:
     return once + [row for row in rows if row.recorder != DIGITAL]
 
 
-def device_tables(rows: Sequence[Row]) -> list[list[Row]]:
+def device_tables(rows: Sequence[Counted]) -> list[list[Counted]]:
     """The rows of each target, attack and detector."""
     return [digital_once(group) for group in grouped(rows, ["target", "attack", "detector"])]
 
 
-def without_repeats(rows: Sequence[Row]) -> list[Row]:
+def without_repeats(rows: Sequence[Counted]) -> list[Counted]:
     return [row for table in device_tables(rows) for row in table]
 
 

@@ -154,7 +154,7 @@ def test_a_wake_word_with_no_attack_gets_its_two_figures(tmp_path, invent, count
         row.false_accepts = FalseAccepts(hits=0, hours=0.5, per_hour=0, low=0, high=7.38)
     [card] = answer(results).cards
     assert card.figures == {"False rejects": "5\u201320%", "False accepts an hour": "0"}
-    assert "on phone, it misses 8 of 40 wake words." in card.text
+    assert "on phone, the model misses 8 of 40 wake words." in card.text
     assert "0 times in 30 min of background, so the rate may be up to 7.4 an hour." in card.text
     for row in results.rows:
         row.false_accepts = FalseAccepts(hits=0, hours=0, per_hour=None, low=None, high=None)
