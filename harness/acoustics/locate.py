@@ -1,7 +1,8 @@
 """Finds the sweeps in a recording of any length and format, in bounded memory."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,15 @@ from harness.acoustics import stream
 from harness.acoustics.response import band_response
 from harness.acoustics.sweep import CODE_STEP_S, Sweeps
 from harness.errors import InputError
-from harness.io.audio import Audio, decode, to_samples
+from harness.io.audio import Audio, Samples, UnreadableAudio, decode, sound_tracks, to_samples
 
 SEARCH_RATE = 8000
 FRAME_S = 0.005
 PROMINENCE = 5
 """A sweep's peak must be this many times the median level before it. Noise alone reaches about 2.5."""
 MARGIN_S = 0.5
+
+Decoded = Iterator[tuple[Samples, int]]
 
 
 class UnusableRecording(InputError):
@@ -43,39 +46,47 @@ class SweepExcerpt:
 def find_sweeps(path: Path, sweeps: Sweeps, channel: int | None = None) -> SweepExcerpt:
     """The last playing of `sweeps` in a file. `channel` counts from 1; without it, the loudest is taken."""
     try:
-        envelope = _matched_envelope(path, sweeps.sweep, channel)
-    except NoSweeps:
-        raise
-    except InputError as error:
-        raise NoSweeps("it cannot be read as audio") from error
+        failures = []
+        for sound_track in sound_tracks(path):
+            try:
+                return _find(partial(decode, path, sound_track=sound_track), sweeps, channel)
+            except NoSweeps as failure:
+                failures.append(failure)
+    except UnreadableAudio as error:
+        raise NoSweeps(f"it {error.fault}") from error
+    raise failures[0]
+
+
+def _find(read: Callable[[], Decoded], sweeps: Sweeps, channel: int | None) -> SweepExcerpt:
+    # Channels are never mixed, since two in opposite phase would cancel.
+    energies, sample_rate = np.zeros(1), 0
+    for block, sample_rate in read():  # noqa: B007 - all blocks have one rate
+        energies = energies + np.square(block).sum(axis=1)
+    if not sample_rate:
+        raise NoSweeps("it is empty")
+    if channel and channel > len(energies):
+        raise NoSweeps(f"it has no channel {channel}")
+    row = channel - 1 if channel else int(energies.argmax())
+    envelope = _matched_envelope((block[row] for block, _ in read()), sample_rate, sweeps.sweep)
     arrivals_s = _arrivals_s(envelope, sweeps)
     origin_s = arrivals_s[0] - sweeps.starts_s[0]
-    start_s, stop_s = max(origin_s + sweeps.quiet_s[0] - MARGIN_S, 0), origin_s + sweeps.end_s + MARGIN_S
+    start = to_samples(max(origin_s + sweeps.quiet_s[0] - MARGIN_S, 0), sample_rate)
+    stop = to_samples(origin_s + sweeps.end_s + MARGIN_S, sample_rate)
 
-    parts, position, sample_rate = [], 0, 0
-    for block, sample_rate in decode(path):
-        start, stop = to_samples(start_s, sample_rate), to_samples(stop_s, sample_rate)
+    parts, position = [], 0
+    for block, _ in read():
         if position >= stop:
             break
         if position + block.shape[1] > start:
-            parts.append(block[:, max(start - position, 0) : stop - position].copy())
+            parts.append(block[row, max(start - position, 0) : stop - position].copy())
         position += block.shape[1]
-    channels = np.concatenate(parts, axis=1)
-    samples = channels[channel - 1 if channel else np.square(channels).sum(axis=1).argmax()]
-    start_s = to_samples(start_s, sample_rate) / sample_rate
-    return SweepExcerpt(Audio(samples, sample_rate), start_s, tuple(at_s - start_s for at_s in arrivals_s))
+    audio, start_s = Audio(np.concatenate(parts), sample_rate), start / sample_rate
+    return SweepExcerpt(audio, start_s, tuple(at_s - start_s for at_s in arrivals_s))
 
 
-def _matched_envelope(path: Path, sweep: Audio, channel: int | None) -> NDArray[np.float32]:
+def _matched_envelope(blocks: stream.Blocks, sample_rate: int, sweep: Audio) -> NDArray[np.float32]:
     """For each frame of the recording, how well a sweep that starts there matches, in the telephone band."""
-    blocks = decode(path)
-    if (first := next(blocks, None)) is None:
-        raise NoSweeps("it is empty")
-    if channel and channel > len(first[0]):
-        raise NoSweeps(f"it has no channel {channel}")
-    mono = (block[channel - 1] if channel else block.mean(axis=0) for block, _ in chain([first], blocks))
-    low_rate = stream.resampled(stream.in_blocks_of(mono, stream.BLOCK), first[1], SEARCH_RATE)
-
+    low_rate = stream.resampled(stream.in_blocks_of(blocks, stream.BLOCK), sample_rate, SEARCH_RATE)
     band = band_response(300, 3400, SEARCH_RATE)
     # A sweep has a pink spectrum. Differentiating the template flattens the match, and sharpens its peak.
     template = np.diff(signal.fftconvolve(sweep.resampled(SEARCH_RATE).samples, band.samples))

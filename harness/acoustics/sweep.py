@@ -13,7 +13,7 @@ from scipy import fft, signal
 from harness.acoustics.fades import faded
 from harness.acoustics.response import curve_response
 from harness.errors import InputError
-from harness.io.audio import Audio, Samples, read_audio, to_gain, to_samples
+from harness.io.audio import Audio, Samples, read_channels, to_gain, to_samples
 
 SAMPLE_RATE = 48_000
 LOW_HZ, HIGH_HZ = 20, 23_000
@@ -62,7 +62,9 @@ def make_sweeps(peak_db: float, code: int) -> Sweeps:
 
 def read_sweep(path: Path) -> Sweeps:
     """One sweep that another program made and played. The seconds before it stand for the noise floor."""
-    audio = read_audio(path).resampled(SAMPLE_RATE)
+    channels, sample_rate = read_channels(path)
+    # One loudspeaker plays one channel, and the others are often silent.
+    audio = Audio(channels[np.square(channels).sum(axis=1).argmax()], sample_rate).resampled(SAMPLE_RATE)
     sounding = np.flatnonzero(np.abs(audio.samples) > 1e-4 * np.abs(audio.samples).max())
     if not len(sounding) or not 0.5 <= (sounding[-1] - sounding[0]) / SAMPLE_RATE <= MAX_SWEEP_S:
         raise InputError(f"{path} must hold one sweep, of 0.5 to {MAX_SWEEP_S} s.")

@@ -2,18 +2,21 @@
 
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from harness.align import dsp
-from harness.align.follow import find_pieces
+from harness.align.follow import MAX_DRIFT, find_pieces
 from harness.align.judge import judge
+from harness.align.rate import true_rate
 from harness.align.reference import TakeSignal
 from harness.align.result import Alignment
-from harness.align.scan import Track, scan
-from harness.align.search import MIN_SYNC_SCORE, Syncs, find_syncs
-from harness.io.audio import to_db
+from harness.align.scan import Rate, Track, scan
+from harness.align.search import Syncs, find_syncs
+from harness.errors import InputError
+from harness.io.audio import sound_tracks, to_db
 from harness.takes import Take
 from harness.takes.markers import MARKER_S
 from harness.takes.playback import GAP_S
@@ -26,10 +29,52 @@ def align(recording: Path, takes: Sequence[Take], *, channel: int | None = None)
     """Find the `takes` and their clips in `recording`, which may be any audio or video file.
 
     Only the sound is used, never the file's name or date. `channel` counts from 1. Without it, the channel
-    with the clearest markers is used.
+    with the clearest markers is used. If no clip is found, other sound tracks and sample rates are tried.
     """
+    tried: list[Alignment] = []
+    for sound_track in sound_tracks(recording):
+        # A further track may lack the channel, or be unfit in another way, and the first one's result stands.
+        with suppress(*[InputError] * bool(tried)):
+            tried.append(_align(recording, sound_track, takes, channel))
+        if _is_settled(tried[-1]):
+            return tried[-1]
+    again = [_at_true_rate(recording, failed, takes, channel) for failed in tried if takes]
+    return max(again + tried, key=lambda alignment: (_whole_clips(alignment), len(alignment.takes)))
+
+
+def _at_true_rate(
+    recording: Path, failed: Alignment, takes: Sequence[Take], channel: int | None
+) -> Alignment:
+    """Align again at the rate that the markers show, and then at the drift that this lets us measure."""
+    again = failed
+    if not _whole_clips(again) and (rate := true_rate(recording, failed, takes)):
+        again = _align(recording, failed.sound_track, takes, channel, rate)
+    if _whole_clips(again):
+        speed = 1 + float(np.median([take.drift_ppm for take in again.takes])) * 1e-6
+        again = _align(recording, failed.sound_track, takes, channel, Rate(again.sample_rate, speed))
+    if again.sample_rate == failed.sample_rate:
+        return again
+    fault = f"its header says {failed.sample_rate} Hz, but it was recorded at {again.sample_rate} Hz"
+    found = [take.model_copy(update={"faults": [fault, *take.faults]}) for take in again.takes]
+    return again.model_copy(update={"takes": found})
+
+
+def _whole_clips(alignment: Alignment) -> int:
+    return sum(placement.status == "ok" for placement in alignment.placements)
+
+
+def _is_settled(alignment: Alignment) -> bool:
+    """Whether the takes were found, at a drift that is small enough to follow them from end to end."""
+    return _whole_clips(alignment) > 0 and all(
+        abs(take.drift_ppm) <= MAX_DRIFT * 1e6 for take in alignment.takes
+    )
+
+
+def _align(
+    recording: Path, sound_track: int, takes: Sequence[Take], channel: int | None, rate: Rate | None = None
+) -> Alignment:
     reference = functools.lru_cache(2)(TakeSignal)
-    with scan(recording, channel) as tracks:
+    with scan(recording, sound_track, channel, rate) as tracks:
         syncs = {number: find_syncs(track) for number, track in tracks.items()}
         ranked = _ranked(tracks, syncs)
         found = ((number, find_pieces(tracks[number], syncs[number], takes, reference)) for number in ranked)
@@ -43,9 +88,10 @@ def align(recording: Path, takes: Sequence[Take], *, channel: int | None = None)
     return Alignment(
         placements=sorted(placements, key=lambda placement: placement.start_s),
         takes=[found for found, _ in judged],
-        duration_s=track.duration_s,
-        sample_rate=track.sample_rate,
+        duration_s=track.length / track.rate.nominal,
+        sample_rate=track.rate.nominal,
         channel=chosen,
+        sound_track=sound_track,
     )
 
 
@@ -54,7 +100,7 @@ def _ranked(tracks: dict[int, Track], syncs: dict[int, Syncs]) -> list[int]:
 
     In a near tie the lower channel wins, so that all files of a stereo recorder use the same microphone.
     """
-    clarity = {number: float(np.log(syncs[number].score / MIN_SYNC_SCORE).sum()) for number in tracks}
+    clarity = {number: syncs[number].clarity for number in tracks}
     clear = [number for number in tracks if clarity[number] > 0.3 * max(clarity.values())]
     if len(clear) > 1:
         quality_db = {number: _quality_db(tracks[number], syncs[number]) for number in clear}

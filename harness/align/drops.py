@@ -1,7 +1,7 @@
 """Finding places where a recording is quieter than its playback predicts.
 
-Silence within a clip, gain control, noise suppression and a gate's slow fade do not count as drops. All
-levels here are relative to that of the markers.
+Silence within a clip, someone talking, gain control, noise suppression and a gate's slow fade do not count as
+drops. All levels here are relative to that of the markers.
 """
 
 from collections.abc import Iterator
@@ -23,8 +23,7 @@ LEAKAGE = 1e-3  # a prediction's error, as a share of the loudest sound within o
 ROOM_NOISE = 1e-4  # a noise floor above this comes from a real room, which never gives digital silence
 # Each pair is the most frames between a fall and a rise, and the depth in dB that both must reach.
 NOTCHES = ((7, 8.5), (30, 14.0))
-CONTEXT = 100  # frames on each side of a notch that show how low the level usually gets
-OUTLIER_DB = 3.0
+ONSET = 30  # frames after a fall within which a dropout shows what it has taken
 SHORTFALL_DB = 6.0
 CLIFF_DB = 22.0
 ABSENCE_DB = 30.0
@@ -33,9 +32,11 @@ ABSENCE_DB = 30.0
 @dataclass(frozen=True)
 class Scale:
     marker: float
-    """The markers' recorded power. The other two are shares of it."""
+    """The markers' recorded power. The others are shares of it."""
     floor: float
     """The noise in the pauses."""
+    lull: float
+    """The least that this noise sinks to by itself. That is far under `floor` if it is someone talking."""
     silence: float
     """Any level below this counts as silence."""
 
@@ -89,11 +90,13 @@ class Contour:
         for first, stop in dsp.runs(self._step_db(-SMEARED) >= CLIFF_DB).tolist():
             from_db = float(self.side_db[first - SMEARED - SIDE // 2])
             back_db = min(float(self.heard_db[first:stop].min()) + 20, from_db - CLIFF_DB)
-            yield Drop(first - 1, _first_above(self.heard_db, stop, back_db) + 1, from_db)
+            back = _first_above(self.heard_db, stop, back_db)
+            if self._is_lacking(first, back):
+                yield Drop(first - 1, back + 1, from_db)
 
     def absences(self) -> Iterator[Drop]:
         """Predicted sound that is missing. This finds dropouts that start in silence, and so have no fall."""
-        due_db = _db(self.certain + self.scale.floor + self.scale.silence)
+        due_db = _db(self.certain + self.scale.lull + self.scale.silence)
         for first, stop in dsp.runs(due_db - self.heard_db >= ABSENCE_DB).tolist():
             if stop - first > SMEARED:
                 sustained = np.partition(self.certain[first:stop], -SMEARED - 1)[-SMEARED - 1]
@@ -116,13 +119,10 @@ class Contour:
         return step
 
     def _is_lacking(self, first: int, stop: int) -> bool:
-        """Whether predicted sound is missing from a notch. A lull between two noises is not a dropout."""
-        inside, around = slice(first, stop), slice(max(first - CONTEXT, 0), stop + CONTEXT)
-        usual_db = np.percentile(self.heard_db[around] - self.least_db[around], 10)
-        # Noise that is not steady can dip well below its mean, so only a quarter of it is expected.
-        due_db = _db(self.least[inside] + self.scale.floor / 4 + self.scale.silence)
-        needed_db = np.maximum(self.least_db[inside] + usual_db - OUTLIER_DB, due_db - SHORTFALL_DB)
-        return bool((self.heard_db[inside] < needed_db).any())
+        """Whether a drop takes away predicted sound or steady noise. The end of another sound does not."""
+        inside = slice(first, min(stop, first + ONSET))
+        due_db = _db(self.least[inside] + self.scale.lull + self.scale.silence)
+        return bool((self.heard_db[inside] < due_db - SHORTFALL_DB).any())
 
 
 def mean_over(values: Samples, frames: int) -> Samples:

@@ -30,7 +30,9 @@ def within(track: Track, stretch: Stretch, holes: Sequence[Hole]) -> list[Transp
         # Silence at the very edge belongs to the jump that ends the stretch, and is reported there.
         if hole.end_s > stretch.start_s + EDGE_S and hole.start_s < stretch.end_s - EDGE_S:
             length, at_s = _length(hole.end_s - hole.start_s), stretch.clock.to_recording(hole.start_s)
-            found.append(TransportFault(hole.start_s, hole.end_s, f"{length} of silence at {at_s:.2f} s"))
+            found.append(
+                TransportFault(hole.start_s, hole.end_s, f"{length} of silence at {_time(track, at_s)} s")
+            )
     return sorted(found, key=lambda fault: fault.start_s)
 
 
@@ -42,10 +44,10 @@ def between(track: Track, before: Stretch, after: Stretch) -> TransportFault | N
         return _not_heard(track, before, before.end_s, after.start_s) if has_gap else None
     first_s, last_s = before.clock.to_recording(before.end_s), after.clock.to_recording(after.start_s)
     if after.start_s < before.end_s - REPLAY_S:
-        text = f"the take is played again from {last_s:.2f} s"
+        text = f"the take is played again from {_time(track, last_s)} s"
     else:
         at_s = (first_s + last_s - max(jump_s, 0)) / 2
-        text = f"{_length(abs(jump_s))} {'inserted' if jump_s > 0 else 'lost'} near {at_s:.2f} s"
+        text = f"{_length(abs(jump_s))} {'inserted' if jump_s > 0 else 'lost'} near {_time(track, at_s)} s"
     return TransportFault(before.end_s, after.start_s, text)
 
 
@@ -78,8 +80,12 @@ def _not_heard(track: Track, stretch: Stretch, start_s: float, end_s: float) -> 
     first_s, last_s = map(stretch.clock.to_recording, (start_s, end_s))
     zero = track.zero.read(int(first_s / track.tick_s), max(int((last_s - first_s) / track.tick_s), 1))
     cause = ": digital silence, as from a muted microphone" if zero.mean() > 0.5 else ""
-    text = f"the take is not heard from {first_s:.2f} to {last_s:.2f} s{cause}"
+    text = f"the take is not heard from {_time(track, first_s)} to {_time(track, last_s)} s{cause}"
     return TransportFault(start_s, end_s, text)
+
+
+def _time(track: Track, at_s: float) -> str:
+    return f"{at_s * track.rate.speed:.2f}"
 
 
 def _length(duration_s: float) -> str:

@@ -17,6 +17,7 @@ from harness.takes.playback import GUARD_S
 
 SILENCE = 1e-7  # the level that the ringing of filters leaves in digital silence
 UNDER_FLOOR = 1e-4  # with a noise floor, however faint, levels are told apart down to this share of it
+LULL_EXPONENT = 1.5
 FREQUENT_SHARE = 0.25  # a drop that occurs this often per marker is caused by the recorder's processing
 LOUD_DB = 3.0  # no gate stays closed for a sound this loud
 QUIET_DB = -9.0  # a gate that the take shows signs of may stay closed for a sound this quiet
@@ -66,10 +67,12 @@ def find_holes(stretches: Sequence[Levels], rounding_step: float) -> list[list[H
 def _scale(stretches: Sequence[Levels], rounding_step: float) -> Scale:
     words = np.concatenate([mean_over(levels.predicted, SIDE)[levels.words] for levels in stretches])
     marker = float(np.median(words)) + TINY
-    pauses = np.concatenate([levels.emphasised[levels.pauses].mean(axis=1) for levels in stretches])
-    floor = float(np.percentile(pauses, 20)) / marker if len(pauses) else 0.0
+    pauses = np.concatenate([levels.emphasised[levels.pauses].mean(axis=1) for levels in stretches]) / marker
+    floor, busy = np.percentile(pauses, (20, 80)).tolist() if len(pauses) else (0.0, 0.0)
+    # Steady noise dips to a quarter of its mean. The more the pauses differ, the deeper their lulls are.
+    lull = floor / 4 * (floor / (busy + TINY)) ** LULL_EXPONENT
     silence = min(SILENCE, floor * UNDER_FLOOR) if floor > SILENCE else SILENCE
-    return Scale(marker, floor, silence + rounding_step**2 / marker)
+    return Scale(marker, floor, lull, silence + rounding_step**2 / marker)
 
 
 def _is_frequent(count: int, stretches: Sequence[Levels]) -> bool:

@@ -9,7 +9,7 @@ from harness.align.faults import TransportFault
 from harness.align.follow import Piece
 from harness.align.holes import find_holes
 from harness.align.reference import TakeSignal
-from harness.align.result import FoundTake, Placement
+from harness.align.result import FoundTake, Limit, Placement
 from harness.align.scan import Track
 from harness.align.stretch import Stretch, measure_stretches
 from harness.takes import Slot
@@ -66,24 +66,29 @@ def _place(track: Track, slot: Slot, part: _Part) -> Placement | None:
     end_s = slot.start_s + slot.duration_s + take.tail_s
     if end_s <= part.first_s or slot.start_s >= part.last_s:
         return None
+    first_s, last_s = take.heard_s(slot)
     start_s, drift = stretch.clock.around(slot.start_s, end_s)
     if start_s < -EDGE_S or start_s + (end_s - slot.start_s) * (1 + drift) > track.duration_s + EDGE_S:
         reason = f"the recording {'starts' if start_s < 0 else 'ends'} inside the clip"
     elif stretch.holds(slot):
-        hits = (fault.text for fault in part.within if fault.start_s < end_s and fault.end_s > slot.start_s)
+        hits = (fault.text for fault in part.within if fault.start_s < last_s and fault.end_s > first_s)
         reason = next(hits, "")
     else:
-        fault, side = (part.before, "before") if slot.start_s < stretch.start_s else (part.after, "after")
+        fault, side = (part.before, "before") if first_s < stretch.start_s else (part.after, "after")
         reason = fault.text if fault else f"no marker is heard {side} the clip to show that it is whole"
     return Placement(
         take=take.name,
         clip_id=slot.clip_id,
         status="damaged" if reason else "ok",
-        start_s=start_s,
+        start_s=start_s * track.rate.speed,
         reason=reason,
-        drift_ppm=drift * 1e6,
+        drift_ppm=_drift_ppm(track, drift),
         polarity=stretch.response.polarity,
     )
+
+
+def _drift_ppm(track: Track, drift: float) -> float:
+    return ((1 + drift) * track.rate.speed - 1) * 1e6
 
 
 def _found_take(track: Track, stretches: Sequence[Stretch], snr_db: float, texts: list[str]) -> FoundTake:
@@ -91,16 +96,21 @@ def _found_take(track: Track, stretches: Sequence[Stretch], snr_db: float, texts
     first_s, last_s = stretches[0].piece.anchors[0].at_s, stretches[-1].piece.anchors[-1].at_s
     if len(texts) > MAX_LISTED_FAULTS:
         texts = [*texts[:MAX_LISTED_FAULTS], f"and {len(texts) - MAX_LISTED_FAULTS} more"]
+    bandwidth_hz, is_wider = levels.bandwidth_hz(track, main)
+    limits: dict[str, Limit] = {"bandwidth_hz": "at least"} if is_wider else {}
+    if abs(snr_db) >= levels.MAX_SNR_DB:
+        limits["snr_db"] = "at least" if snr_db > 0 else "at most"
     return FoundTake(
         take=main.piece.take.name,
-        offset_s=stretches[0].clock.offset_s,
-        drift_ppm=main.clock.drift * 1e6,
+        offset_s=stretches[0].clock.offset_s * track.rate.speed,
+        drift_ppm=_drift_ppm(track, main.clock.drift),
         polarity=main.response.polarity,
         snr_db=snr_db,
         clipped_share=track.clipped_share(first_s, last_s),
-        bandwidth_hz=levels.bandwidth_hz(track, main),
+        bandwidth_hz=bandwidth_hz,
         level_db=main.response.level_db,
         response_db=(main.response.bands_db - main.response.level_db).tolist(),
         uncertainty_db=main.response.uncertainty_db,
         faults=texts,
+        limits=limits,
     )

@@ -15,7 +15,6 @@ from harness.align.scan import SNAPSHOT_TICKS, Track
 from harness.align.stretch import Stretch
 from harness.io.audio import Samples
 from harness.takes import markers
-from harness.takes.playback import GUARD_S
 
 FRAME = 16
 FRAME_S = FRAME / RATE
@@ -73,7 +72,10 @@ def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Lev
     slots = [slot for slot in reference.take.slots if stretch.holds(slot)]
     spans_s = np.array([(slot.start_s, slot.start_s + slot.duration_s) for slot in slots]).reshape(-1, 2)
     words_s = np.array([word.cell.middle_s for word in stretch.piece.words])
-    previous_word_s = spans_s[:, 0] - GUARD_S - markers.WORD_S / 2
+    markers_s = np.array(reference.take.marker_starts_s)
+    previous_word_s = (
+        markers_s[markers_s.searchsorted(spans_s[:, 0]) - 1] + markers.SYNC_S + markers.WORD_S / 2
+    )
     guarded = np.abs(previous_word_s[:, None] - words_s).min(axis=1, initial=1) < 0.01
     clips = np.searchsorted(playback_s, spans_s)
     return Levels(
@@ -117,8 +119,11 @@ def snr_db(stretches: Sequence[Levels]) -> float:
     return float(np.clip(10 * np.log10(max(signal, TINY) / max(noise, TINY)), -MAX_SNR_DB, MAX_SNR_DB))
 
 
-def bandwidth_hz(track: Track, stretch: Stretch) -> float:
-    """The highest frequency at which the markers are above the noise and near their expected level."""
+def bandwidth_hz(track: Track, stretch: Stretch) -> tuple[float, bool]:
+    """The highest frequency at which the markers are above the noise and near their expected level.
+
+    Also whether the markers go no higher, so that the recorder may.
+    """
     take, words, step_s = stretch.piece.take, stretch.piece.words, SNAPSHOT_TICKS * track.tick_s
     during, before = [], []
     for anchor in words:
@@ -134,5 +139,8 @@ def bandwidth_hz(track: Track, stretch: Stretch) -> float:
     heard = marker - noise > np.maximum(least, noise * (0.2 + 3 / np.sqrt(len(words))))
     heard &= tops_hz <= take.sample_rate / 2 + 1
     # Require two neighbouring bands, so that a single band that passes by chance does not count.
-    pairs = np.flatnonzero(buzz[1:] & heard[1:] & heard[:-1])
-    return float(round(tops_hz[pairs[-1] + 1], -2)) if len(pairs) else markers.HIGH_HZ
+    pairs = np.flatnonzero(heard[1:] & heard[:-1]) + 1
+    if not len(pairs):
+        return markers.LOW_HZ, True
+    top_hz = tops_hz[pairs[-1]] if buzz[pairs[-1]] else min(tops_hz[pairs[-1]], markers.HIGH_HZ)
+    return float(round(top_hz, -2)), bool(top_hz >= markers.buzz_high_hz(take.sample_rate))

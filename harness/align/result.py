@@ -9,6 +9,8 @@ RESPONSE_EDGES_HZ = (400, 800, 1400, 2200, 3200)
 LEVEL_CHANGE_DB = 3.0
 RESPONSE_CHANGE_DB = 4.0
 
+Limit = Literal["at least", "at most"]
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
@@ -52,6 +54,8 @@ class FoundTake(_Record):
     uncertainty_db: float = 0.0
     """The standard error of the least certain of those bands."""
     faults: list[str] = []
+    limits: dict[str, Limit] = {}
+    """The figures that reached the end of what can be measured, and so are only bounds."""
 
 
 class Alignment(_Record):
@@ -63,6 +67,7 @@ class Alignment(_Record):
     takes: list[FoundTake]
     duration_s: float
     sample_rate: int
+    """The rate of the recording, which is not that of its header if the header is wrong."""
     channel: int
     """The channel that was aligned, counted from 1."""
     sound_track: int = 1

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 import soxr
@@ -20,6 +21,14 @@ SNAPSHOT_TICKS = 48
 SNAPSHOT_BAND_BINS = 4
 BLOCK_SNAPSHOTS = 128
 MAX_MAGNITUDE = 1e6  # anything larger, or not a number, is garbage and counts as silence
+
+
+class Rate(NamedTuple):
+    """The rate at which a recording was made."""
+
+    nominal: int
+    speed: float = 1.0
+    """How fast the recorder's clock ran, if that is too far off to be followed as drift."""
 
 
 class DiskArray:
@@ -49,11 +58,12 @@ class Track:
 
     `audio` is at the working rate. The other arrays keep what resampling would hide: `zero` says whether each
     millisecond (a *tick*) is digital silence, and `snapshots` holds a coarse power spectrum for every
-    `SNAPSHOT_TICKS` ticks.
+    `SNAPSHOT_TICKS` ticks. A time in the track, multiplied by `rate.speed`, is the time in the file.
     """
 
-    def __init__(self, files: ExitStack, sample_rate: int) -> None:
-        self.sample_rate = sample_rate
+    def __init__(self, files: ExitStack, rate: Rate) -> None:
+        self.rate = rate
+        self.sample_rate = sample_rate = rate.nominal * rate.speed
         self.length = 0
         self.step = 1.0
         """The smallest magnitude above zero. For integer samples, that is their rounding step."""
@@ -68,6 +78,13 @@ class Track:
         self.snapshots = DiskArray(files, np.float32, (self._bands,))
         self._resampler = soxr.ResampleStream(sample_rate, RATE, 1, quality="MQ")
         self._peaks: list[tuple[float, int]] = []
+
+    @classmethod
+    def of(cls, files: ExitStack, rate: Rate, samples: Samples) -> Self:
+        track = cls(files, rate)
+        for start in range(0, len(samples) + 1, track.block):
+            track.add(samples[start : start + track.block])
+        return track
 
     @property
     def duration_s(self) -> float:
@@ -101,17 +118,17 @@ class Track:
 
 
 @contextmanager
-def scan(path: Path, channel: int | None) -> Iterator[dict[int, Track]]:
-    """Read one channel, or all of them, as tracks by their number from 1."""
+def scan(path: Path, sound_track: int, channel: int | None, rate: Rate | None) -> Iterator[dict[int, Track]]:
+    """Read one channel, or all of them, as tracks by their number from 1. `rate` replaces the header's."""
     with ExitStack() as files:
         tracks: dict[int, Track] = {}
         waiting: list[Samples] = []
         count = 0
-        for block, sample_rate in decode(path, salvage=True):
+        for block, sample_rate in decode(path, salvage=True, sound_track=sound_track):
             if not tracks:
                 _check(path, channel, len(block), sample_rate)
                 numbers = [channel] if channel else range(1, len(block) + 1)
-                tracks = {number: Track(files, sample_rate) for number in numbers}
+                tracks = {number: Track(files, rate or Rate(sample_rate)) for number in numbers}
                 size = tracks[numbers[0]].block
             waiting.append(block[channel - 1 : channel] if channel else block)
             count += block.shape[1]

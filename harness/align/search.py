@@ -33,6 +33,11 @@ class Syncs:
     at: NDArray[np.intp]
     score: Samples
 
+    @property
+    def clarity(self) -> float:
+        """Grows with the number of syncs and with their scores. Noise alone gives next to 0."""
+        return float(np.log(self.score / MIN_SYNC_SCORE).sum())
+
 
 @dataclass(frozen=True, eq=False)
 class Template:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.signal import fftconvolve
 
 from harness.align import dsp, response
-from harness.align.follow import MAX_DRIFT, Anchor, Piece
+from harness.align.follow import Anchor, Piece
 from harness.align.reference import TakeSignal
 from harness.align.response import ChannelEstimate, Timing
 from harness.align.scan import Track
@@ -55,7 +55,7 @@ class Clock:
         x, y, weights = self.playback_s[part], self.offsets_s[part], self.weights[part]
         x_mean, y_mean = weights @ x / weights.sum(), weights @ y / weights.sum()
         spread = weights @ np.square(x - x_mean) + 1e-3 * weights.mean()
-        drift = min(max(float(weights @ ((x - x_mean) * (y - y_mean)) / spread), -MAX_DRIFT), MAX_DRIFT)
+        drift = float(weights @ ((x - x_mean) * (y - y_mean)) / spread)
         return float(y_mean - drift * x_mean), drift
 
 
@@ -69,8 +69,8 @@ class Stretch:
     """From `start_s` to `end_s`, the playback is known to lie where the clock says."""
 
     def holds(self, slot: Slot) -> bool:
-        end_s = slot.start_s + slot.duration_s + self.piece.take.tail_s
-        return self.start_s <= slot.start_s and end_s <= self.end_s
+        first_s, last_s = self.piece.take.heard_s(slot)
+        return self.start_s <= first_s and last_s <= self.end_s
 
     def predicted(self, reference: TakeSignal, at: int, length: int) -> Samples:
         """What the recording should hold from sample `at`, over a span too short for drift to matter."""

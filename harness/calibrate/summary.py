@@ -7,6 +7,7 @@ from rich import box
 from rich.table import Table
 
 from harness.acoustics.profile import Profile
+from harness.acoustics.sweep import HIGH_HZ, LOW_HZ
 from harness.calibrate.session import CalibrationResult
 from harness.io.terminal import console, say, warn
 
@@ -36,6 +37,12 @@ def print_outcome(outcome: CalibrationResult, beside: Path) -> None:
         say(f"  {names[0]}-twin: {{simulate: {{profile: {path}}}}}")
 
 
+def _band(low_hz: float, high_hz: float) -> str:
+    """A band that reaches an end of the sweep may go further."""
+    low, high = " or less" * (low_hz <= LOW_HZ), " or more" * (high_hz >= HIGH_HZ)
+    return f"{low_hz:.0f}{low} to {high_hz:.0f} Hz{high}"
+
+
 def _figures(profile: Profile) -> dict[str, str | None]:
     def shown(value: float | None, template: str) -> str | None:
         return None if value is None else template.format(value)
@@ -44,7 +51,7 @@ def _figures(profile: Profile) -> dict[str, str | None]:
     assert measured
     spl = f"{{:.1f}} dB({measured.meter_weighting}) SPL"
     return {
-        "Usable band": measured.bandwidth_hz and "{:.0f} to {:.0f} Hz".format(*measured.bandwidth_hz),
+        "Usable band": measured.bandwidth_hz and _band(*measured.bandwidth_hz),
         "RT60": shown(measured.rt60_s, "{:.2f} s"),
         "Direct to reverberant": shown(measured.direct_to_reverberant_db, "{:+.1f} dB"),
         "Gain": shown(profile.gain_db, "{:+.1f} dB"),

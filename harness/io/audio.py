@@ -35,6 +35,7 @@ FULL_SCALES = {"s16": 2**15, "s32": 2**31, "flt": 1}
 """The full scale of each FFmpeg sample format that we can read without converting it."""
 CODEC_PADDING_S = 0.2
 """The most by which a lossy codec changes a clip's length."""
+EMPTY = "is empty: it holds no samples"
 ROUNDING_S = 0.01
 """Lists give times to a hundredth of a second."""
 OPPOSITE_CORRELATION = -0.5
@@ -107,10 +108,11 @@ def rms(samples: NDArray[np.floating]) -> float:
 
 
 def decode(
-    path: Path, *, salvage: bool = False, sound_track: int = 1
+    path: Path, *, salvage: bool = False, sound_track: int | None = None
 ) -> Generator[tuple[Samples, int], None, None]:
     """Stream a sound track of any audio or video file as blocks `[channels, samples]` with their rate.
 
+    `sound_track` counts from 1, and is by default the first that can be decoded.
     If the rate or the channels change midway, the rest is converted to those of the start.
     `salvage` skips corrupt packets and a broken end, which the aligner then sees as lost audio.
     """
@@ -120,16 +122,30 @@ def decode(
                 yield from _sound_blocks(wave)
             return
     with open_container(path) as container:
-        for frame in _interleaved(_frames(container, container.streams.audio[sound_track - 1], salvage)):
+        track = container.streams.audio[(sound_track or _decodable(container)[0]) - 1]
+        for frame in _interleaved(_frames(container, track, salvage)):
             yield _as_block(frame), frame.sample_rate
 
 
 def sound_tracks(path: Path) -> list[int]:
     """The numbers of the sound tracks that can be decoded. A video or a spatial memo may have several."""
-    if _is_wave64(path):
-        return [1]
+    with _naming_faults(path):
+        if _is_wave64(path):
+            return [1]
     with open_container(path) as container:
-        return [number for number, track in enumerate(container.streams.audio, 1) if track.codec_context]
+        return _decodable(container)
+
+
+def unreadable(recording: Path) -> str | None:
+    """Why nothing can be decoded of a file, in words that follow its name. None if something can."""
+    try:
+        return None if next(decode(recording, salvage=True), None) else EMPTY
+    except UnreadableAudio as error:
+        return error.fault
+
+
+def _decodable(container: InputContainer) -> list[int]:
+    return [number for number, track in enumerate(container.streams.audio, 1) if track.codec_context]
 
 
 @contextmanager
@@ -138,7 +154,7 @@ def open_container(path: Path) -> Iterator[InputContainer]:
     # FFmpeg gets an open file, so that it never takes a name such as `concat:a|b` for a protocol.
     with _naming_faults(path), path.open("rb") as file:
         if not file.peek(1):
-            raise UnreadableAudio(path, "is empty: it holds no samples")
+            raise UnreadableAudio(path, EMPTY)
         if lacks_index(file):
             raise UnreadableAudio(
                 path, "has no index (its `moov` box), because the recording or the copy was not finished"
@@ -149,6 +165,8 @@ def open_container(path: Path) -> Iterator[InputContainer]:
         with av.open(file, "r", options=options, **TAG_OPTIONS) as container:
             if not container.streams.audio:
                 raise UnreadableAudio(path, "has no sound track")
+            if not _decodable(container):
+                raise UnreadableAudio(path, "has its sound in a coding that FFmpeg cannot decode")
             yield container
 
 
@@ -224,7 +242,7 @@ def read_channels(path: Path, max_s: float = math.inf, segment: Segment | None =
             if length / sample_rate > wanted_s + ROUNDING_S:
                 return np.concatenate(blocks, axis=1)[:, : to_samples(wanted_s, sample_rate)], sample_rate
     if not length and not start_s:
-        raise UnreadableAudio(path, "is empty: it holds no samples")
+        raise UnreadableAudio(path, EMPTY)
     if not length or length / sample_rate + CODEC_PADDING_S < wanted_s < math.inf:
         raise UnreadableAudio(path, "ends before the segment does")
     return np.concatenate(blocks, axis=1), sample_rate
@@ -278,7 +296,7 @@ def is_truncated(path: Path, decoded: Audio) -> bool:
     if stored[:4] == b"OggS":
         return not closes_ogg(stored[stored.rindex(b"OggS") :])
     with open_container(path) as container:
-        stream = container.streams.audio[0]
+        stream = container.streams.audio[_decodable(container)[0] - 1]
         # For bare AAC, and MP3 with no frame count, FFmpeg only guesses the length from the bit rate.
         guessed = container.format.name in ("aac", "amr", "mp3") and not re.search(b"Xing|Info", stored)
         stated_s = 0 if guessed else (stream.duration or 0) * (stream.time_base or 0)

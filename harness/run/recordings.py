@@ -5,9 +5,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.io.audio import unreadable
 from harness.io.storage import code_key, file_digest, key_of, name_of, replacing, slug
 from harness.rig.recorders import SIMULATED_NAME, Recorder
-from harness.run.alignments import AlignJob, Recording, is_audio
+from harness.run.alignments import AlignJob, Recording
 from harness.run.takes import TakeStore
 from harness.run.workers import Workers
 from harness.takes import Take
@@ -27,10 +28,8 @@ class RecordingStore:
             for path in recorder.delivered(self.folder.path):
                 if (digest := file_digest(path)) in held:
                     continue
-                if not is_audio(path):
-                    notes.append(
-                        f"{recorder.name}: {name_of(path)} is unmatched: it cannot be read as audio."
-                    )
+                if fault := unreadable(path):
+                    notes.append(f"{recorder.name}: {name_of(path)} is unmatched: it {fault}.")
                     continue
                 name = f"{self.next_number(recorder):04}-{slug(path.stem)}.{slug(path.suffix)}"
                 with replacing(self.folder.recordings / recorder.name / name, durable=True) as copy:

@@ -9,7 +9,7 @@ import soundfile
 from harness.acoustics.locate import NoSweeps, UnusableRecording, find_sweeps
 from harness.acoustics.measure import MeterReading, measure
 from harness.acoustics.noise import weighted_db
-from harness.acoustics.sweep import make_sweeps
+from harness.acoustics.sweep import make_sweeps, read_sweep
 from harness.io.audio import Audio, read_wav, write_wav
 from harness.rig.simulated import SimulateSpec, simulate
 
@@ -163,3 +163,15 @@ def test_a_spoilt_recording_gives_no_figures(record, settings, reason):
 def test_another_calibrations_recording_is_not_taken_for_this_one(record):
     with pytest.raises(NoSweeps):
         measure_file(record(make_sweeps(-18, code=78), **ROOM))
+
+
+def test_channels_in_opposite_phase_do_not_cancel(record):
+    heard = read_wav(path := record(**ROOM, gain_db=-7))
+    soundfile.write(path, np.outer(heard.samples, [1, -1]), heard.sample_rate, "FLOAT")
+    assert measure_file(path).profile.gain_db == pytest.approx(-7, abs=0.2)
+
+
+@pytest.mark.parametrize("gains", [(1, 0), (0, 1), (1, 1)])
+def test_a_silent_channel_does_not_lower_a_sweep(tmp_path, gains):
+    soundfile.write(tmp_path / "sweep.wav", np.outer(SWEEPS.sweep.samples, gains), 48000, "FLOAT")
+    assert read_sweep(tmp_path / "sweep.wav").sweep.samples.max() == SWEEPS.sweep.samples.max()

@@ -232,3 +232,23 @@ def test_a_loopback_has_no_faults_however_its_clips_stop_or_round(studio, gain_d
     alignment = align(studio.save(read_wav(take.playback).samples, subtype=subtype), [take])
     assert [placement.status for placement in alignment.placements] == ["ok"] * 5
     assert alignment.takes[0].faults == []
+
+
+def test_someone_talking_is_no_fault_and_hides_none(studio, air):
+    words = sorted((Path(__file__).parents[2] / "sessions/demo/clips").glob("*/[a-z]*/*.flac"))
+    (take,) = studio.takes([read_audio(word) for word in words[::5]])
+    recording = studio.record(take, **air | {"snr_db": 50})
+    samples = recording.samples
+    talk = np.resize(np.concatenate([read_audio(word).samples[:9000] for word in words[1::2]]), len(samples))
+    samples += talk * (samples.std() / talk.std() * 10 ** (-2 / 20))
+    assert ok(recording, studio.save(samples)) == set(range(len(take.slots)))
+    for clip, duration_s in [(3, 0.01), (8, 0.3)]:
+        samples[recording.at(clip, 0.3) :][: round(duration_s * 16000)] = 0
+    assert ok(recording, studio.save(samples)) == set(range(len(take.slots))) - {3, 8}
+
+
+@pytest.mark.parametrize("tone_hz", [5000, 7000])
+def test_the_end_of_a_tone_that_clips_is_no_dropout_behind_a_gate(studio, tone_hz):
+    tone = np.pad(0.5 * np.sin(2 * np.pi * tone_hz / 16000 * np.arange(2400, dtype=np.float32)), (0, 13600))
+    (take,) = studio.takes([Audio(studio.babble(n).samples + tone * (n % 3 == 0), 16000) for n in range(12)])
+    assert ok(studio.record(take, snr_db=35, headroom_db=0, gate_db=-15)) == ALL

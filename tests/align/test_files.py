@@ -11,7 +11,7 @@ import soxr
 from harness.align import align, cut
 from harness.align.result import Alignment
 from harness.errors import InputError
-from harness.io.audio import decode, read_audio
+from harness.io.audio import decode, read_audio, read_wav
 
 ALL = set(range(12))
 FORMATS = [
@@ -209,3 +209,59 @@ def test_files_that_cannot_be_recordings_are_named(studio, take, tmp_path):
         align(studio.save(np.zeros(0)), [take])
     with pytest.raises(InputError, match="4000 Hz"):
         align(studio.save(np.zeros(4000), 4000), [take])
+
+
+@pytest.mark.parametrize("drift_ppm", [1500, -12_000])
+def test_drift_past_what_can_be_followed_is_measured_and_undone(studio, take, drift_ppm):
+    stretch, played = 1 + drift_ppm * 1e-6, read_wav(take.playback).samples
+    path = studio.save(soxr.resample(played, 1, stretch))
+    alignment = align(path, [take])
+    assert alignment.takes[0].drift_ppm == pytest.approx(drift_ppm, abs=3)
+    for slot, (placement, capture) in zip(take.slots, cut(path, alignment, [take]), strict=True):
+        assert placement.start_s == pytest.approx(slot.start_s * stretch, abs=1e-4)
+        source = played[round(slot.start_s * 16000) :][: len(capture.samples)]
+        assert np.corrcoef(source, capture.samples)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize(("true_hz", "header_hz"), [(48000, 44100), (16000, 48000), (16000, 8000)])
+def test_a_wrong_rate_in_the_header_is_put_right_and_named(studio, recording, true_hz, header_hz):
+    path = studio.save(soxr.resample(recording.samples, 16000, true_hz), header_hz)
+    alignment = align(path, [recording.take])
+    errors_ms = recording.errors_ms(alignment)
+    assert len(errors_ms) == 12 and max(errors_ms.values()) < 0.1
+    assert alignment.takes[0].faults == [
+        f"its header says {header_hz} Hz, but it was recorded at {true_hz} Hz"
+    ]
+    assert {(audio.sample_rate, audio.duration_s) for _, audio in cut(path, alignment, [recording.take])} == {
+        (true_hz, 1)
+    }
+
+
+def quicktime(path, *tracks):
+    with av.open(str(path), "w", format="mov") as container:
+        streams = [container.add_stream("pcm_f32le", 16000, layout="mono") for _ in tracks]
+        for stream, samples in zip(streams, tracks, strict=True):
+            frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+            frame.sample_rate, frame.pts = 16000, 0
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+@pytest.mark.parametrize("first_coding", [b"fl32", b"apac"])
+def test_a_take_on_the_second_sound_track_is_found(studio, recording, first_coding):
+    path = quicktime(studio.path(".qta"), studio.babble(0, 3).samples, recording.samples)
+    stored = path.read_bytes()
+    at = stored.index(b"fl32", stored.rindex(b"moov"))
+    path.write_bytes(stored[:at] + stored[at:].replace(b"fl32", first_coding, 2))
+    alignment = align(path, [recording.take])
+    assert (alignment.sound_track, len(recording.errors_ms(alignment))) == (2, 12)
+    whole = cut(recording.path, alignment.model_copy(update={"sound_track": 1}), [recording.take])
+    for (_, found), (_, expected) in zip(cut(path, alignment, [recording.take]), whole, strict=True):
+        np.testing.assert_array_equal(found.samples, expected.samples)
+
+
+def test_a_memo_with_no_index_is_named(studio, recording):
+    path = quicktime(studio.path(".m4a"), recording.samples)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(InputError, match=r"has no index .* not finished"):
+        align(path, [recording.take])

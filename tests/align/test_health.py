@@ -93,3 +93,9 @@ def test_a_changed_volume_or_a_covered_microphone_is_put_in_words(studio, take, 
     )
     muffled = setup_change(before, found_take(studio.record(take, **air, band_hz=(50, 1800))))
     assert "the response from 2200 to 3200 Hz changed by -" in muffled
+
+
+def test_a_figure_at_the_end_of_its_range_is_only_a_bound(studio, take):
+    assert found_take(studio.record(take)).limits == {"snr_db": "at least", "bandwidth_hz": "at least"}
+    muffled = found_take(studio.record(take, snr_db=30, band_hz=(200, 2000)))
+    assert muffled.limits == {} and 2000 <= muffled.bandwidth_hz <= 3000
