@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 from harness.results import read_clips
 from harness.rig.simulated import SimulateSpec, simulate
 from harness.takes import load_takes
-from tests.rig.afternoon import DEMO, Afternoon, ctrl_c
+from tests.rig.afternoon import DEMO, PATIENCE_S, Afternoon, ctrl_c
 from tests.rig.conftest import CHROMIUM_FLAGS, require
 from tests.rig.tabs import Tab
 
@@ -32,7 +32,7 @@ def new_phone(room):
 
         def new_phone(allowed=("microphone",)):
             phone = browser.new_context(ignore_https_errors=True, permissions=list(allowed), **SCREEN)
-            phone.set_default_timeout(60_000)
+            phone.set_default_timeout(1000 * PATIENCE_S)
             return phone
 
         yield new_phone
