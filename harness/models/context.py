@@ -1,6 +1,6 @@
 """What a streaming model hears around a clip that comes with no recording.
 
-Digital silence would flatter it: a word that rises from nothing stands out as it never does in a room.
+It is not digital silence, which no microphone gives, and which a model may never have heard.
 """
 
 from functools import lru_cache

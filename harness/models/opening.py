@@ -19,13 +19,14 @@ def opened(spec: ModelSpec, journal: Path | None) -> Model:
 
 
 def _backend(spec: ModelSpec, journal: Path | None) -> Backend:
-    adapter = importlib.import_module(f"harness.models.adapters.{spec.adapter}")
     if spec.adapter not in GRAPHS:
+        adapter = importlib.import_module(f"harness.models.adapters.{spec.adapter}")
         return adapter.connect(spec, journal) if spec.is_remote else adapter.load(spec)
     # These need scipy, which other models should not wait for.
-    from harness.models.engines import from_engine
-    from harness.models.graph import from_graph
+    from harness.models.graphs.engines import from_engine
+    from harness.models.graphs.network import from_graph
 
-    if isinstance(spec.features, str):
-        return from_engine(spec, adapter.read)
-    return from_graph(spec, adapter.read(spec, spec.path))
+    read = importlib.import_module(f"harness.models.graphs.{spec.adapter}").read
+    return (
+        from_engine(spec, read) if isinstance(spec.features, str) else from_graph(spec, read(spec, spec.path))
+    )

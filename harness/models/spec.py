@@ -228,7 +228,7 @@ class ModelSpec(Spec):
 
     @property
     def adapter(self) -> str:
-        """The module in `harness.models.adapters` that loads this model."""
+        """The module in `harness.models.adapters` or `harness.models.graphs` that loads this model."""
         if self.path:
             return FILE_ADAPTERS[self.path.suffix.lower()]
         return next(source for source in SOURCES if getattr(self, source))

@@ -34,28 +34,26 @@ class StreamingModel(Model):
                 f"has no label `{self.stream.label}`. Its labels are {', '.join(self._columns)}."
             )
         self._listener = backend.listener or self._sliding_window()
+        self._lead_in = self.stream.chunks_in(self.stream.memory_s, self.sample_rate)
         self._gives_scores = True
 
     def listen(self, blocks: Iterable[Audio]) -> ChunkScores:
         """The score of each whole chunk of one recording, which comes in blocks of any size."""
         size = self.stream.chunk_samples
         pieces = in_blocks_of(_resampled(blocks, self.sample_rate), CHUNKS_AT_ONCE * size)
-        return self._streamed(piece[: len(piece) // size * size].reshape(-1, size) for piece in pieces)
+        return self._streamed(_as_chunks(piece, size) for piece in pieces)
 
     def raw(self, clips: torch.Tensor) -> Rows:
-        return self.amid(clips, None if self.spec.has_context else clips)
+        """Scores for `labels`, from each clip's highest score when it is streamed from a reset."""
+        if self.spec.has_context:
+            return self._verdicts(map(self._as_cut, clips.cpu().numpy()))
+        return self.amid(clips, list(clips))
 
-    def amid(
-        self, clips: torch.Tensor, surroundings: Sequence[torch.Tensor] | torch.Tensor | None
-    ) -> torch.Tensor:
-        """Scores for `labels`, from each clip's highest score when it is streamed from a reset.
-
-        Each clip is heard amid the noise floor of its row of `surroundings`. With None, the clips begin and
-        end with their real context.
-        """
-        floors = [None] * len(clips) if surroundings is None else [row.cpu().numpy() for row in surroundings]
-        peaks = [self._peak(clip, floor) for clip, floor in zip(clips.cpu().numpy(), floors, strict=True)]
-        return two_classes(torch.tensor(peaks, dtype=torch.float64), self.stream.threshold)
+    def amid(self, clips: torch.Tensor, sources: Sequence[torch.Tensor]) -> torch.Tensor:
+        """Like `raw`, with each clip heard amid the noise floor of its own one of `sources`."""
+        return self._verdicts(
+            map(self._surrounded, clips.cpu().numpy(), (row.cpu().numpy() for row in sources))
+        )
 
     def answer(self, label: str) -> str | int:
         return super().answer(self.stream.label_of(label))
@@ -72,23 +70,26 @@ class StreamingModel(Model):
     def _measure_hearing(self, longest: torch.Tensor, *, gives_numbers: bool) -> None:
         """A stream is heard to its end."""
 
-    def _peak(self, clip: Samples, surroundings: Samples | None) -> float:
-        stream, size = self.stream, self.stream.chunk_samples
-        lead_in = stream.chunks_in(stream.memory_s, self.sample_rate)
-        if surroundings is None:
-            chunks = np.pad(clip, (0, max(size - len(clip), 0)))
-            chunks = chunks[: len(chunks) // size * size].reshape(-1, size)
-            # A probe may move the clip within its context, so only half of the lead-in is set aside.
-            lead_in = min(lead_in // 2, len(chunks) - 1)
-        else:
-            count = lead_in + stream.chunks_in(
-                len(clip) / self.sample_rate + stream.max_latency_s, self.sample_rate
-            )
-            noise = floor_noise(surroundings, count * size - len(clip))
-            chunks = np.concatenate([noise[: lead_in * size], clip, noise[lead_in * size :]]).reshape(
-                -1, size
-            )
-        unread = max(lead_in - stream.average_chunks + 1, 0)
+    def _as_cut(self, clip: Samples) -> tuple[Samples, int]:
+        """The chunks of a clip that holds its own context, and how many of them only lead in."""
+        size = self.stream.chunk_samples
+        chunks = _as_chunks(np.pad(clip, (0, max(size - len(clip), 0))), size)
+        # A probe may move the clip within its context, so only half of the lead-in is set aside.
+        return chunks, min(self._lead_in // 2, len(chunks) - 1)
+
+    def _surrounded(self, clip: Samples, source: Samples) -> tuple[Samples, int]:
+        """The chunks of a bare clip amid the noise floor of `source`, and how many of them only lead in."""
+        size, heard_s = self.stream.chunk_samples, len(clip) / self.sample_rate + self.stream.max_latency_s
+        count = self._lead_in + self.stream.chunks_in(heard_s, self.sample_rate)
+        before, after = np.split(floor_noise(source, count * size - len(clip)), [self._lead_in * size])
+        return _as_chunks(np.concatenate([before, clip, after]), size), self._lead_in
+
+    def _verdicts(self, streams: Iterable[tuple[Samples, int]]) -> torch.Tensor:
+        peaks = torch.tensor([self._peak(*stream) for stream in streams], dtype=torch.float64)
+        return two_classes(peaks, self.stream.threshold).to(self.device)
+
+    def _peak(self, chunks: Samples, lead_in: int) -> float:
+        unread = max(lead_in - self.stream.average_chunks + 1, 0)
         pieces = np.split(chunks[unread:], range(CHUNKS_AT_ONCE, len(chunks) - unread, CHUNKS_AT_ONCE))
         return float(self._streamed(pieces, chunks[:unread])[lead_in - unread :].max())
 
@@ -170,6 +171,10 @@ class _SlidingWindow(Listener):
         heard = torch.cat([self._latest, torch.from_numpy(chunks).flatten()])
         self._latest = heard[-self._length :]
         return heard.unfold(0, self._length, chunks.shape[1])[1:]
+
+
+def _as_chunks(samples: Samples, size: int) -> Samples:
+    return samples[: len(samples) // size * size].reshape(-1, size)
 
 
 def _resampled(blocks: Iterable[Audio], sample_rate: int) -> Iterator[Samples]:

@@ -9,7 +9,7 @@ import torch
 
 from harness.errors import InputError
 from harness.models import open_model
-from harness.models.adapters import onnx as onnx_adapter
+from harness.models.graphs import onnx as onnx_adapter
 from tests.models.test_formats import WEIGHTS, write_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")

@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.io.audio import Audio
 from harness.models import open_model
 from harness.models.features import SpectrumSpec
-from harness.models.spectra import Spectra
+from harness.models.graphs.spectra import Spectra
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 RATE = 16_000
@@ -192,3 +192,24 @@ def test_a_streamed_graph_gets_the_frames_that_end_with_each_chunk(tmp_path, wri
     )
     frames = ours(torch.nn.functional.pad(CLIP, (240, 0)), kind="logmel", like="tensorflow", bands=20)
     assert scores == pytest.approx(frames.reshape(50, -1).mean(1).numpy(), abs=1e-4)
+
+
+class Total(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.total = torch.zeros(1)
+
+    @torch.jit.export
+    def reset(self):
+        self.total = torch.zeros(1)
+
+    def forward(self, chunk):
+        self.total = self.total + chunk.amax(1)
+        return self.total
+
+
+def test_a_script_keeps_its_state_until_its_own_reset(tmp_path, write_spec):
+    torch.jit.save(torch.jit.script(Total()), tmp_path / "m.pt")
+    model = open_model(write_spec(f"{{path: m.pt, trust: true, device: cpu, {STREAM}}}}}"))
+    for _ in range(2):
+        assert model.listen([Audio(np.full(960, 0.25, np.float32), RATE)]).tolist() == [0.25, 0.5, 0.75]

@@ -1,4 +1,4 @@
-"""One module for each model format. Each can `load` a `Backend`, `connect` to one, or `read` a `Graph`."""
+"""One module for each kind of model that is not a graph. Each turns a `ModelSpec` into a `Backend`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

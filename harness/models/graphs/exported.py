@@ -10,8 +10,8 @@ import torch
 from torch.export.passes import move_to_device_pass
 
 from harness.models.adapters import choose_device
-from harness.models.graph import Graph, Port
-from harness.models.layout import read_shape
+from harness.models.graphs import Graph, Port
+from harness.models.graphs.layout import read_shape
 from harness.models.spec import ModelSpec
 
 CPU = {"type": "cpu", "index": None}

@@ -14,8 +14,9 @@ from harness.errors import InputError, import_extra
 from harness.io.audio import Samples
 from harness.models.adapters import Backend, Listener
 from harness.models.features import FRONT_END_HZ, openwakeword_files
-from harness.models.graph import Graph, Network, as_pcm
-from harness.models.layout import Layout
+from harness.models.graphs import Graph
+from harness.models.graphs.layout import Layout
+from harness.models.graphs.network import Network, as_pcm
 from harness.models.outputs import Rows, joined
 from harness.models.spec import ModelSpec
 

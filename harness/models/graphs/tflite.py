@@ -1,6 +1,7 @@
 """A TensorFlow Lite graph, quantised or not, on the CPU."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ import torch
 
 from harness.errors import InputError, import_extra
 from harness.models.adapters import named_device
-from harness.models.graph import Graph, Port
-from harness.models.layout import read_shape
+from harness.models.graphs import Graph, Port
+from harness.models.graphs.layout import read_shape
 from harness.models.spec import ModelSpec
 
 Details = dict[str, Any]
@@ -28,17 +29,19 @@ def read(spec: ModelSpec, path: Path) -> Graph:
 
 class _Runner:
     def __init__(self, content: bytes) -> None:
-        self._content = content
+        library = import_extra("ai_edge_litert.interpreter", "tflite")
+        self._new = partial(library.Interpreter, model_content=content)
+        # XNNPACK, the default, is faster. But it rounds int8 in its own way, which changes some labels.
+        plain = partial(
+            self._new, experimental_op_resolver_type=library.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        )
+        if any(details["quantization"][0] for details in plain().get_tensor_details()):
+            self._new = plain
         self.restart()
 
     def restart(self) -> None:
         """Only a new interpreter clears every kind of variable."""
-        library = import_extra("ai_edge_litert.interpreter", "tflite")
-        # XNNPACK, the default, rounds int8 in its own way, and that changes a few labels in a thousand.
-        kernels = library.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-        self._interpreter = library.Interpreter(
-            model_content=self._content, experimental_op_resolver_type=kernels
-        )
+        self._interpreter = self._new()
         self.inputs = {details["name"]: details for details in self._interpreter.get_input_details()}
         self._outputs = self._interpreter.get_output_details()
         self._shapes: list[torch.Size] | None = None

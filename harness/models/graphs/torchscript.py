@@ -9,7 +9,7 @@ import torch
 
 from harness.errors import InputError
 from harness.models.adapters import choose_device, described
-from harness.models.graph import Graph, Port
+from harness.models.graphs import Graph, Port
 from harness.models.spec import ModelSpec
 
 

@@ -1,8 +1,7 @@
-"""A network in a file of any format, and how audio is brought into the form that it takes."""
+"""Brings audio into the form that a graph takes, and carries its state."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,36 +10,13 @@ from torch import Tensor
 from harness.errors import InputError
 from harness.models.adapters import DEFAULT_SAMPLE_RATE, Backend
 from harness.models.features import SpectrumSpec
-from harness.models.layout import Layout, Shape, read_shape
+from harness.models.graphs import Graph
+from harness.models.graphs.layout import Layout, read_shape
+from harness.models.graphs.spectra import Spectra
 from harness.models.outputs import Rows, as_rows, joined, named_outputs, pick_output
 from harness.models.spec import ModelSpec
-from harness.models.spectra import Spectra
 
 PCM_SCALE = 2**15
-
-
-class Port(NamedTuple):
-    """One input of a graph."""
-
-    shape: Shape | None
-    """None if the file does not record it."""
-    dtype: torch.dtype
-
-
-@dataclass(frozen=True)
-class Graph:
-    inputs: dict[str, Port]
-    run: Callable[[Mapping[str, Tensor]], Any]
-    device: torch.device | str = "cpu"
-    """Where its inputs must be."""
-    processor: str | None = None
-    """Where it computes, if that is somewhere else."""
-    labels: list[str] | None = None
-    sample_rate: int | None = None
-    max_batch: int | None = None
-    reset: Callable[[], None] | None = None
-    """Clears any state that it keeps within itself."""
-    spares_input: bool = False
 
 
 class Network:

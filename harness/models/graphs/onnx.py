@@ -9,8 +9,8 @@ import torch
 
 from harness.errors import InputError, import_extra
 from harness.models.adapters import named_device
-from harness.models.graph import Graph, Port
-from harness.models.layout import read_shape
+from harness.models.graphs import Graph, Port
+from harness.models.graphs.layout import read_shape
 from harness.models.spec import ModelSpec
 
 TYPES = {
