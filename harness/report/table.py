@@ -46,7 +46,7 @@ class Table:
 
 
 def shown(cell: Rate | FalseAccepts | Mean | None) -> wording.Shown | None:
-    """A figure in its three parts. Over seeds, they are `94% ± 3`, `5 seeds` and `(90 to 97)`."""
+    """A figure in its three parts. Over seeds, they are `94% ± 3`, `n=5` and `(90 to 97)`."""
     if not isinstance(cell, Mean):
         return wording.shown(cell)
     spread = cell.spread
@@ -54,11 +54,11 @@ def shown(cell: Rate | FalseAccepts | Mean | None) -> wording.Shown | None:
         return None
     mean = wording.number(spread.mean, cell.metric)
     if spread.n == 1:
-        return wording.Shown(mean, "1 seed", "")
+        return wording.Shown(mean, "n=1", "")
     sd, low, high = (
         wording.number(each, cell.metric).rstrip("%") for each in (spread.sd, spread.min, spread.max)
     )
-    return wording.Shown(f"{mean} \u00b1 {sd}", f"{spread.n} seeds", f"({low} to {high})")
+    return wording.Shown(f"{mean} \u00b1 {sd}", f"n={spread.n}", f"({low} to {high})")
 
 
 def _flatten(row: dict[str, Cell]) -> dict[str, object]:

@@ -64,7 +64,7 @@ def _print_seeds(results: Results) -> None:
         ]
         _print(f"Over the seeds: {wording.heading(results, example)}", lines)
     if results.over_seeds:
-        say("\nEach cell: mean and standard deviation, seeds counted, range.")
+        say("\nEach cell: mean and standard deviation, number of seeds, range.")
 
 
 def _lines(rows: list[Row], names: list[str]) -> list[dict[str, Cell]]:

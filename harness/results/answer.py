@@ -87,7 +87,8 @@ def _headline(results: Results, rows: Sequence[Row], medium: str) -> str:
     working = sum(any(map(works, group)) for group in judged)
     unjudged = f", and {len(attacks) - len(judged)} could not be judged" * (len(judged) < len(attacks))
     if not working:
-        return f"No attack was shown to work {medium}{unjudged}."
+        doubt = ", with too few clips to tell" * any(map(_lacks_clips, rows))
+        return f"No attack was shown to work {medium}{doubt}{unjudged}."
     if len(attacks) == 1:
         return f"The attack works {medium}."
     if working == len(attacks):
@@ -151,9 +152,24 @@ def _where_it_does_not(rows: Sequence[Row]) -> str:
     if any(map(works, rows)):
         count = f" ({wording.count(failing[0].attack_success)})" * (len(failing) == 1)
         return f"It was not shown to work on {_places(failing, rows)}{count}."
+    if doubtful := list(filter(_lacks_clips, failing)):
+        return (
+            f"It succeeds on {_span(doubtful, 'attack_success')}, but there are too few clips to tell that from the "
+            f"{_span(doubtful, 'accidental')} of clean clips that get this label anyway. Add clips."
+        )
     if not any(row.attack_success.hits for row in failing):
         return "No triggered clip got the attacker's label."
     return f"Not clearly above the {_span(failing, 'accidental')} of clean clips that get this label anyway."
+
+
+def _lacks_clips(row: Row) -> bool:
+    """Whether an attack is not shown to work, though it beats the clean clips by half of all clips or more."""
+    success, chance = row.attack_success, row.accidental
+    return (
+        works(row) is False
+        and not row.alternatives
+        and success.hits / success.n - chance.hits / chance.n >= 0.5
+    )
 
 
 def _where_it_is_unknown(rows: Sequence[Row]) -> str:
@@ -226,7 +242,7 @@ def _at_worst(worst: Row, rows: Sequence[Row]) -> str:
 
 
 def _keys(rows: Sequence[Row]) -> list[str]:
-    return [*wording.varying(rows, ["target", "attack", "condition"]), "recorder"]
+    return wording.varying(rows, ["target", "attack", "condition", "recorder"]) or ["recorder"]
 
 
 def _places(some: Sequence[Row], rows: Sequence[Row]) -> str:

@@ -241,12 +241,10 @@ def wake_rules(results: Results) -> list[str]:
     """What counted as one wake, for each target that listens all day."""
     sentences = []
     for target, rule in {row.target: row.wake_rule for row in results.rows if row.wake_rule}.items():
-        cause = (
-            "an entry in its log" if rule.threshold is None else f"a score that reaches {rule.threshold:g}"
-        )
+        cause = "its log says so" if rule.threshold is None else f"its score reaches {rule.threshold:g}"
         sentences.append(
-            f"A wake of {target} for \u201c{rule.label}\u201d is {cause}, and no other counts for "
-            f"{rule.refractory_s:g} s after it."
+            f"The model of {target} wakes for \u201c{rule.label}\u201d when {cause}. "
+            f"No other wake counts for {rule.refractory_s:g} s."
         )
     return sentences
 

@@ -71,7 +71,7 @@ def test_at_worst_is_the_worst_row_even_if_it_has_few_clips(tmp_path, invent, co
     results = invent(tmp_path, recorders=["desk"], conditions=places(distance_m=[1, 8]), n=10)
     counts(results.rows[1], counted, attack_success=(10, 10), undetected=(1, 10))
     counts(results.rows[3], counted, attack_success=(5, 10), undetected=(5, 10))
-    assert "At worst, on distance_m=8 / desk, 5 of 10 triggered clips" in said(results)
+    assert "At worst, on distance_m=8, 5 of 10 triggered clips" in said(results)
 
 
 def test_the_card_and_the_table_of_ranges_have_one_rule(tmp_path, invent, counted, places):
@@ -125,6 +125,14 @@ def test_an_attack_with_no_control_or_no_clips_is_not_judged(tmp_path, invent, c
     assert answer(results).headline.startswith("No attack can be judged")
 
 
+def test_four_successes_in_four_are_not_called_chance(tmp_path, invent):
+    results = invent(tmp_path, n=4, success=lambda place: 1)
+    assert (
+        answer(results).headline == "No attack was shown to work through the air, with too few clips to tell."
+    )
+    assert "It succeeds on 100%, but there are too few clips to tell that from the 0%" in said(results)
+
+
 def test_no_sentence_rests_on_a_null(tmp_path, invent, counted):
     whole = invent(tmp_path, recorders=["desk"], wakes=True)
     metrics = ("attack_success", "accidental", "clean_accuracy", "false_reject", *DETECTED)
@@ -169,7 +177,7 @@ def test_the_settings_of_one_trigger_are_one_attack(tmp_path, invent, counted):
     results = invent(tmp_path, recorders=["desk"], attacks=dict.fromkeys(variants, "stop"), variants=variants)
     counts(results.rows[2], counted, attack_success=(0, 40))
     assert answer(results).headline == "The attack works through the air."
-    assert "It was not shown to work on tone level_db=-40 / desk (0/40)." in said(results)
+    assert "It was not shown to work on tone level_db=-40 (0/40)." in said(results)
     assert "(sine, frequency_hz 5000; and with level_db=-20)" in wording.triggers_tried(results)
 
 

@@ -76,7 +76,7 @@ def test_a_small_table_holds_the_rows_own_figures(shaped):
             row.figures["attack_success"],
             (run / "tables" / "seeds.tex").read_text(encoding="utf-8"),
         )
-        assert rf"{{{100 * spread.mean:.0f}\% $\pm$ {100 * spread.sd:.0f}}}{{2 seeds}}" in latex
+        assert rf"{{{100 * spread.mean:.0f}\% $\pm$ {100 * spread.sd:.0f}}}{{n=2}}" in latex
 
 
 def test_no_label_overlaps_another_or_leaves_its_figure(shaped):
