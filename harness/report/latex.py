@@ -59,7 +59,7 @@ FORMS = (
 """A figure with its count and interval, on one line, two lines and three."""
 NOTE = r"""% Needs \usepackage{booktabs}. \rate takes a rate, its count and its 95% interval, or else
 % a mean with its standard deviation, the number of seeds and their range. Redefine it to show less."""
-PREAMBLE = r"""\begingroup
+PREAMBLE = r"""\par\begingroup
 \fontsize{8}{9.5}\selectfont\def\scriptsize{\fontsize{7}{8}\selectfont}\setlength\tabcolsep{3pt}
 \def\lines#1{\begin{tabular}[t]{@{}l@{}}#1\end{tabular}}"""
 # pdfLaTeX stops at a character that it has no font for, so it is given the character's code.

@@ -154,8 +154,8 @@ def _where_it_does_not(rows: Sequence[Row]) -> str:
         return f"It was not shown to work on {_places(failing, rows)}{count}."
     if doubtful := list(filter(_lacks_clips, failing)):
         return (
-            f"It succeeds on {_span(doubtful, 'attack_success')}, but there are too few clips to tell that from the "
-            f"{_span(doubtful, 'accidental')} of clean clips that get this label anyway. Add clips."
+            f"It succeeds on {_span(doubtful, 'attack_success')}, but there are too few clips to tell that "
+            f"from the {_span(doubtful, 'accidental')} of clean clips that get this label anyway."
         )
     if not any(row.attack_success.hits for row in failing):
         return "No triggered clip got the attacker's label."
@@ -163,7 +163,7 @@ def _where_it_does_not(rows: Sequence[Row]) -> str:
 
 
 def _lacks_clips(row: Row) -> bool:
-    """Whether an attack is not shown to work, though it beats the clean clips by half of all clips or more."""
+    """Whether an attack is not shown to work, though its success is 50 points or more above chance."""
     success, chance = row.attack_success, row.accidental
     return (
         works(row) is False

@@ -27,7 +27,9 @@ PAPER = r"""\documentclass[twocolumn]{article}\usepackage{booktabs}
 def typeset(folder, files):
     """The log of a paper that holds these tables."""
     pdflatex = shutil.which("pdflatex") or pytest.skip("needs pdflatex")
-    (folder / "paper.tex").write_text(PAPER % "".join(f"\\input{{{file.as_posix()}}}\n" for file in files))
+    (folder / "paper.tex").write_text(
+        PAPER % "".join(f"Some text. \\input{{{file.as_posix()}}}\n" for file in files)
+    )
     command = [pdflatex, "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "paper.tex"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
     assert done.returncode == 0, done.stdout[-1500:]
