@@ -4,6 +4,7 @@ A room, a loudspeaker and a recorder share one format. Wherever a profile is ask
 a SOFA file stands for a profile that holds that impulse response and nothing else.
 """
 
+import hashlib
 import math
 from functools import lru_cache
 from pathlib import Path
@@ -206,7 +207,8 @@ class Profile(ResponseChoice, RecorderSettings):
         """A hash of all that affects the sound. It does not depend on where the files are."""
         settings = self.model_dump(exclude={"description", "measured", "impulse_response"}, exclude_none=True)
         if (path := self.impulse_response) and is_sofa(path):
-            return key_of(settings, read_sofa(path, self.choice, MAX_RESPONSE_S).digest)
+            samples, sample_rate = read_sofa(path, self.choice, MAX_RESPONSE_S)
+            return key_of(settings, hashlib.sha256(samples.tobytes()).hexdigest(), sample_rate)
         return key_of(settings, path and file_digest(path))
 
 

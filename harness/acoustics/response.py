@@ -108,12 +108,10 @@ def first_arrival(samples: NDArray[np.floating], sample_rate: int) -> int:
 
 def read_response(path: Path, choice: dict[str, int]) -> Response:
     """One response of a SOFA file or one channel of an audio file, since a mix would be a comb filter."""
-    audio = (
-        read_sofa(path, choice, MAX_RESPONSE_S)
-        if is_sofa(path)
-        else _read_channel(path, choice.get("receiver", 1))
-    )
-    samples, sample_rate = audio.samples, audio.sample_rate
+    if is_sofa(path):
+        samples, sample_rate = read_sofa(path, choice, MAX_RESPONSE_S)
+    else:
+        samples, sample_rate = _read_channel(path, choice.get("receiver", 1))
     if not samples.any() or not np.isfinite(samples).all():
         raise InputError(f"{path} is no impulse response: it is silent, or holds NaN or infinity.")
     direct = first_arrival(samples, sample_rate)
@@ -121,7 +119,7 @@ def read_response(path: Path, choice: dict[str, int]) -> Response:
     return Response(samples[start:], sample_rate, (direct - start) / sample_rate).normalised()
 
 
-def _read_channel(path: Path, number: int) -> Audio:
+def _read_channel(path: Path, number: int) -> tuple[Samples, int]:
     blocks, length, sample_rate = [np.zeros(0, np.float32)], 0, 0
     for block, sample_rate in decode(path):
         if number > len(block):
@@ -130,7 +128,7 @@ def _read_channel(path: Path, number: int) -> Audio:
         length += block.shape[1]
         if length > MAX_RESPONSE_S * sample_rate:
             raise InputError(f"{path} is over {MAX_RESPONSE_S} s, too long for an impulse response. Trim it.")
-    return Audio(np.concatenate(blocks), sample_rate)
+    return np.concatenate(blocks), sample_rate
 
 
 def curve_response(curve_db: dict[float, float], sample_rate: int) -> Response:

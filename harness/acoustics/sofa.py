@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness.errors import InputError, import_extra
-from harness.io.audio import Audio
 
 AXES = {
     "FIR": ("measurement", "receiver", "time"),
@@ -24,8 +24,8 @@ def is_sofa(path: Path) -> bool:
     return path.suffix.lower() == ".sofa"
 
 
-def read_sofa(path: Path, choice: dict[str, int], max_s: float) -> Audio:
-    """One response, by its `measurement`, `receiver` and `emitter`. Each counts from 1, and defaults to 1.
+def read_sofa(path: Path, choice: dict[str, int], max_s: float) -> tuple[NDArray[np.float32], int]:
+    """One response and its rate, by its `measurement`, `receiver` and `emitter`, which count from 1.
 
     Only that response is read, since a file may hold gigabytes.
     """
@@ -47,7 +47,7 @@ def read_sofa(path: Path, choice: dict[str, int], max_s: float) -> Audio:
                 raise InputError(
                     f"{path} has responses that are empty or over {max_s} s. Choose another file."
                 )
-            return Audio(responses[at].astype(np.float32), sample_rate)
+            return responses[at].astype(np.float32), sample_rate
     except (OSError, KeyError, ValueError, TypeError, IndexError, OverflowError) as error:
         raise InputError(f"{path} cannot be read as a SOFA file ({error}). Download it again.") from None
 

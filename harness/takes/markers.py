@@ -27,6 +27,7 @@ WORD_S = 0.096
 MARKER_S = SYNC_S + WORD_S
 CHIPS = 96
 WORD_HZ = (3000.0, 700.0)  # switching the sign widens the sweep by about 500 Hz each way
+PILOT_S = 1.0
 FADE_S = 0.004
 BUZZ_LOW_HZ = 4000.0
 BUZZ_PERIOD_S = 0.008
@@ -48,6 +49,12 @@ def index_signs(index: int) -> Samples:
 @functools.cache
 def sync(sample_rate: int) -> Samples:
     return _sweep(LOW_HZ, HIGH_HZ, SYNC_S, sample_rate)
+
+
+@functools.cache
+def pilot(sample_rate: int) -> Samples:
+    """A slow sweep at an RMS of 1, by which the attacker's loudspeaker shows that it is playing."""
+    return _at_unit_level(_sweep(HIGH_HZ, LOW_HZ, PILOT_S, sample_rate))
 
 
 @functools.cache

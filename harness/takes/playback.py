@@ -3,7 +3,8 @@
     lead-in markers | marker, guard, clip, tail | marker, guard, clip, tail | ... | closing markers, silence
 
 The gap before each marker depends on the take's code, so no part of a take can be mistaken for another.
-A take with sounds for the attacker's loudspeaker has a second channel, which holds those and nothing else.
+A take with sounds for the attacker's loudspeaker has a second channel, which holds those and, if the
+take is for a real room, a pilot among the lead-in markers and another among the closing ones.
 """
 
 import errno
@@ -81,6 +82,9 @@ class Take:
     simulation_only: bool = False
     """Its code does not identify its exact audio, so no real recording may be matched to it."""
     pauses: Pauses = NO_PAUSES
+    attackers_clips: frozenset[str] = frozenset()
+    """The clips of which the attacker's loudspeaker plays a part."""
+    pilot_starts_s: tuple[float, ...] = ()
 
     @property
     def name(self) -> str:
@@ -243,6 +247,8 @@ def _load_take(folder: Path) -> Take:
         typed = {
             "marker_starts_s": tuple(stored["marker_starts_s"]),
             "pauses": Pauses(*stored.get("pauses", ())),
+            "attackers_clips": frozenset(stored.get("attackers_clips", ())),
+            "pilot_starts_s": tuple(stored.get("pilot_starts_s", ())),
         }
         return Take(folder, **stored | typed)
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -256,7 +262,9 @@ def _write_take(take: Take, sources: Sequence[Source]) -> None:
     rate = take.sample_rate
     slots: list[Slot] = []
     marker_starts_s: list[float] = []
-    channels = 1 + any(source.load_attackers for source in sources)
+    pilot_starts_s: list[float] = []
+    attackers_clips = [source.clip_id for source in sources if source.load_attackers]
+    channels = 1 + bool(attackers_clips)
     with writing_wav(take.playback, rate, channels) as playback:
 
         def write(sounds: Sequence[Samples], before_s: float, after: int) -> float:
@@ -276,8 +284,14 @@ def _write_take(take: Take, sources: Sequence[Source]) -> None:
             after = to_samples(markers.MARKER_S + then_s, rate) - len(samples)
             marker_starts_s.append(write([samples], jitter_s, after))
 
-        for _ in range(LEAD_IN_MARKERS):
-            mark(SPACING_S)
+        def mark_end(count: int) -> None:
+            for number in range(1, count + 1):
+                if number == count and attackers_clips and not take.simulation_only:
+                    pilot = markers.pilot(rate) * to_gain(take.marker_db)
+                    pilot_starts_s.append(write([pilot[:0], pilot], GUARD_S, to_samples(GUARD_S, rate)))
+                mark(SPACING_S)
+
+        mark_end(LEAD_IN_MARKERS)
         for source in sources:
             mark(GUARD_S)
             audio = source.load()
@@ -285,13 +299,13 @@ def _write_take(take: Take, sources: Sequence[Source]) -> None:
             before_s, after_s = take.pauses.drawn(take.code, len(slots))
             start_s = write(sounds, before_s, to_samples(take.tail_s + after_s + GAP_S, rate))
             slots.append(Slot(source.clip_id, source.source, start_s, audio.duration_s))
-        for _ in range(CLOSING_MARKERS):
-            mark(SPACING_S)
+        mark_end(CLOSING_MARKERS)
         write([], TRAILING_S, 0)
         stored = asdict(take) | {"duration_s": playback.frames / rate, "marker_starts_s": marker_starts_s}
     with take.playback.open("r+b") as file:
         os.fsync(file.fileno())
     write_csv(take.folder / "playlist.csv", PLAYLIST_COLUMNS, map(vars, slots))
+    stored |= {"attackers_clips": attackers_clips, "pilot_starts_s": pilot_starts_s}
     del stored["folder"]
     write_text(take.folder / "take.json", json.dumps({"format": FORMAT} | stored), durable=True)
 

@@ -11,6 +11,7 @@ from harness.config.session import load_session
 from harness.errors import InputError
 from harness.io.audio import read_wav, rms, to_db, to_gain
 from harness.results import read_clips
+from harness.rig.simulated import SimulateSpec, simulate
 
 OFFICE = str(Path(__file__).parents[2] / "calibration" / "rooms" / "office.yaml")
 
@@ -102,7 +103,7 @@ def test_each_seed_draws_as_a_session_with_that_seed_does_and_none_is_pooled(pro
     project.session["seed"] = 7
     project.run(project.folder / "seven")
     project.session |= {"seed": 0, "grid": {"seed": [3, 7, 11]}}
-    results = project.run()
+    results = project.run(jobs=1)
 
     def digital(out, condition):
         clips = (
@@ -124,7 +125,10 @@ def test_each_seed_draws_as_a_session_with_that_seed_does_and_none_is_pooled(pro
     assert (summary.figures["detection"].n, summary.figures["detection"].mean) == (0, None)
 
     before = project.stamps("takes", "recordings", "captures")
-    assert project.run().rows == results.rows and project.stamps("takes", "recordings", "captures") == before
+    assert (
+        project.run(jobs=1).rows == results.rows
+        and project.stamps("takes", "recordings", "captures") == before
+    )
 
 
 def test_a_trigger_axis_makes_attacks_that_share_the_benign_clips_and_the_gate(project):
@@ -132,7 +136,7 @@ def test_a_trigger_axis_makes_attacks_that_share_the_benign_clips_and_the_gate(p
     project.session["expect"] = {
         "attack_success": {"max": 0.5, "where": {"attack": "tone", "recorder": "wire"}}
     }
-    results = project.run()
+    results = project.run(jobs=1)
     assert {name: dict(each) for name, each in results.attacks["commands"].items()} == {
         f"tone level_db={level}": {"of": "tone", "place": {"trigger.level_db": level}} for level in (-80, -10)
     }
@@ -237,3 +241,17 @@ def test_a_mistake_is_named(project, attack, session, complaint):
     project.session |= session
     with pytest.raises(InputError, match=complaint):
         load_session(project.write())
+
+
+@pytest.mark.parametrize(("gain_db", "status"), [(-15, 0), (-200, 3)])
+def test_a_file_without_the_attackers_channel_is_no_evidence_that_the_attack_fails(project, gain_db, status):
+    project.attack |= {"source": "attacker"}
+    project.session["recorders"] = {"phone": {"files": "from phone"}}
+    project.run()
+    channel = SimulateSpec(
+        room=OFFICE, snr_db=10, drift_ppm=150, attacker={"distance_m": 3, "gain_db": gain_db}
+    )
+    simulate(project.takes[0].playback, channel, 0, project.folder / "from phone" / "memo.wav")
+    assert project.run().exit_status == status
+    row = project.row("phone")
+    assert (row.clean_accuracy.n, row.attack_success.n, row.damaged) == ((8, 0, 6) if status else (8, 6, 0))

@@ -33,7 +33,7 @@ def load(tmp_path, calibration):
         ("polarity: 0", "1 or -1"),
         ("band_hz: [3400, 300]", "lowest, highest"),
         ("dropout_s: [2, 1]", "shortest, longest"),
-        ("codec: mp3", "'aac' or 'opus'"),
+        ("codec: mp3", "`aac` or `opus`"),
     ],
 )
 def test_mistakes_name_their_cure(load, text, cure):
