@@ -46,7 +46,7 @@ def test_a_newer_format_is_refused_before_its_keys_are_read(tmp_path):
         (SHOEBOX.replace("[1, 1, 1]", "[1, 5, 1]"), "outside the room"),
         (SHOEBOX.replace("[3, 2, 1]", "[1, 1, 1]"), "must differ"),
         (SHOEBOX.replace("0.3", "4"), "orders of reflection"),
-        ("response_db: {1000: 0}", "at least 2"),
+        ("response_db: {1000: 0}", "2 or more"),
     ],
 )
 def test_mistakes_name_their_cure(tmp_path, text, cure):
