@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from harness.align import faults, levels, reach
+from harness.align import faults, levels, pilots, reach
 from harness.align.faults import TransportFault
 from harness.align.follow import Piece
 from harness.align.holes import find_holes
@@ -56,6 +56,7 @@ def judge(track: Track, reference: TakeSignal, pieces: Sequence[Piece]) -> tuple
     for slot in reference.take.slots:
         occurrences = [placement for part in parts if (placement := _place(track, slot, part))]
         placements += sorted(occurrences, key=lambda placement: placement.status != "ok")[:1]
+    placements = pilots.confirmed(track, stretches, placements)
     found = [ends[0], *(fault for part in parts for fault in (*part.within, part.after))]
     texts = [fault.text for fault in found if fault]
     return _found_take(track, stretches, levels.snr_db(measured), texts), placements
