@@ -11,12 +11,12 @@ import numpy as np
 from scipy import fft
 
 from harness.align import dsp
-from harness.align.attacker import REACH_S
 from harness.align.result import Placement
 from harness.align.scan import Track
 from harness.align.stretch import Stretch
 from harness.takes import markers
 
+REACH_S = 0.1  # the attacker may be 34 m nearer or further than the talker
 HEARD_Z = 6.0  # noise alone reaches about 4 within the lags that are searched
 UNHEARD = "the attacker's loudspeaker is not heard. Check that the playback's second channel reaches it"
 
