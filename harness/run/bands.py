@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from harness.acoustics.levels import Spectrum, measure_spectrum
 from harness.errors import InputError
 from harness.io.audio import Audio
-from harness.io.yaml import suggest
+from harness.io.yaml import located, suggest
 from harness.plan import Plan, Target
 from harness.rig.bands import TriggerBand
 from harness.run.audibility import source_and_change
@@ -28,9 +28,8 @@ def trigger_bands(plan: Plan) -> list[TriggerBand]:
     attacks = [(target, name) for target in plan.targets for name in target.spec.attacks]
     names = [name for _, name in attacks]
     for name in (name for name in allowed if name not in names):
-        raise InputError(
-            f"{plan.path}: loudspeaker.allow_erased: there is no attack `{name}`. {suggest(name, names)}"
-        )
+        where = located(plan.path, "loudspeaker.allow_erased")
+        raise InputError(f"{where}: there is no attack `{name}`. {suggest(name, names)}")
     bands = (_bands(target, name, plan.sample_rate) for target, name in attacks if name not in allowed)
     return list(dict.fromkeys(band for some in bands for band in some))
 
@@ -46,11 +45,12 @@ def _bands(target: Target, attack: str, sample_rate: int) -> Iterator[TriggerBan
         spectrum, benign = (_spectrum((c.load() for c in clips), sample_rate) for clips in (triggered, clean))
         power = spectrum.power * (spectrum.power > ABOVE_CLEAN * benign.power)
         least = LEAST_OF_CLIP * spectrum.power.sum()
+    loudspeaker = "attacker" if triggered[0].from_attacker else "takes"
     # A part that nobody hears is there on purpose, so it counts by itself however loud the rest is.
     inaudible = spectrum.frequencies_hz > INAUDIBLE_HZ
     for part in (power * ~inaudible, power * inaudible):
         if part.sum() > least:
-            yield TriggerBand(attack, _median_hz(spectrum.frequencies_hz, part))
+            yield TriggerBand(attack, _median_hz(spectrum.frequencies_hz, part), loudspeaker)
 
 
 def _spectrum(sounds: Iterable[Audio], sample_rate: int) -> Spectrum:

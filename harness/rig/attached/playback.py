@@ -17,9 +17,8 @@ from harness.rig.specs import NoiseSpec
 BLOCK_S = 0.25
 TAIL_S = 1.25  # allows for the output's buffer, up to 0.5 s of Bluetooth delay, and the input's buffer
 NOISE_FADE_S = 0.5
-AUDIBLE_DB, FAINT_DB = -30, -50  # relative to the take's peak
+AUDIBLE_DB = -30  # relative to the take's peak
 TOLERANCE_DB = 0.01
-PASSBAND = 0.9  # the share of a rate's band that resampling leaves untouched
 FILE_CHANNELS = ("takes", "attacker")
 """The loudspeaker that plays each channel of a playback file."""
 
@@ -29,23 +28,6 @@ def block_peaks(playback: Path) -> Samples:
     with soundfile.SoundFile(playback) as file:
         blocks = file.blocks(to_samples(BLOCK_S, file.samplerate), dtype="float32", always_2d=True)
         return np.array([np.abs(block).max(axis=0) for block in blocks], np.float32)
-
-
-def share_out_of_band(playback: Path, sample_rate: int) -> float:
-    """The largest share of any block's energy that `sample_rate` cannot carry. Faint blocks are ignored."""
-    own_rate = soundfile.info(playback).samplerate
-    if sample_rate >= own_rate:
-        return 0.0
-    size = to_samples(BLOCK_S, own_rate)
-    beyond = np.fft.rfftfreq(size, 1 / own_rate) > PASSBAND * sample_rate / 2
-    floor = block_peaks(playback).max() * to_gain(FAINT_DB)
-    powers = (
-        np.abs(np.fft.rfft(channel, size)) ** 2
-        for block in soundfile.blocks(playback, size, always_2d=True)
-        for channel in block.T
-        if np.abs(channel).max() > floor
-    )
-    return max((float(power[beyond].sum() / power.sum()) for power in powers), default=0.0)
 
 
 def load_noise(noise: NoiseSpec, route: Route, ceiling_db: float) -> Samples:
