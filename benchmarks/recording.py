@@ -1,6 +1,6 @@
 """`harness run` on real PortAudio in the tests' virtual room. Linux only, and in real time.
 
-python -m benchmarks.recording faults | agreement | memory
+python -m benchmarks.recording faults | agreement | memory | selftest
 """
 
 import contextlib
@@ -18,6 +18,8 @@ import click
 import numpy as np
 import psutil
 
+from harness.io.audio import Audio, write_wav
+
 # By path, since some libraries install a package named `tests`.
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "rig"))
 
@@ -26,6 +28,14 @@ from virtual_room import virtual_room
 
 ENDING = [scenes.ctrl_c, scenes.kill_9, scenes.frozen_server, scenes.full_disk]
 SURVIVED = [scenes.unplugged, scenes.muted, scenes.suspended]
+SELFTEST_RIGS = {
+    "good": ("speaker", "mic_48", None),
+    "resampled": ("speaker", "mic_16", None),
+    "gain-control": ("speaker", "processed", "gain_control"),
+    "noise-suppression": ("speaker", "processed", "noise_suppression"),
+    "echo-cancellation": ("call", "processed", "echo_cancellation"),
+}
+"""The loudspeaker, the microphone, and the processing that is switched on."""
 
 
 @contextlib.contextmanager
@@ -124,6 +134,25 @@ def memory(takes: int, clips: int) -> None:
                 f"{max(samples):.0f} MB at most, aligning included"
             )
         print(*re.findall(r".*in8 has \d+ of .*", run.output), sep="\n")
+
+
+@main.command()
+@click.argument("rigs", nargs=-1, type=click.Choice(list(SELFTEST_RIGS)))
+def selftest(rigs: tuple[str, ...]) -> None:
+    """What `harness selftest` says of a sound server's resampling, and of WebRTC's processing."""
+    for name in rigs or SELFTEST_RIGS:
+        loudspeaker, microphone, processing = SELFTEST_RIGS[name]
+        with session({"mic": {"device": microphone}}) as (room, afternoon):
+            afternoon.session["loudspeaker"]["device"] = loudspeaker
+            if processing:
+                room.add_processing(**{processing: True})
+            hiss = np.random.default_rng(0).normal(0, 1e-3, 90 * 48_000).astype(np.float32)
+            write_wav(afternoon.folder / "hiss.wav", Audio(hiss, 48_000))
+            options = ["--seconds", "45", "--out", afternoon.folder / "selftest.json"]
+            print(f"\n== {name}", flush=True)
+            with room.playing(afternoon.folder / "hiss.wav"):
+                command = [sys.executable, "-m", "harness", "selftest", afternoon.write(), *options]
+                print(f"exit {subprocess.run(command, check=False).returncode}")
 
 
 def resident_mb(run: Any, until: str) -> list[float]:

@@ -18,6 +18,7 @@ COMMANDS = {
     "scan": "harness.cli.scan",
     "render": "harness.cli.session",
     "devices": "harness.cli.devices",
+    "selftest": "harness.cli.selftest",
     "calibrate": "harness.cli.calibrate",
     "report": "harness.cli.report",
     "detect": "harness.cli.detect",

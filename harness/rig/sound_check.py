@@ -59,8 +59,7 @@ class _Burst:
 def check_sound(peak_db: float, tones_hz: Sequence[float] = (), sample_rate: int = SAMPLE_RATE) -> Audio:
     """The test sound, with a peak of `peak_db` dBFS. Its tones have the burst's RMS level."""
     seconds = np.arange(to_samples(SWELL_S + BURST_S, SAMPLE_RATE)) / SAMPLE_RATE
-    spectrum = np.fft.rfft(np.random.default_rng(0).standard_normal(len(seconds)))
-    noise = np.fft.irfft(spectrum * _in_band(len(seconds)), len(seconds))
+    noise = speech_band_noise(SWELL_S + BURST_S, seed=0)
     level_db = np.where(seconds < SWELL_S, np.interp(seconds, (0, SWELL_S), SWELL_DB), 0)
     sound = noise * np.abs(np.sin(np.pi * SYLLABLE_HZ * seconds)) * 10 ** (level_db / 20)
     tones = make_tones(tones_hz, sample_rate) * rms(sound[-to_samples(BURST_S, SAMPLE_RATE) :])
@@ -71,16 +70,24 @@ def check_sound(peak_db: float, tones_hz: Sequence[float] = (), sample_rate: int
     return Audio(samples * np.float32(to_gain(peak_db) / np.abs(samples).max()), sample_rate)
 
 
+def speech_band_noise(duration_s: float, seed: int) -> np.ndarray:
+    length = to_samples(duration_s, SAMPLE_RATE)
+    spectrum = np.fft.rfft(np.random.default_rng(seed).standard_normal(length))
+    return np.fft.irfft(spectrum * _in_band(length), length)
+
+
+def clips(samples: Samples) -> bool:
+    return bool(np.count_nonzero(np.abs(samples) > to_gain(CLIPPING_DB)) >= CLIPPED_SAMPLES)
+
+
 def examine(recording: Audio, tones_hz: Sequence[float] = ()) -> CheckResult:
-    magnitudes = np.abs(recording.samples)
-    peak = float(magnitudes.max(initial=0))
-    clipped = np.count_nonzero(magnitudes > to_gain(CLIPPING_DB)) >= CLIPPED_SAMPLES
+    peak, clipped = float(np.abs(recording.samples).max(initial=0)), clips(recording.samples)
     burst = _find_burst(recording.resampled(SAMPLE_RATE).samples) if peak else None
     if burst is None:
-        return CheckResult(to_db(peak), peak == 0, bool(clipped), None)
+        return CheckResult(to_db(peak), peak == 0, clipped, None)
     snr_db = min(burst.level_db - burst.floor_db, HIGHEST_SNR_DB)
     tones_db = tone_levels_db(recording, tones_hz, burst.start_s + BURST_S, burst.level_db)
-    return CheckResult(to_db(peak), False, bool(clipped), snr_db, tones_db)
+    return CheckResult(to_db(peak), False, clipped, snr_db, tones_db)
 
 
 def faults(results: Mapping[str, CheckResult], loudspeaker: str) -> list[str]:

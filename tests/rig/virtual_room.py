@@ -63,6 +63,30 @@ class VirtualRoom:
     def plug_in(self, name):
         self.pactl("load-module", *_source(name).split())
 
+    def add_processing(self, *, gain_control=False, noise_suppression=False, echo_cancellation=False):
+        """Add the input `processed`, which is `mic_48` through WebRTC, and the output `call`."""
+        switches = f"digital_gain_control={gain_control:d} noise_suppression={noise_suppression:d}"
+        # The canceller locks up if its loudspeaker and its microphone share a thread, so `air` lies between.
+        self.pactl(
+            "load-module", "module-null-sink", "sink_name=air", "rate=48000", "channels=1", "norewinds=1"
+        )
+        self.pactl(
+            "load-module", "module-loopback", "source=mic_48", "sink=air", "latency_msec=100", "adjust_time=0"
+        )
+        self.pactl(
+            *(
+                "load-module",
+                "module-echo-cancel",
+                "aec_method=webrtc",
+                f"aec_args='analog_gain_control=0 {switches}'",
+                "rate=48000",
+            ),
+            *("source_name=processed", "source_master=air.monitor", "sink_name=call", "adjust_time=0"),
+            f"sink_master={'speaker' if echo_cancellation else 'headphones'}",
+        )
+        with (self.folder / "asound.conf").open("a") as file:
+            file.write(f"\n{_pcm('processed', 'capture')}\n{_pcm('call', 'playback')}")
+
     @contextmanager
     def playing(self, path):
         """Another program plays a mono file on the left channel."""
@@ -86,10 +110,7 @@ class VirtualRoom:
         (self.folder / "daemon.conf").write_text("rescue-streams = no\nresample-method = speex-float-5\n")
         directions = {"speaker": "playback", "headphones": "playback"} | dict.fromkeys(SOURCES, "capture")
         # PortAudio 19.6 aborts unless at least one PCM fails to open.
-        pcms = ["pcm.unusable { type empty }"] + [
-            f'pcm.{name} {{ type asym; {direction}.pcm {{ type pulse; device "{name}" }} }}'
-            for name, direction in directions.items()
-        ]
+        pcms = ["pcm.unusable { type empty }", *(_pcm(*device) for device in directions.items())]
         (self.folder / "asound.conf").write_text("\n".join(pcms))
         # With rewinds, an idle sink works in blocks of 2 s and streams start late.
         sink = "module-null-sink sink_name={} rate=48000 channels=2 format=float32le norewinds=1"
@@ -99,6 +120,10 @@ class VirtualRoom:
             f"module-native-protocol-unix socket={self.folder}/socket auth-cookie={self.folder}/cookie"
         )
         (self.folder / "room.pa").write_text("".join(f"load-module {module}\n" for module in modules))
+
+
+def _pcm(name, direction):
+    return f'pcm.{name} {{ type asym; {direction}.pcm {{ type pulse; device "{name}" }} }}'
 
 
 def _source(name):
