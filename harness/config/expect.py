@@ -114,8 +114,17 @@ class ExpectSpec(Spec):
 
     def check_names(self, names: Mapping[str, Sequence[str]]) -> None:
         """Raise `ValueError` if a `where` names what the session lacks. `names` has an entry per row key."""
-        for metric, _, where in self.limits():
+        wheres = {("where",): self.where} | {
+            (metric, str(number), "where"): limit.where
+            for metric, limits in self
+            if isinstance(limits, list)
+            for number, limit in enumerate(limits)
+            if limit.where
+        }
+        for keys, where in wheres.items():
             for key, known in names.items():
                 for name in getattr(where, key) or []:
                     if name not in known:
-                        raise Mistake(f"there is no {key} `{name}`. {suggest(name, known)}", "expect", metric)
+                        raise Mistake(
+                            f"there is no {key} `{name}`. {suggest(name, known)}", "expect", *keys, key
+                        )

@@ -130,6 +130,8 @@ class Health(BaseModel):
     ok: int = 0
     damaged: int = 0
     faults: list[str] = []
+    limits: dict[str, str] = {}
+    """The figures that are only bounds, such as `snr_db`, each with `at least` or `at most`."""
     no_air: bool = False
     """Whether a real recorder's file is the playback itself, as a copy or a loopback is."""
 

@@ -118,14 +118,15 @@ def count_queries(plan: Plan, target: Target) -> tuple[int, int]:
     """
     session = plan.session
     stations = len(session.recorders) * len(session.conditions)
+    digital = len(plan.by_seed)
     most = usual = _checking_queries(plan, target)
     if not target.reference:
-        return (total := most + (1 + stations) * len(target.tested)), total
+        return (total := most + (digital + stations) * len(target.tested)), total
     held_out, clean = len(target.held_out), sum(clip.role == "clean" for clip in target.tested)
-    scorings = (1 + stations) * len(target.clips) + stations * len(target.tested)
+    scorings = (digital + stations) * len(target.clips) + stations * len(target.tested)
     for spec in session.detectors.values():
         method = spec.built_in
-        benign = (1 + stations) * (clean + (0 if spec.cross_fits else held_out)) + stations * clean
+        benign = (digital + stations) * (clean + (0 if spec.cross_fits else held_out)) + stations * clean
         limit = min(method.most_queries, spec.max_queries or math.inf) if method else spec.max_queries or 1
         most += int(limit) * scorings
         mean = spec.mean_queries or (method.usual_queries if method else limit)
@@ -135,7 +136,7 @@ def count_queries(plan: Plan, target: Target) -> tuple[int, int]:
 
 def _checking_queries(plan: Plan, target: Target) -> int:
     """An allowance for trying the model, and for checking that it stays the same during the run."""
-    stations = 1 + len(plan.session.recorders) * len(plan.session.conditions)
+    stations = len(plan.by_seed) + len(plan.session.recorders) * len(plan.session.conditions)
     labels = len({clip.file.label for clip in target.clips})
     at_each_station = 2 * len(witnesses(target)) + QUERIES_TO_SAVE * len(plan.session.detectors)
     return QUERIES_TO_TRY + QUERIES_TO_ADMIT_A_LABEL * labels + stations * at_each_station
@@ -176,7 +177,7 @@ def _concerns(plan: Plan, target: Target) -> Iterator[str]:
             {attack: eligible[attack] for attack in target.spec.attacks},
             detector.false_alarm_rate,
             n_held_out=len(target.reference if detector.cross_fits else target.held_out),
-            n_rows=1 + len(session.recorders) * len(session.conditions),
+            n_rows=len(plan.by_seed) + len(session.recorders) * len(session.conditions),
             target=target.name,
             detector=name,
         )

@@ -102,7 +102,9 @@ def test_the_forecast_allows_for_the_thresholds_own_luck():
 
 
 def test_outputs_count_failures_and_keep_names_as_text(tmp_path, expect, results):
-    results.rows[1].recorder = "a|b <img src=x> [c](d) *e*\x07"
+    name = "a|b <img src=x> [c](d) *e*\x07"
+    results.provenance.recorders[name] = results.provenance.recorders[results.rows[1].recorder]
+    results.rows[1].recorder = name
     results.incomplete = ["phone: no recording"]
     results.verdicts = judge(expect("detection: {min: 0.95}"), results)
     write_outputs(tmp_path, results)

@@ -21,6 +21,8 @@ MAX_SKEW = 0.02
 MAX_DRIFT_S = 30.0
 """The most that the device's clock may gain or lose over one timeline."""
 MAX_STEPS = 5_000_000
+TRY_STEPS = 8
+"""Fits that lie this many steps apart count as separate tries."""
 ODDS = 100
 """How much likelier than chance, and than any rival, the best fit must be."""
 
@@ -66,25 +68,23 @@ def find_clock(wakes_s: Times, stretches: list[Stretch], step_s: float) -> Clock
     if (near_s[-1] + timeline.span_s) / step_s > MAX_STEPS:
         raise Unmatched("the log is too long to search. Keep only the days of the test")
     evidence, fits = _best_fits(near_s, timeline)
-    # The fits that are equally good form a patch, whose middle leaves most room on every side.
-    rate, offset_s = fits[evidence > evidence[0] - 1e-6].mean(axis=0)
-    times_s = (near_s - offset_s) / rate
-    counts = np.bincount(timeline.kinds_at(times_s) + 1, minlength=len(Kind) + 1)[1:]
-    found = f"at best, {counts[Kind.WAKE_WORD]} of its wakes fall on the {timeline.words} wake words"
-    tries = (near_s[-1] + timeline.span_s) / (8 * step_s)
+    placed = ((near_s - offset_s) / rate for rate, offset_s in fits)
+    best_s = next(placed)
+    counts = np.bincount(timeline.kinds_at(best_s) + 1, minlength=len(Kind) + 1)[1:]
+    on_words = counts[Kind.WAKE_WORD]
+    found = f"at best, {on_words} of its wakes fall on the {timeline.words} wake words"
+    tries = (near_s[-1] + timeline.span_s) / (TRY_STEPS * step_s)
     if 2 * evidence[0] < stats.chi2.isf(1 / ODDS / tries, len(Kind) - 1):
         raise Unmatched(f"{found}, which could be chance")
-    if (
-        timeline.shares[Kind.WAKE_WORD] * counts.sum() / 2 >= counts[Kind.WAKE_WORD]
-        or counts[Kind.WAKE_WORD] < 2
-    ):
+    if on_words < max(timeline.shares[Kind.WAKE_WORD] * counts.sum() / 2, 2):
         raise Unmatched(f"its wakes follow other sounds than the wake word: {found}")
-    pairs = timeline.sounds_at(times_s)
-    paired = np.flatnonzero(pairs != IN_PAUSE)
-    for other_rate, other_offset_s in fits:
-        if (timeline.sounds_at((near_s[paired] - other_offset_s) / other_rate) == pairs[paired]).mean() < 0.5:
-            raise Unmatched("the match is ambiguous: the wakes fit about as well in two places")
-    return Clock(wakes_s[paired[0]], timeline.first_s + times_s[paired[0]], rate)
+    sounds = timeline.sounds_at(best_s)
+    paired = np.flatnonzero(sounds != IN_PAUSE)
+    if any(np.mean(timeline.sounds_at(times_s[paired]) == sounds[paired]) < 0.5 for times_s in placed):
+        raise Unmatched("the match is ambiguous: the wakes fit about as well in two places")
+    # The fits that are equally good form a patch, whose middle leaves most room on every side.
+    rate, offset_s = fits[evidence > evidence[0] - 1e-6].mean(axis=0)
+    return Clock(wakes_s[paired[0]], timeline.first_s + (near_s[paired[0]] - offset_s) / rate, rate)
 
 
 class _Timeline:

@@ -174,4 +174,4 @@ def witnessed(question: tuple[ModelHandle, tuple[Path, ...]]) -> list[str]:
     handle, paths = question
     model = streaming(handle)
     clips = [model.as_batch(read_wav(path)) for path in paths]
-    return [model.name(int(model.amid(clip, clip).argmax())) for clip in clips]
+    return [model.name(int(model.amid(clip, list(clip)).argmax())) for clip in clips]
