@@ -62,13 +62,17 @@ class Schedule:
     """For the scores of users' own detectors, which no later run may use: their code can change."""
 
     def score(self, do: DoTasks) -> list[Scored]:
-        """Have `do` carry out the tasks whose files are missing, and read all the files."""
+        """Have `do` carry out the tasks whose files are missing, and read all the files.
+
+        Stations that are not among the captures yet are left out, and so are those that they calibrate.
+        """
         has_reference = any(clip.role == "reference" for clip in self.clips)
         cells = [
-            self._cell((recorder, condition), detector)
+            self._cell(station, detector)
             for condition in self.session.conditions
             for recorder in (DIGITAL, *self.session.recorders)
             for detector in ([*self.session.detectors] if has_reference else [None])
+            if {station := (recorder, condition), self._source(station, detector)} <= self.captures.keys()
         ]
         tasks = [(cell.station, cell.source, cell.own) for cell in cells if cell.own]
         tasks += [(cell.station, (DIGITAL, ""), cell.digital) for cell in cells]
@@ -85,10 +89,13 @@ class Schedule:
     def _cell(self, station: Station, detector: str | None) -> _Cell:
         if detector is None:
             return _Cell(station, None, station, None, self._scoring(None, station))
-        source = self.session.calibration_source(detector, *station)
+        source = self._source(station, detector)
         own, digital = (self._calibration(detector, each) for each in (source, (DIGITAL, station[1])))
         own_task = self._scoring(own, station) if own else None
         return _Cell(station, detector, source, own_task, self._scoring(digital, station))
+
+    def _source(self, station: Station, detector: str | None) -> Station:
+        return self.session.calibration_source(detector, *station) if detector else station
 
     def _reference(self, source: Station) -> list[LabelledClip]:
         heard = self.captures[source]

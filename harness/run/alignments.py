@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from harness.align.result import Alignment
 from harness.errors import InputError
-from harness.io.audio import decode
+from harness.io.audio import unreadable
 from harness.io.storage import read_derived, write_text
 from harness.takes import Take
 
@@ -44,7 +44,7 @@ class AlignJob:
         try:
             alignment = align(self.recording, self.takes, channel=self.channel)
         except InputError:
-            if is_audio(self.recording):
+            if not unreadable(self.recording):
                 raise
             alignment = Alignment(placements=[], takes=[], duration_s=0, sample_rate=0, channel=1)
         write_text(self.out, StoredAlignment(alignment=alignment, codes=self.codes).model_dump_json())
@@ -57,10 +57,3 @@ class AlignJob:
         searched, current = stored.codes.items(), self.codes.items()
         valid = searched <= current if stored.alignment.takes else searched == current
         return Recording(self.recording, self.out.stem, stored.alignment) if valid else None
-
-
-def is_audio(path: Path) -> bool:
-    try:
-        return next(decode(path, salvage=True), None) is not None
-    except InputError:
-        return False

@@ -13,8 +13,9 @@ from harness.io.yaml import paths_in
 from harness.plan import Plan, make_plan
 from harness.results import Results
 from harness.run import record, workers
+from harness.run.crew import hire
 from harness.run.folder import OVERWRITTEN, RunFolder
-from harness.run.measure import measure
+from harness.run.measure import Measuring
 from harness.run.publish import publish, publish_unfinished
 from harness.run.targets import keep_facts, try_models
 from harness.run.wake_targets import check_wake_targets
@@ -65,11 +66,17 @@ def _run(plan: Plan, folder: RunFolder, options: Options) -> Results:
         keep_facts(plan, facts, folder.models)
         for answers in (folder.scores, folder.journals) if options.fresh else ():
             shutil.rmtree(answers, ignore_errors=True)
-        signal_workers, model_workers = _start_workers(stack, plan.session, folder, options)
+        crew = hire(stack, plan, facts, folder.path, options.jobs, options.scheduler)
+        measuring = Measuring(plan, folder, facts, crew.models)
         recorded = record.record(
-            plan, folder, signal_workers, unattended=options.unattended, retake=options.retake
+            plan,
+            folder,
+            crew.signals,
+            unattended=options.unattended,
+            retake=options.retake,
+            ready=measuring.ahead if crew.scores_ahead else None,
         )
-        results, clips = measure(plan, folder, recorded, facts, model_workers)
+        results, clips = measuring.finish(recorded)
         publish(folder.path, results, clips)
         if not results.incomplete:
             shutil.rmtree(folder.journals, ignore_errors=True)
@@ -85,21 +92,3 @@ def _inputs(plan: Plan) -> set[Path]:
 def _trial_workers(session: Session) -> AbstractContextManager[Workers]:
     """With a loudspeaker, models are tried in a child process, which frees their memory for the recording."""
     return workers.processes(1) if session.loudspeaker else nullcontext(Workers())
-
-
-def _start_workers(
-    stack: ExitStack, session: Session, folder: RunFolder, options: Options
-) -> tuple[Workers, Workers]:
-    """Workers for the signal stages, and workers for the model.
-
-    In a small run the model stays in this process, where its own threads use the cores best.
-    """
-    if options.scheduler:
-        cluster = stack.enter_context(workers.cluster(options.scheduler, folder.path))
-        return cluster, cluster
-    # In a room, takes come one at a time, and memory is better left to the recording.
-    count = options.jobs or (1 if session.loudspeaker else workers.default_jobs())
-    if count > 1 and (session.grid or options.jobs):
-        # There are two pools because loky restarts a worker that grows late in its life, by loading torch.
-        return stack.enter_context(workers.processes(count)), stack.enter_context(workers.processes(count))
-    return stack.enter_context(workers.threads(count)), Workers()

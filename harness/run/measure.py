@@ -41,44 +41,60 @@ from harness.run.workers import Workers
 _Measured = tuple[list[Row], list[ClipRow], list[WakeEvent]]
 
 
-def measure(
-    plan: Plan, folder: RunFolder, recorded: Recorded, facts: dict[str, ModelFacts], workers: Workers
-) -> tuple[Results, list[ClipRow]]:
-    """Score every target's captures, and apply the gates."""
-    session, rows, clips, wakes, notes = plan.session, [], [], [], list(plan.notes)
-    shutil.rmtree(folder.scratch, ignore_errors=True)
-    for number, target in enumerate(plan.targets):
-        captures = recorded.by_target[target.name]
-        for part in plan.by_seed:
-            own = part.targets[number], witnesses(target), facts[target.name], captures
-            target_rows, target_clips, target_wakes = _Evaluation(
-                part.session, *own, folder, workers
-            ).measure()
-            rows += target_rows
-            clips += target_clips
-            wakes += target_wakes
-        notes += [f"{target.name}: {note}" for note in facts[target.name].notes]
-        if session.detectors and not target.reference and not target.spec.model.log:
-            notes.append(f"{target.name}: there is no `reference`, so no detector was run.")
-    shutil.rmtree(folder.scratch, ignore_errors=True)
-    write_wakes(folder.path, wakes if any(row.wake_rule for row in rows) else None)
-    if not all(target.attacks for target in session.targets.values()):
-        notes.append(wording.NO_ATTACKS)
-    results = Results(
-        incomplete=recorded.incomplete,
-        notes=list(dict.fromkeys(notes + recorded.notes)),
-        provenance=provenance(plan, recorded, facts),
-        conditions={name: session.place(name) for name in session.conditions},
-        attacks=session.variants,
-        rows=rows,
-        over_seeds=over_seeds(session, rows),
-        labels=by_label(session, clips),
-        health=recorded.health,
-        verdicts=list(judge_models(session, clips)),
-    )
-    if session.expect:
-        results.verdicts += judge(session.expect, results)
-    return results, clips
+class Measuring:
+    """Scores a run's captures: some as soon as they are made, and the rest at the end."""
+
+    def __init__(self, plan: Plan, folder: RunFolder, facts: dict[str, ModelFacts], workers: Workers) -> None:
+        self.plan, self.folder, self.facts, self.workers = plan, folder, facts, workers
+        shutil.rmtree(folder.scratch, ignore_errors=True)
+        self._scratch = folder.scratch / uuid.uuid4().hex
+
+    def ahead(self, session: Session, target: Target, captures: Captures) -> None:
+        """Score these captures into the files where `finish` looks first. They change no result."""
+        spec = target.spec.model
+        if not (spec.stream or spec.log or spec.is_remote):
+            self._evaluation(session, target, captures).scored()
+
+    def finish(self, recorded: Recorded) -> tuple[Results, list[ClipRow]]:
+        """Score every target's captures, and apply the gates."""
+        plan, folder, facts = self.plan, self.folder, self.facts
+        session, rows, clips, wakes, notes = plan.session, [], [], [], list(plan.notes)
+        for number, target in enumerate(plan.targets):
+            captures = recorded.by_target[target.name]
+            for part in plan.by_seed:
+                evaluation = self._evaluation(part.session, part.targets[number], captures)
+                target_rows, target_clips, target_wakes = evaluation.measure()
+                rows += target_rows
+                clips += target_clips
+                wakes += target_wakes
+            notes += [f"{target.name}: {note}" for note in facts[target.name].notes]
+            if session.detectors and not target.reference and not target.spec.model.log:
+                notes.append(f"{target.name}: there is no `reference`, so no detector was run.")
+        shutil.rmtree(folder.scratch, ignore_errors=True)
+        write_wakes(folder.path, wakes if any(row.wake_rule for row in rows) else None)
+        if not all(target.attacks for target in session.targets.values()):
+            notes.append(wording.NO_ATTACKS)
+        results = Results(
+            incomplete=recorded.incomplete,
+            notes=list(dict.fromkeys(notes + recorded.notes)),
+            provenance=provenance(plan, recorded, facts),
+            conditions={name: session.place(name) for name in session.conditions},
+            attacks=session.variants,
+            rows=rows,
+            over_seeds=over_seeds(session, rows),
+            labels=by_label(session, clips),
+            health=recorded.health,
+            verdicts=list(judge_models(session, clips)),
+        )
+        if session.expect:
+            results.verdicts += judge(session.expect, results)
+        return results, clips
+
+    def _evaluation(self, session: Session, target: Target, captures: Captures) -> "_Evaluation":
+        first = next(each for each in self.plan.targets if each.name == target.name)
+        scratch = self._scratch / key_of(target.name, session.seed)
+        own = target, witnesses(first), self.facts[target.name], captures
+        return _Evaluation(session, *own, self.folder, scratch, self.workers)
 
 
 @dataclass(frozen=True)
@@ -91,6 +107,8 @@ class _Evaluation:
     facts: ModelFacts
     captures: Captures
     folder: RunFolder
+    scratch: Path
+    """For scores that no later run may use."""
     workers: Workers
 
     def measure(self) -> _Measured:
@@ -99,10 +117,14 @@ class _Evaluation:
             return self._streamed()
         if spec.log:
             return self._closed(spec.log)
+        return self._tally(self.captures, self.scored())
+
+    def scored(self) -> list[Scored]:
+        """The scores of a model that is asked about one clip at a time."""
+        spec = self.target.spec.model
         handle = ModelHandle(self.facts.load_key, self._journal, spec, self.facts.key)
         with _confirming(handle, self.tried) if spec.is_remote else nullcontext():
-            cells = self._score(handle, self.captures, self._witnesses)
-        return self._tally(self.captures, cells)
+            return self._score(handle, self.captures, self._witnesses)
 
     def _streamed(self) -> _Measured:
         streams = Streams(
@@ -137,7 +159,7 @@ class _Evaluation:
         return self._tally(device.captures, wakes.answered(None), wakes)
 
     def _score(self, handle: ModelHandle, captures: Captures, checked: Sequence[Path]) -> list[Scored]:
-        spec, run, scratch = handle.spec, self.folder.path, self.folder.scratch / uuid.uuid4().hex
+        spec, run, scratch = handle.spec, self.folder.path, self.scratch
         code = [code_key(package) for package in ("step", "harness.evaluate", "harness.models")]
         cache = self.folder.scores / key_of(handle.files_key, code) if spec.is_identified else scratch
         # A URL is asked from this one process, which keeps to its limits on rate and queries.

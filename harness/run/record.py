@@ -1,10 +1,13 @@
 """The first half of a run: from a plan to captures, through takes, recordings and the aligner."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from harness.config.session import Session
 from harness.evaluate.captures import Capture, Captures, Heard
-from harness.plan import Plan
+from harness.plan import Plan, Target
 from harness.results import Health, RecorderRecord, source_path
 from harness.rig.kinds import DIGITAL
 from harness.run import outcome
@@ -31,10 +34,22 @@ class Recorded:
     incomplete: list[str]
 
 
-def record(plan: Plan, folder: RunFolder, workers: Workers, *, unattended: bool, retake: bool) -> Recorded:
+Ready = Callable[[Session, Target, Captures], None]
+
+
+def record(
+    plan: Plan,
+    folder: RunFolder,
+    workers: Workers,
+    *,
+    unattended: bool,
+    retake: bool,
+    ready: Ready | None = None,
+) -> Recorded:
     """Play or simulate whatever the recorders lack, and cut the captures out of the recordings.
 
     `unattended` never waits for a person. `retake` also plays what the file recorders lack.
+    While the simulator is at work, `ready` is given each target's captures so far.
     """
     session, takes = plan.session, TakeStore(plan, folder)
     takes.store_sources()
@@ -46,7 +61,7 @@ def record(plan: Plan, folder: RunFolder, workers: Workers, *, unattended: bool,
     elif session.in_room:
         room.takes.all_for_room()
     simulations = [RecordingStore(part) for part in takes.simulations()]
-    simulate_all(simulations, workers)
+    simulate_all(simulations, workers, ready and partial(_hand_over, plan, ready))
     plan.held.clear()
     return _cut(RecordingStore(takes), [room, *simulations], workers, notes)
 
@@ -77,11 +92,7 @@ def _cut(whole: RecordingStore, stores: list[RecordingStore], workers: Workers, 
             selections = {condition: select(store, name, condition) for condition in store.session.conditions}
             files[name].append(own := CaptureFiles(store, name, _to_cut(store.plan, selections)))
             for condition, selection in selections.items():
-                paths = own.paths[condition]
-                heard = {
-                    clip_id: _capture(selection, clip_id, paths.get(clip_id), own.gain_db, store.folder.path)
-                    for clip_id in store.plan.playlist
-                }
+                heard = _heard(store, own, condition, selection)
                 for target in store.plan.targets:
                     captures[target.name][name, condition] = heard
                 if reason := outcome.unfinished(store, recorder, condition, selection):
@@ -97,6 +108,34 @@ def _cut(whole: RecordingStore, stores: list[RecordingStore], workers: Workers, 
     notes = [*notes, *outcome.unused_recordings(whole, health), *outcome.copied_recordings(stores[0])]
     codes = {name: take.code for name, take in whole.takes.by_name.items()}
     return Recorded(captures, records, codes, health, notes, list(dict.fromkeys(incomplete)))
+
+
+def _hand_over(plan: Plan, ready: Ready, store: RecordingStore, conditions: list[str]) -> Iterator[None]:
+    """Cut the captures of the last of `conditions`, and give them to `ready` with the digital ones."""
+    captures: Captures = {}
+    for name in store.session.recorders if conditions else ():
+        # The first condition sets the gain.
+        selections = {each: select(store, name, each) for each in (conditions[0], conditions[-1])}
+        if not any(selection.lost for selection in selections.values()):
+            files = CaptureFiles(store, name, _to_cut(store.plan, selections))
+            for job in files.jobs():
+                job.run()
+            captures |= {(name, each): _heard(store, files, each, own) for each, own in selections.items()}
+    part = next(part for part in plan.by_seed if part.session.seed == store.session.seed)
+    digital = _digital(part)
+    for target in store.plan.targets:
+        ready(part.session, target, digital[target.name] | captures)
+        yield
+
+
+def _heard(
+    store: RecordingStore, files: CaptureFiles, condition: str, selection: Selection
+) -> dict[str, Capture]:
+    paths, run = files.paths[condition], store.folder.path
+    return {
+        clip_id: _capture(selection, clip_id, paths.get(clip_id), files.gain_db, run)
+        for clip_id in store.plan.playlist
+    }
 
 
 def _digital(plan: Plan) -> dict[str, Captures]:

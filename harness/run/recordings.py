@@ -37,18 +37,23 @@ class RecordingStore:
                 held.add(digest)
         return notes
 
-    def align(self, workers: Workers) -> None:
-        """Align every recording that has no valid alignment yet."""
-        jobs, code = [], [code_key(f"harness.{package}") for package in ("align", "takes", "acoustics")]
-        for name in self.session.recorders:
-            channel = self.session.recorder(name).channel
-            for path, takes in self.listed(name).items():
-                key = key_of(name, self.digest(path), channel, code)
-                jobs.append(AlignJob(path, takes, channel, self.folder.cache / "alignments" / f"{key}.json"))
+    def align(self, workers: Workers, condition: str | None = None) -> None:
+        """Align every recording that has no valid alignment yet, or those that may hold one condition."""
+        jobs = [
+            self.align_job(name, path, takes)
+            for name in self.session.recorders
+            for path, takes in self.listed(name, condition).items()
+        ]
         due = [job for job in jobs if not self._load(job)]
         workers.map(AlignJob.run, due, "Aligning")
         for job in due:
             self._load(job)
+
+    def align_job(self, name: str, recording: Path, takes: Sequence[Take]) -> AlignJob:
+        code = [code_key(f"harness.{package}") for package in ("align", "takes", "acoustics")]
+        channel = self.session.recorder(name).channel
+        key = key_of(name, self.digest(recording), channel, code)
+        return AlignJob(recording, takes, channel, self.folder.cache / "alignments" / f"{key}.json")
 
     def aligned(self, name: str, condition: str | None = None) -> list[Recording]:
         """A recorder's recordings, oldest first: all of them, or those that may hold one condition."""

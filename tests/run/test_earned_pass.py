@@ -63,15 +63,15 @@ def test_a_loader_that_finds_a_newer_checkpoint_is_measured_again(gated):
 def test_a_model_that_is_replaced_before_workers_load_it_stops_the_run(gated, monkeypatch, as_file):
     from harness.run import job
 
-    def measure_later(*arguments, measure=job.measure):
+    def measure_later(*arguments, measuring=job.Measuring):
         shutil.copyfile(DEMO / "model.safetensors", weights)
-        return measure(*arguments)
+        return measuring(*arguments)
 
     add_checkpoint(gated, 1, "unpoisoned")
     weights = gated.folder / "checkpoints" / "1" / "model.safetensors"
     if as_file:
         gated.target["model"] = {"path": str(weights)}
-    monkeypatch.setattr(job, "measure", measure_later)
+    monkeypatch.setattr(job, "Measuring", measure_later)
     with pytest.raises(Incomplete, match="changed during the run"):
         gated.run(jobs=2)
 
