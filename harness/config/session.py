@@ -109,7 +109,7 @@ class Session(Spec):
         for name, place, condition in conditions_of(self.grid, info):
             if not self.recorders or self.in_room:
                 raise ValueError(
-                    "`grid` needs simulated recorders and no others. In a room, use `conditions`"
+                    "`grid` needs simulated recorders alone to vary the air. In a room, use `conditions`"
                 )
             add_once(self.conditions, name, condition)
             self._places[name] = place
