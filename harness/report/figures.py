@@ -11,6 +11,7 @@ from harness.report.grid import Grid
 from harness.report.points import Point, evenly, rows_of
 from harness.results import ClipRow, Results, Row, wording
 from harness.results.answer import works
+from harness.results.grid import SeedRow
 
 MAX_VIEWS = 6
 MAX_GRID_VIEWS = 4
@@ -92,18 +93,18 @@ def sections(
     }
 
 
-def _legend(results: Results, rows: Sequence[Row]) -> str:
+def _legend(points: Sequence[Point]) -> str:
     """What the marks of a figure of rates mean."""
-    whiskers = (
-        "Values are means over the seeds, and whiskers their range."
-        if results.over_seeds
-        else "Whiskers are 95% intervals."
-    )
-    return (
-        whiskers
-        + " The dashed line is the false-alarm rate that was set." * bool(rows[0].detector)
-        + _only_where_it_works(rows)
-    )
+    rows = rows_of(points)
+    whiskers = "Whiskers are 95% intervals."
+    if _has_means(points):
+        whiskers = "Values are means over the seeds, and whiskers their range."
+    dashes = " The dashed line is the false-alarm rate that was set." * bool(rows[0].detector)
+    return whiskers + dashes + _only_where_it_works(rows)
+
+
+def _has_means(points: Sequence[Point]) -> bool:
+    return any(isinstance(point.source, SeedRow) for point in points)
 
 
 def _only_where_it_works(rows: Sequence[Row]) -> str:
@@ -116,7 +117,7 @@ def _rates(results: Results, points: Sequence[Point]) -> Iterator[View]:
     for group in wording.grouped_by(points, lambda point: (point.source.target, point.source.detector)):
         rows = rows_of(group)
         places = [*["condition"] * (len({point.source.condition for point in group}) > 1), "recorder"]
-        caption = f"Rates by recorder, with {wording.detector(results, rows)}. {_legend(results, rows)}"
+        caption = f"Rates by recorder, with {wording.detector(results, rows)}. {_legend(group)}"
         if not all(point.estimate(metric) for metric in wording.main_metrics(rows) for point in group):
             caption += " A cross stands where there is no figure."
         for attacks in evenly(wording.grouped_by(group, lambda point: point.source.attack), MAX_ATTACKS):
@@ -124,14 +125,8 @@ def _rates(results: Results, points: Sequence[Point]) -> Iterator[View]:
             lines = wording.grouped_by(some, lambda point: (point.source.condition, point.source.recorder))
             for part in evenly(lines, MAX_LINES):
                 named = {wording.row_name(line[0].source, places): line for line in part}
-                yield [
-                    Drawing(
-                        "rates",
-                        wording.row_name(rows[0], keys),
-                        caption,
-                        partial(rate_figures.by_device, named),
-                    )
-                ]
+                draw = partial(rate_figures.by_device, named)
+                yield [Drawing("rates", wording.row_name(rows[0], keys), caption, draw)]
 
 
 def _grids(results: Results, grids: Sequence[Grid]) -> Iterator[View]:
@@ -141,12 +136,10 @@ def _grids(results: Results, grids: Sequence[Grid]) -> Iterator[View]:
         name = " / ".join(part for part, differs in zip(parts, varies, strict=True) if differs and part)
         rows = rows_of(grid.points)
         detector = wording.detector(results, rows)
-        curves = f"Rates against {grid.axis}, with {detector}. {_legend(results, rows)}"
-        cells = (
-            f"{'The mean over the seeds in every' if results.over_seeds else 'Every'} setting, "
-            f"with {detector}. "
-            f"Darker is higher, and grey cells have no figure.{_only_where_it_works(rows)}"
-        )
+        curves = f"Rates against {grid.axis}, with {detector}. {_legend(grid.points)}"
+        shades = "The mean over the seeds in every setting" if _has_means(grid.points) else "Every setting"
+        cells = f"{shades}, with {detector}. Darker is higher, and grey cells have no figure."
+        cells += _only_where_it_works(rows)
         for lines in evenly(list(grid.lines), MAX_LINES):
             yield [
                 Drawing("curves", name, curves, partial(grid_figures.curves, grid, lines)),
@@ -163,14 +156,8 @@ def _trade_offs(results: Results) -> Iterator[View]:
     caption = "False rejects against false accepts, over all thresholds. Dots mark the model's own threshold."
     for group in wording.grouped(rows, ["target", "condition"]):
         for part in evenly(group, MAX_LINES):
-            yield [
-                Drawing(
-                    "trade-off",
-                    wording.row_name(group[0], keys),
-                    caption,
-                    partial(score_figures.trade_off, part),
-                )
-            ]
+            draw = partial(score_figures.trade_off, part)
+            yield [Drawing("trade-off", wording.row_name(group[0], keys), caption, draw)]
 
 
 def _scores(results: Results, clips: Sequence[ClipRow]) -> Iterator[View]:

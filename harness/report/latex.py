@@ -41,6 +41,8 @@ ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "\u00b1": r"$\pm$",
+    "\u2264": r"$\leq$",
+    "\u2265": r"$\geq$",
     "\u2013": "--",
     "\u201c": "``",
     "\u201d": "''",

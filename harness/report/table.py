@@ -9,6 +9,8 @@ from harness.results import Rate, wording
 from harness.results.grid import Spread
 from harness.results.wakes import FalseAccepts
 
+BOUNDS = {None: "", "at least": "\u2265 ", "at most": "\u2264 "}
+
 
 @dataclass(frozen=True)
 class Number:
@@ -16,9 +18,13 @@ class Number:
 
     value: float | None
     rounding: str = "g"
+    bound: str | None = None
+    """`at least` or `at most`, if the value is only the end of what could be measured."""
 
     def __str__(self) -> str:
-        return wording.NOTHING if self.value is None else format(self.value, self.rounding)
+        return (
+            wording.NOTHING if self.value is None else BOUNDS[self.bound] + format(self.value, self.rounding)
+        )
 
 
 @dataclass(frozen=True)
@@ -65,8 +71,10 @@ def _flatten(row: dict[str, Cell]) -> dict[str, object]:
     flat: dict[str, object] = {}
     for heading, cell in row.items():
         column = re.sub(r"\W+", "_", heading.lower()).strip("_")
-        if isinstance(cell, str | Number):
-            flat[column] = cell.value if isinstance(cell, Number) else cell
+        if isinstance(cell, str):
+            flat[column] = cell
+        elif isinstance(cell, Number):
+            flat |= {column: cell.value} | ({f"{column}_bound": cell.bound} if cell.bound else {})
         elif cell:
             parts = cell.spread if isinstance(cell, Mean) else cell
             flat |= {f"{column}_{part}": value for part, value in parts if part != "values"}

@@ -218,6 +218,27 @@ def test_the_reach_of_an_attack_is_read_off_the_grid(tmp_path, invent, places):
     ]
 
 
+def test_a_figure_at_the_end_of_its_range_is_shown_as_a_bound(tmp_path, invent):
+    results = invent(tmp_path, detectors={})
+    results.health[1].snr_db, results.health[1].limits = 100, {"snr_db": "at least"}
+    write_results(tmp_path, results)
+    said = everything_said(tmp_path)
+    assert "\u2265 100.0" in said["report.html"] and r"$\geq$ 100.0" in said["health.tex"]
+    assert [row["snr_db_bound"] for row in read_csv(tmp_path / "tables" / "health.csv")] == ["", "at least"]
+
+
+def test_a_closed_device_is_reported_with_no_digital_row(tmp_path, invent):
+    results = invent(tmp_path, recorders=["desk"], detectors={}, wakes=True)
+    [row] = results.rows = results.rows[1:]
+    row.wake_rule.threshold, row.latency, row.operating_point, row.trade_off = None, None, None, []
+    write_results(tmp_path, results)
+    write_report(tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "when its log says so" in page and "False accepts an hour" in page
+    assert "no air" not in page and "Latency" not in page
+    assert {file.stem for file in tmp_path.glob("tables/*.tex")} & {"wake-word", "latency"} == {"wake-word"}
+
+
 def test_a_twin_is_set_beside_its_own_room(tmp_path, invent, counted):
     results = invent(tmp_path, recorders=["desk", "phone", "copy"], twins={"copy": "phone"})
     results.rows[2].attack_success, results.rows[3].attack_success = counted(40, 40), counted(20, 40)
