@@ -65,7 +65,8 @@ class _Window:
         forgotten = min(max(start - self.first, 0), len(held))
         self.held, self.first = held[forgotten:], self.first + forgotten
         samples = dsp.excerpt(self.held, start - self.first, length)
-        return np.nan_to_num(samples, copy=False, posinf=0, neginf=0)
+        samples[~np.isfinite(samples)] = 0
+        return samples
 
 
 def _excerpt(window: _Window, start: float, length: int, drift: float) -> Samples:

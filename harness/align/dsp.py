@@ -1,6 +1,7 @@
 """Signal processing at the aligner's working rate, which any recorder can supply."""
 
 import functools
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -34,7 +35,8 @@ def frames(signal: NDArray, size: int) -> NDArray:
 
 
 def power(spectra: Spectra) -> Samples:
-    return np.square(spectra.real) + np.square(spectra.imag)
+    magnitudes = np.abs(spectra)
+    return np.square(magnitudes, out=magnitudes)
 
 
 @functools.cache
@@ -49,20 +51,32 @@ def band(size: int) -> Samples:
     return np.sin(np.pi / 2 * np.clip((inside_hz + 50) / 200, 0, 1)) ** 2
 
 
-def advance(size: int, by_samples: ArrayLike) -> Spectra:
-    """Factors that shift real FFTs of this size earlier by `by_samples`, which may be fractions."""
-    turns = np.multiply.outer(np.asarray(by_samples, np.float32), frequencies_hz(size) / RATE)
-    factors = np.empty(turns.shape, np.complex64)
-    factors.real, factors.imag = np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)
-    return factors
+def advance(size: int, by_samples: ArrayLike, gains: ArrayLike = 1.0) -> Spectra:
+    """Factors that shift real FFTs of this size earlier by `by_samples`, which may be fractions.
+
+    Each is the product of a coarse and a fine rotation, which needs far fewer sines than there are bins.
+    """
+    bins, per_bin = size // 2 + 1, 2j * np.pi / size * np.asarray(by_samples)[..., None]
+    width = math.isqrt(bins)
+    coarse = np.exp(per_bin * np.arange(0, bins, width)) * np.asarray(gains)[..., None]
+    fine = np.exp(per_bin * np.arange(width))
+    factors = coarse.astype(np.complex64)[..., None] * fine.astype(np.complex64)[..., None, :]
+    return factors.reshape(*factors.shape[:-2], -1)[..., :bins]
 
 
 def whitener(spectrum_power: Samples, size: int) -> Samples:
     """Weights that flatten a spectrum in bands of 125 Hz, so that hum and loud formants do not dominate."""
     width = size // 64
-    levels = spectrum_power[: 32 * width].reshape(32, width).mean(axis=1)
-    levels += 1e-3 * levels[2:28].mean() + TINY
-    return excerpt(np.repeat(1 / levels, width), 0, len(spectrum_power)) * band(size)
+    rows = spectrum_power.shape[:-1]
+    levels = np.einsum("...j->...", spectrum_power[..., : 32 * width].reshape(*rows, 32, width)) / width
+    levels += 1e-3 / 26 * levels[..., 2:28].sum(axis=-1, keepdims=True) + TINY
+    # The bins past the last whole band get no weight.
+    counts = [width] * 32 + [spectrum_power.shape[-1] - 32 * width]
+    weights = np.concatenate([1 / levels, np.zeros((*rows, 1), levels.dtype)], axis=-1).repeat(
+        counts, axis=-1
+    )
+    weights *= band(size)
+    return weights
 
 
 def peak_of(values: NDArray[np.floating], index: int) -> float:

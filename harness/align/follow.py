@@ -5,25 +5,25 @@ the piece predicts it becomes an *anchor*. Speech can be an anchor too, so a pie
 are lost to noise or to noise suppression.
 """
 
-import functools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import fft
 
 from harness.align import dsp
-from harness.align.dsp import RATE, TINY
+from harness.align.dsp import RATE
+from harness.align.match import Match, Matcher
 from harness.align.reference import Cell, TakeSignal
 from harness.align.scan import Track
-from harness.align.search import TEMPLATE_LEAD, TEMPLATE_LENGTH, DecodedMarker, MarkerReader, Syncs, Template
+from harness.align.search import DecodedMarker, MarkerReader, Syncs, Template
 from harness.takes import Take, markers
 
 NARROW_S = 0.04
 WIDE_S = 2.5
 TOLERANCE_S = 0.0003
-MAIN_LOBE_S = 0.0015
+STALE_S = 0.002  # a cell that was matched in advance is matched again if its prediction moves this far
+MAX_AHEAD = 48
 MAX_DRIFT = 1000e-6
 # A match's z is its correlation peak in standard deviations. Speech and reverberation reach 5 by chance.
 TRACE_Z, ANCHOR_Z, CERTAIN_Z = 3.5, 5.5, 10.0
@@ -57,16 +57,6 @@ class Piece:
     def words(self) -> list[Anchor]:
         """The anchors that are markers' words, as opposed to speech."""
         return [anchor for anchor in self.anchors if anchor.cell.is_marker]
-
-
-@dataclass(frozen=True)
-class Match:
-    at_s: float
-    z: float
-    distinct: bool
-    """Whether no other lag fits nearly as well. For a tone or a steady vowel, several do."""
-    z_expected: float
-    """The z at the predicted lag, which need not be the best one."""
 
 
 @dataclass(frozen=True)
@@ -115,16 +105,17 @@ class _Line:
 
     def __init__(self, first: Anchor) -> None:
         self.origin_s, self.offset_s = first.cell.middle_s, first.offset_s
-        self.sums = np.zeros(5)
+        self.sums = [0.0] * 5
         self.add(first)
 
     def add(self, anchor: Anchor) -> None:
         x, y = anchor.cell.middle_s - self.origin_s, anchor.offset_s - self.offset_s
-        self.sums = self.MEMORY * self.sums + (1, x, y, x * x, x * y)
+        terms = zip(self.sums, (1, x, y, x * x, x * y), strict=True)
+        self.sums = [self.MEMORY * total + term for total, term in terms]
 
     def predict(self, playback_s: float) -> tuple[float, float]:
         """The predicted time in the recording, and the tolerance around it."""
-        count, x, y, xx, xy = self.sums.tolist()
+        count, x, y, xx, xy = self.sums
         spread = xx - x * x / count + (TOLERANCE_S / 2 / MAX_DRIFT) ** 2
         distance_s = playback_s - self.origin_s - x / count
         at_s = playback_s + self.offset_s + y / count + (xy - x * y / count) / spread * distance_s
@@ -135,7 +126,7 @@ class _Follower:
     def __init__(self, track: Track, reference: Callable[[Take], TakeSignal]) -> None:
         self.track, self.reference = track, reference
         self.pieces: list[Piece] = []
-        self.channel = functools.lru_cache(16)(lambda template, size: fft.rfft(template.response, size))
+        self.matcher = Matcher(track)
 
     def covered(self, at_s: float, margin_s: float) -> bool:
         spans_s = ((piece.anchors[0].at_s, piece.anchors[-1].at_s) for piece in self.pieces)
@@ -171,19 +162,27 @@ class _Follower:
         room_s = [(end_s - last_s) * numbers.step for end_s in (*ends_s, 0.0, self.track.duration_s)]
         limit_s = min((distance_s for distance_s in room_s if distance_s > 0), default=0.0)
         misses = 0
-        for number in numbers:
+        ahead: dict[Cell, Match] = {}
+        for done, number in enumerate(numbers):
             cell = reference.cells[number]
             expected_s, tolerance_s = line.predict(cell.middle_s)
             if abs(expected_s - last_s) > limit_s or misses >= MAX_MISSES:
                 return
-            match = self._match(reference, piece.template, cell, expected_s, NARROW_S)
+            if cell not in ahead or abs(ahead[cell].centre_s - expected_s) > STALE_S:
+                # The longer a piece has lasted, the further its line can be trusted.
+                cells = (
+                    reference.cells[each] for each in numbers[done : done + min(1 + 4 * done, MAX_AHEAD)]
+                )
+                times_s = {each: line.predict(each.middle_s)[0] for each in cells}
+                ahead = self.matcher.match(reference, piece.template, times_s, NARROW_S)
+            match = ahead[cell]
             if match.z >= ANCHOR_Z and match.distinct and abs(match.at_s - expected_s) <= tolerance_s:
                 piece.anchors.append(Anchor(cell, match.at_s))
                 line.add(piece.anchors[-1])
                 misses = 0
                 continue
             misses += cell.is_marker
-            if cell.loud and match.z_expected < TRACE_Z:
+            if cell.loud and match.z_near(expected_s) < TRACE_Z:
                 piece.unheard.append(cell)
                 if match.z < CERTAIN_Z:
                     far_s = self._match(reference, piece.template, cell, expected_s, WIDE_S).at_s
@@ -196,20 +195,4 @@ class _Follower:
     def _match(
         self, reference: TakeSignal, template: Template, cell: Cell, expected_s: float, reach_s: float
     ) -> Match:
-        """Correlate the cell, filtered by the template, with the recording around `expected_s`."""
-        first, reach = dsp.samples(cell.start_s), dsp.samples(reach_s)
-        played = reference.audio[first : dsp.samples(cell.end_s)]
-        length = len(played) + TEMPLATE_LENGTH + 2 * reach
-        size = 512 * fft.next_fast_len(-(-length // 512), real=True)
-        offset = dsp.samples(expected_s - cell.middle_s)
-        recorded = self.track.audio.read(first + offset - TEMPLATE_LEAD - reach, length)
-        heard = fft.rfft(recorded, size)
-        cross = heard * dsp.whitener(dsp.power(heard), size)
-        cross *= (fft.rfft(played, size) * self.channel(template, size)).conj()
-        z = fft.irfft(cross, 2 * size, norm="forward")[: 4 * reach + 1]
-        z /= np.sqrt(2 * np.vdot(cross, cross).real) + TINY
-        best, lobe = int(z.argmax()), 2 * dsp.samples(MAIN_LOBE_S)
-        rival = max(z[: max(best - lobe, 0)].max(initial=0), z[best + lobe :].max(initial=0))
-        at_s = cell.middle_s + (offset + dsp.peak_of(z, best) / 2 - reach) / RATE
-        z_expected = z[2 * reach - lobe // 2 : 2 * reach + lobe // 2 + 1].max()
-        return Match(at_s, float(z[best]), bool(z[best] > 1.25 * rival), float(z_expected))
+        return self.matcher.match(reference, template, {cell: expected_s}, reach_s)[cell]

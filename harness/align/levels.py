@@ -1,11 +1,13 @@
 """The level of a stretch, frame by frame, as recorded and as the playback predicts it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.signal import oaconvolve
+from scipy import fft
 
 from harness.acoustics.levels import active_share
 from harness.align import dsp, response
@@ -22,6 +24,12 @@ MARGIN_S = 0.2
 PAUSE_S = 0.1  # the end of each guard, where the marker's reverberation has died
 MAX_SNR_DB = 100.0
 BANDWIDTH_DB = -30.0
+# Working in parts that fit the processor's cache is twice as fast as working on a whole take.
+CHUNK = 4096  # frames
+FFT_SIZE, FFT_ROWS = 16384, 4
+
+Read = Callable[[int, int], Samples]
+"""Gives a new array of so many samples from a start."""
 
 
 @dataclass(frozen=True)
@@ -54,15 +62,15 @@ def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Lev
     end_s = max(stretch.start_s, stretch.end_s) + MARGIN_S
     first = dsp.samples(stretch.clock.to_recording(start_s))
     count = (dsp.samples(stretch.clock.to_recording(end_s)) - first) // FRAME
-    heard = track.audio.read(first, count * FRAME)
-    plain = _frame_power(heard - np.median(heard[::97]))
+    plain, emphasised = _powers(track.audio.read, first, count)
     middles_s = first / RATE + (np.arange(count) + 0.5) * FRAME_S
     playback_s = stretch.clock.all_to_playback(middles_s)
 
     first_played = dsp.samples(start_s) - response.LENGTH
-    played = dsp.excerpt(reference.audio, first_played, dsp.samples(end_s - start_s) + 2 * response.LENGTH)
-    predicted = _frame_power(oaconvolve(played, dsp.emphasised(stretch.response.samples))[: len(played)])
-    dry = _emphasised_power(played, _frame_power(played)) * 10 ** (stretch.response.level_db / 10)
+    read_played = partial(dsp.excerpt, reference.audio)
+    played_count = (dsp.samples(end_s - start_s) + 2 * response.LENGTH) // FRAME
+    predicted = _predicted(read_played, first_played, played_count, dsp.emphasised(stretch.response.samples))
+    dry = _powers(read_played, first_played, played_count)[1] * 10 ** (stretch.response.level_db / 10)
     positions = (playback_s + stretch.response.direct_s) * RATE - first_played
 
     first_tick = int(first / RATE / track.tick_s) - 1
@@ -81,9 +89,9 @@ def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Lev
     return Levels(
         playback_s,
         plain,
-        _emphasised_power(heard, plain),
-        predicted.take(((positions + response.LEAD) // FRAME).astype(int), mode="clip"),
-        dry.take((positions // FRAME).astype(int), mode="clip"),
+        emphasised,
+        predicted.take(((positions + response.LEAD) / FRAME).astype(int), mode="clip"),
+        dry.take((positions / FRAME).astype(int), mode="clip"),
         zero.take(ticks, mode="clip") & zero.take(ticks - 1, mode="clip"),
         clips,
         clips[guarded, :1] - np.arange(round(PAUSE_S / FRAME_S)) - 5,
@@ -92,9 +100,31 @@ def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Lev
     )
 
 
-def _emphasised_power(signal: Samples, plain: Samples) -> Samples:
-    """A little of the plain power is added, since the flat top of a clipped wave is zero after emphasis."""
-    return _frame_power(dsp.emphasised(signal)) + 0.02 * plain
+def _powers(read: Read, first: int, count: int) -> tuple[Samples, Samples]:
+    """The plain and the emphasised power of `count` frames from the sample `first`.
+
+    A little of the plain power is added, since the flat top of a clipped wave is zero after emphasis.
+    """
+    plain, emphasised = np.empty((2, count), np.float32)
+    for start in range(0, count, CHUNK):
+        part = slice(start, min(start + CHUNK, count))
+        signal = read(first + start * FRAME - 1, (part.stop - start) * FRAME + 2)
+        emphasised[part] = _frame_power(signal[2:] - signal[:-2])
+        signal -= np.sort(signal[::97])[len(signal) // 194]  # its median, which is any direct current
+        plain[part] = _frame_power(signal[1:-1])
+    return plain, emphasised + 0.02 * plain
+
+
+def _predicted(read: Read, first: int, count: int, impulse: Samples) -> Samples:
+    """The power of `count` frames of a signal, from the sample `first`, after it is filtered by `impulse`."""
+    spectrum, hop = fft.rfft(impulse, FFT_SIZE), FFT_SIZE - len(impulse)
+    powers = []
+    for start in range(first, first + count * FRAME, FFT_ROWS * hop):
+        signal = read(start - len(impulse), FFT_ROWS * hop + len(impulse))
+        spectra = fft.rfft(sliding_window_view(signal, FFT_SIZE)[::hop])
+        spectra *= spectrum
+        powers += [_frame_power(row[len(impulse) :]) for row in fft.irfft(spectra, overwrite_x=True)]
+    return np.concatenate(powers)[:count]
 
 
 def _frame_power(signal: Samples) -> Samples:
@@ -125,12 +155,12 @@ def bandwidth_hz(track: Track, stretch: Stretch) -> tuple[float, bool]:
     Also whether the markers go no higher, so that the recorder may.
     """
     take, words, step_s = stretch.piece.take, stretch.piece.words, SNAPSHOT_TICKS * track.tick_s
-    during, before = [], []
-    for anchor in words:
-        start_s = anchor.at_s - markers.SYNC_S - markers.WORD_S / 2
-        during.append(track.snapshots.read(int(start_s / step_s) + 1, 4).mean(axis=0))
-        before.append(track.snapshots.read(int((start_s - 0.01) / step_s), 1)[0])
-    marker, noise = np.median(during, axis=0), np.median(before, axis=0)
+    starts_s = np.array([anchor.at_s for anchor in words]) - markers.SYNC_S - markers.WORD_S / 2
+    before, during = ((starts_s - 0.01) / step_s).astype(int), (starts_s / step_s).astype(int) + 1
+    # Both lie among the six snapshots from the one before the marker.
+    near = np.array([track.snapshots.read(first, 6) for first in before.tolist()])
+    on_marker = np.take_along_axis(near, ((during - before)[:, None] + np.arange(4))[..., None], axis=1)
+    marker, noise = np.median(on_marker.mean(axis=1), axis=0), np.median(near[:, 0], axis=0)
     tops_hz = (np.arange(len(marker)) + 1) * track.band_hz
     buzz = tops_hz > markers.BUZZ_LOW_HZ + track.band_hz / 2
     buzz_span_hz = markers.buzz_high_hz(take.sample_rate) - markers.BUZZ_LOW_HZ

@@ -1,15 +1,17 @@
 """A take as the aligner searches for it: its playback at the working rate, divided into cells."""
 
+import functools
 import math
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
 from harness.acoustics.stream import resampled
 from harness.align import dsp
 from harness.align.attacker import AttackersEdges
-from harness.io.audio import to_gain
+from harness.io.audio import Samples, to_gain
 from harness.takes import Take, markers
 from harness.takes.playback import channel_blocks
 
@@ -30,12 +32,26 @@ class Cell:
     def middle_s(self) -> float:
         return (self.start_s + self.end_s) / 2
 
+    @property
+    def first(self) -> int:
+        return dsp.samples(self.start_s)
+
+    @property
+    def stop(self) -> int:
+        return dsp.samples(self.end_s)
+
+
+@functools.lru_cache(maxsize=1)
+def _working_audio(playback: Path, changed_ns: int | None, sample_rate: int) -> Samples:
+    """Recorders of one take share this. `changed_ns` is only part of the cache's key."""
+    return np.concatenate(list(resampled(channel_blocks(playback, 1 << 17), sample_rate, dsp.RATE, "MQ")))
+
 
 class TakeSignal:
     def __init__(self, take: Take) -> None:
         self.take = take
-        blocks = channel_blocks(take.playback, 1 << 17)
-        self.audio = np.concatenate(list(resampled(blocks, take.sample_rate, dsp.RATE, quality="MQ")))
+        changed_ns = take.playback.stat().st_mtime_ns if take.playback.exists() else None
+        self.audio = _working_audio(take.playback, changed_ns, take.sample_rate)
         self.attackers_edges = AttackersEdges(take)
         cells = [
             Cell(start_s + markers.SYNC_S, start_s + markers.MARKER_S, is_marker=True, loud=True)
@@ -46,7 +62,8 @@ class TakeSignal:
             count = math.ceil(slot.duration_s / MAX_CELL_S)
             edges_s = [slot.start_s + slot.duration_s * step / count for step in range(count + 1)]
             for start_s, end_s in pairwise(edges_s):
-                emphasised = dsp.emphasised(self.audio[dsp.samples(start_s) : dsp.samples(end_s)])
+                part = self.audio[dsp.samples(start_s) : dsp.samples(end_s)]
+                emphasised = part[2:] - part[:-2]
                 if (energy := float(emphasised @ emphasised)) > 1e-6 * word_energy:
                     cells.append(Cell(start_s, end_s, is_marker=False, loud=energy > word_energy))
         self.cells = sorted(cells, key=lambda cell: cell.start_s)

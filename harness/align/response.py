@@ -4,6 +4,7 @@ Averaging brings a weak direct sound out of the noise. Clips are timed by the fi
 strongest, because in a hall or behind a laptop's lid a reflection is often stronger.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -33,6 +34,7 @@ ARRIVAL_OVER_NOISE = 16.0  # a power ratio, which noise reaches within the searc
 MAX_RISE_S = 0.00034  # from half height to the peak; a single arrival takes 0.27 ms
 NOTCH_HZ = 12.0  # a noise suppressor's frames resolve no finer detail
 UNKNOWN_DB = 20.0
+TAPER = signal.windows.tukey(WINDOW, 2 * dsp.samples(0.016) / (WINDOW - 1)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -62,13 +64,16 @@ def measure(
     track: Track, reference: TakeSignal, anchors: Sequence[Anchor]
 ) -> tuple[ChannelEstimate, dict[Anchor, Timing]]:
     """Estimate the channel from these markers, and use it to time each of them more exactly."""
-    played, heard = _windows(track, reference, anchors)
-    sent = fft.rfft(played, SIZE)
+    played, heard, fractions = _windows(track, reference, anchors)
+    sent, heard_power = fft.rfft(played), dsp.power(heard)
     # Loud windows get less weight, which keeps a slammed door out of the average.
-    energies = _dot(dsp.power(heard), dsp.band(SIZE))
+    energies = _dot(heard_power, dsp.band(SIZE))
     weights = 1 / (np.maximum(energies, np.median(energies)) + TINY)
-    cross, auto = heard * sent.conj() * weights[:, None], dsp.power(sent) * weights[:, None]
-    lags = _lags(cross, _ratio(cross, auto), dsp.whitener(dsp.power(heard).mean(axis=0), SIZE))
+    cross, auto = heard, dsp.power(sent)
+    cross *= np.conjugate(sent, out=sent)
+    cross *= dsp.advance(SIZE, fractions, weights)
+    auto *= weights[:, None]
+    lags = _lags(cross, _ratio(cross, auto), dsp.whitener(heard_power.mean(axis=0), SIZE))
     cross *= dsp.advance(SIZE, lags)
 
     transfer = _ratio(cross, auto)
@@ -76,8 +81,8 @@ def measure(
     denoised = dsp.denoised(impulse, noise_power=float(np.square(impulse[: LEAD // 2]).mean()))
     response = ChannelEstimate(denoised, *_first_arrival(transfer), *_bands(cross, auto))
     # The offset applies at the centre of the window's energy. In the lead-in, a window holds two markers.
-    energy = np.square(played)
-    middles_s = _dot(energy, np.arange(WINDOW, dtype=np.float32)) / energy.sum(axis=1) / RATE
+    energy = np.square(played, out=played)
+    middles_s = _dot(energy, np.arange(SIZE, dtype=np.float32)) / energy.sum(axis=1) / RATE
     return response, {
         anchor: Timing(_first_sample(anchor) / RATE + middle_s, anchor.offset_s + lag / RATE)
         for anchor, middle_s, lag in zip(anchors, middles_s.tolist(), lags.tolist(), strict=True)
@@ -93,15 +98,22 @@ def _first_sample(anchor: Anchor) -> int:
     return dsp.samples(anchor.cell.start_s - markers.SYNC_S) - LEAD
 
 
-def _windows(track: Track, reference: TakeSignal, anchors: Sequence[Anchor]) -> tuple[Samples, dsp.Spectra]:
-    """Each marker's samples as played and spectrum as recorded, both through the same window."""
-    firsts = np.array([_first_sample(anchor) for anchor in anchors])
+def _windows(
+    track: Track, reference: TakeSignal, anchors: Sequence[Anchor]
+) -> tuple[Samples, dsp.Spectra, NDArray[np.floating]]:
+    """Each marker's samples as played and spectrum as recorded, both through the same window.
+
+    Also the fraction of a sample by which each spectrum is still late.
+    """
     offsets = np.array([anchor.offset_s for anchor in anchors]) * RATE
     whole = np.rint(offsets).astype(int)
-    played = np.array([dsp.excerpt(reference.audio, first, WINDOW) for first in firsts.tolist()])
-    heard = np.array([track.audio.read(first, WINDOW) for first in (firsts + whole).tolist()])
-    window = signal.windows.tukey(WINDOW, 2 * dsp.samples(0.016) / (WINDOW - 1)).astype(np.float32)
-    return played * window, fft.rfft(heard * window, SIZE) * dsp.advance(SIZE, offsets - whole)
+    played, heard = (np.zeros((len(anchors), SIZE), np.float32) for _ in range(2))
+    for row, (anchor, offset) in enumerate(zip(anchors, whole.tolist(), strict=True)):
+        played[row, :WINDOW] = dsp.excerpt(reference.audio, _first_sample(anchor), WINDOW)
+        track.audio.read_into(heard[row, :WINDOW], _first_sample(anchor) + offset)
+    played[:, :WINDOW] *= TAPER
+    heard[:, :WINDOW] *= TAPER
+    return played, fft.rfft(heard), offsets - whole
 
 
 def _ratio(cross: dsp.Spectra, auto: Samples) -> dsp.Spectra:
@@ -145,13 +157,18 @@ def _first_arrival(transfer: dsp.Spectra) -> tuple[float, int]:
     return (direct / OVERSAMPLING - 2 * LEAD) / RATE, 1 if analytic[0, peak].real >= 0 else -1
 
 
+@functools.cache
+def _band_taper() -> Samples:
+    inside = dsp.band(SIZE) > 0.5
+    taper = np.zeros(len(inside), np.float32)
+    taper[inside] = np.kaiser(np.count_nonzero(inside), 3.5)
+    return taper
+
+
 def _analytic(transfers: dsp.Spectra) -> dsp.Spectra:
     """Oversampled analytic impulse responses, from two leads before the time reference to one after it."""
-    inside = np.flatnonzero(dsp.band(SIZE) > 0.5)
-    taper = np.zeros(transfers.shape[1], np.float32)
-    taper[inside] = np.kaiser(len(inside), 3.5)
     lags = np.arange(-2 * LEAD * OVERSAMPLING, LEAD * OVERSAMPLING)
-    return fft.ifft(transfers * taper, SIZE * OVERSAMPLING)[:, lags]
+    return fft.ifft(transfers * _band_taper(), SIZE * OVERSAMPLING)[:, lags]
 
 
 def _bands(cross: dsp.Spectra, auto: Samples) -> tuple[NDArray[np.float64], float]:

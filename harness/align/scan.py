@@ -45,8 +45,11 @@ class DiskArray:
         self.length += len(stored)
 
     def read(self, start: int, length: int) -> NDArray:
-        out = np.zeros((length, *self.row.shape), self.row.dtype)
-        first, last = max(start, 0), min(start + length, self.length)
+        return self.read_into(np.zeros((length, *self.row.shape), self.row.dtype), start)
+
+    def read_into(self, out: NDArray, start: int) -> NDArray:
+        """Fill `out`, which must hold zeros."""
+        first, last = max(start, 0), min(start + len(out), self.length)
         if first < last:
             self.file.seek(first * self.row.nbytes)
             self.file.readinto(out[first - start : last - start].data)
@@ -102,10 +105,10 @@ class Track:
         self.step = float(some[some > 0].min(initial=self.step))
         last = len(block) < self.block
         self.audio.append(block if self.sample_rate == RATE else self._resampler.resample_chunk(block, last))
-        self.zero.append(~frames(block != 0, self._tick).any(axis=1))
+        self.zero.append(np.einsum("ij->i", frames(magnitude, self._tick)) == 0)
         excerpts = frames(block, self._tick * SNAPSHOT_TICKS)[:, : len(self._window)]
         bins = power(fft.rfft(excerpts * self._window))[:, : self._bands * SNAPSHOT_BAND_BINS]
-        self.snapshots.append(bins.reshape(-1, self._bands, SNAPSHOT_BAND_BINS).sum(axis=2))
+        self.snapshots.append(np.einsum("ijk->ij", bins.reshape(-1, self._bands, SNAPSHOT_BAND_BINS)))
         at_peak = magnitude > min(0.9999 * peak, 0.99 if peak < 2 else peak)
         self._peaks.append((peak, int(np.count_nonzero(at_peak[1:] & at_peak[:-1]))))
 

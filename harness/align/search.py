@@ -3,6 +3,7 @@
 The search is one matched filter over the recording, however many takes there are.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from harness.io.audio import Samples
 from harness.takes import Take, markers
 
 BLOCK = 65536
+BATCH = 4  # the FFT works on this many rows at once
 MARGIN = 2048
 FRAME = 128
 MIN_SYNC_SCORE = 12.0  # a peak's power relative to its surroundings; noise reaches this about once a minute
@@ -69,21 +71,32 @@ class DecodedMarker:
         return abs(self.at_s - other.at_s - played_s) < 0.03 + 3e-4 * abs(played_s)
 
 
+@functools.cache
+def _sync_filter(size: int) -> dsp.Spectra:
+    return fft.rfft(markers.sync(RATE), size).conj()
+
+
 def find_syncs(track: Track) -> Syncs:
-    sync = fft.rfft(markers.sync(RATE), BLOCK).conj()
     step = BLOCK - 2 * MARGIN
     found_at, found_score = [np.zeros(0, np.intp)], [np.zeros(0, np.float32)]
-    for start in range(-MARGIN, track.audio.length - MARGIN, step):
-        spectrum = fft.rfft(track.audio.read(start, BLOCK))
-        matched = spectrum * dsp.whitener(dsp.power(spectrum), BLOCK) * sync
+    starts = range(-MARGIN, track.audio.length - MARGIN, step)
+    for batch in (starts[first : first + BATCH] for first in range(0, len(starts), BATCH)):
+        blocks = np.zeros((len(batch), BLOCK), np.float32)
+        for block, start in zip(blocks, batch, strict=True):
+            track.audio.read_into(block, start)
+        matched = fft.rfft(blocks)
+        matched *= dsp.whitener(dsp.power(matched), BLOCK)
+        matched *= _sync_filter(BLOCK)
         # The inverse FFT of the positive frequencies alone gives the envelope, at half the rate.
-        frames = dsp.power(fft.ifft(matched[: BLOCK // 2])).reshape(-1, FRAME // 2)
-        means = frames.mean(axis=1)
-        score = frames.max(axis=1) / (ndimage.uniform_filter1d(means, 7) + 1e-4 * means.mean() + TINY)
-        best = np.flatnonzero((score >= MIN_SYNC_SCORE) & (score == ndimage.maximum_filter1d(score, 17)))
-        best = best[(best >= MARGIN // FRAME) & (best < (BLOCK - MARGIN) // FRAME)]
-        found_at.append(start + best * FRAME + 2 * frames[best].argmax(axis=1))
-        found_score.append(score[best])
+        for start, envelope in zip(batch, fft.ifft(matched[:, : BLOCK // 2], overwrite_x=True), strict=True):
+            frames = dsp.power(envelope).reshape(-1, FRAME // 2)
+            means, peaks = np.einsum("ij->i", frames) / (FRAME // 2), frames.argmax(axis=1)
+            around = ndimage.uniform_filter1d(means, 7) + 1e-4 * means.mean() + TINY
+            score = frames[np.arange(len(frames)), peaks] / around
+            best = np.flatnonzero((score >= MIN_SYNC_SCORE) & (score == ndimage.maximum_filter1d(score, 17)))
+            best = best[(best >= MARGIN // FRAME) & (best < (BLOCK - MARGIN) // FRAME)]
+            found_at.append(start + best * FRAME + 2 * peaks[best])
+            found_score.append(score[best])
     return Syncs(np.concatenate(found_at), np.concatenate(found_score))
 
 
@@ -123,7 +136,7 @@ class MarkerReader:
 
 def _average_response(spectra: dsp.Spectra) -> tuple[Samples, float]:
     """The average response to those syncs that resemble the first, and the first one's lag behind it."""
-    sync = fft.rfft(markers.sync(RATE), SEGMENT).conj() * dsp.band(SEGMENT)
+    sync = _sync_filter(SEGMENT) * dsp.band(SEGMENT)
     responses = fft.irfft(spectra * sync)[:, : 2 * TEMPLATE_LENGTH]
     size = responses.shape[1]
     whole = fft.rfft(responses)

@@ -3,8 +3,9 @@
 import hashlib
 import io
 import math
+import os
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Container, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, groupby
@@ -33,6 +34,9 @@ FFMPEG_OPTIONS = {
 TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 FULL_SCALES = {"s16": 2**15, "s32": 2**31, "flt": 1}
 """The full scale of each FFmpeg sample format that we can read without converting it."""
+PLAIN_SUBTYPES = ("PCM_16", "PCM_24", "PCM_32", "FLOAT")
+UNKNOWN_LENGTH = 2**62
+"""libsndfile gives at least this for a FLAC file that was written to a pipe."""
 CODEC_PADDING_S = 0.2
 """The most by which a lossy codec changes a clip's length."""
 EMPTY = "is empty: it holds no samples"
@@ -117,9 +121,10 @@ def decode(
     `salvage` skips corrupt packets and a broken end, which the aligner then sees as lost audio.
     """
     with _naming_faults(path):
-        if salvage and _is_wave64(path):
-            with soundfile.SoundFile(path) as wave:
-                yield from _sound_blocks(wave)
+        # FFmpeg reads on after a corrupt frame of FLAC, and refuses a W64 file whose writer was killed.
+        if sound := _sound_file(path, (b"RIFF", b"riff") if salvage else (b"RIFF", b"fLaC")):
+            with sound:
+                yield from _sound_blocks(sound)
             return
     with open_container(path) as container:
         track = container.streams.audio[(sound_track or _decodable(container)[0]) - 1]
@@ -130,7 +135,8 @@ def decode(
 def sound_tracks(path: Path) -> list[int]:
     """The numbers of the sound tracks that can be decoded. A video or a spatial memo may have several."""
     with _naming_faults(path):
-        if _is_wave64(path):
+        if sound := _sound_file(path, (b"RIFF", b"riff")):
+            sound.close()
             return [1]
     with open_container(path) as container:
         return _decodable(container)
@@ -180,15 +186,29 @@ def _naming_faults(path: Path) -> Iterator[None]:
         raise UnreadableAudio(path, f"cannot be read as audio: {error.error_string.rstrip('.')}") from error
 
 
-def _is_wave64(path: Path) -> bool:
-    """FFmpeg refuses a W64 file whose writer was killed before it could fill in the header."""
+def _sound_file(path: Path, magics: Container[bytes] | None = None) -> soundfile.SoundFile | None:
+    """The file in libsndfile, if it starts with one of `magics` and is plain enough to give FFmpeg's samples.
+
+    That takes half the time. Without `magics`, any file will do that libsndfile reads to its end.
+    """
     with path.open("rb") as file:
-        return file.read(4) == b"riff"
+        if (magics and file.read(4) not in magics) or ((wav := wav_samples(file)) and wav.is_stale):
+            return None
+    # soundfile takes a name that ends in `.raw` for samples with no header, and raises TypeError.
+    with suppress(soundfile.LibsndfileError, TypeError):
+        sound = soundfile.SoundFile(os.fsencode(path))
+        if 0 < sound.frames < UNKNOWN_LENGTH and (not magics or sound.subtype in PLAIN_SUBTYPES):
+            return sound
+        sound.close()
+    return None
 
 
 def _sound_blocks(sound: soundfile.SoundFile) -> Iterator[tuple[Samples, int]]:
-    while len(block := sound.read(1 << 16, dtype="float32", always_2d=True)):
-        yield block.T, sound.samplerate
+    size = length = 1 << 16
+    while length == size:
+        block = sound.read(size, dtype="float32", always_2d=True)
+        if length := len(block):
+            yield block.T, sound.samplerate
 
 
 def _frames(container: InputContainer, track: av.AudioStream, salvage: bool) -> Iterator[av.AudioFrame]:
@@ -249,8 +269,8 @@ def read_channels(path: Path, max_s: float = math.inf, segment: Segment | None =
 
 
 def _blocks_from(path: Path, start_s: float) -> Generator[tuple[Samples, int], None, None]:
-    """A file from a time on. libsndfile can seek to the sample, and other formats are decoded up to there."""
-    if start_s and (sound := _seekable(path)):
+    """A file from a time on. Where libsndfile cannot seek there, FFmpeg decodes all that comes before."""
+    if start_s and (sound := _sound_file(path)):
         with sound:
             sound.seek(min(to_samples(start_s, sound.samplerate), sound.frames))
             yield from _sound_blocks(sound)
@@ -261,14 +281,6 @@ def _blocks_from(path: Path, start_s: float) -> Generator[tuple[Samples, int], N
         done += block.shape[1]
         if skipped < block.shape[1]:
             yield block[:, skipped:], sample_rate
-
-
-def _seekable(path: Path) -> soundfile.SoundFile | None:
-    with path.open("rb") as file:
-        wav = wav_samples(file)
-    with suppress(soundfile.LibsndfileError):
-        return None if wav and wav.is_stale else soundfile.SoundFile(path)
-    return None
 
 
 def mixed(channels: Samples) -> Samples:
