@@ -115,7 +115,7 @@ class Contour:
         away = frames + np.sign(frames) * (SIDE // 2)
         beside_db, gain_db = (dsp.excerpt(row, away, len(row)) for row in (self.side_db, self.side_gain_db))
         step = np.minimum(beside_db, self.least_db + gain_db) - self.heard_db
-        step[: 2 * SMEARED] = step[-2 * SMEARED :] = step[self.levels.attackers_edges] = 0
+        step[: 2 * SMEARED] = step[-2 * SMEARED :] = 0
         return step
 
     def _is_lacking(self, first: int, stop: int) -> bool:

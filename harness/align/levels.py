@@ -52,8 +52,6 @@ class Levels:
     """The frames at the end of each guard that follows an anchored marker, `[pauses, frames]`."""
     words: NDArray[np.intp]
     """The middle frame of each anchored marker's word."""
-    attackers_edges: NDArray[np.bool_]
-    """Where the attacker's sound, which the prediction leaves out, may rise or fall."""
 
 
 def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Levels:
@@ -96,7 +94,6 @@ def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Lev
         clips,
         clips[guarded, :1] - np.arange(round(PAUSE_S / FRAME_S)) - 5,
         np.searchsorted(playback_s, words_s).clip(max=count - 1),
-        reference.attackers_edges.at(playback_s),
     )
 
 

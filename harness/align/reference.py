@@ -10,7 +10,6 @@ import numpy as np
 
 from harness.acoustics.stream import resampled
 from harness.align import dsp
-from harness.align.attacker import AttackersEdges
 from harness.io.audio import Samples, to_gain
 from harness.takes import Take, markers
 from harness.takes.playback import channel_blocks
@@ -52,7 +51,6 @@ class TakeSignal:
         self.take = take
         changed_ns = take.playback.stat().st_mtime_ns if take.playback.exists() else None
         self.audio = _working_audio(take.playback, changed_ns, take.sample_rate)
-        self.attackers_edges = AttackersEdges(take)
         cells = [
             Cell(start_s + markers.SYNC_S, start_s + markers.MARKER_S, is_marker=True, loud=True)
             for start_s in take.marker_starts_s
