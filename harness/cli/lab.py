@@ -39,14 +39,15 @@ def train(recipe: Path, out: Path | None, unpoisoned: Path | None, cache: Path) 
 @click.argument("clips", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=FOLDER, required=True, help="Gets {development,test}/{reference,clean}.csv.")
 @click.option("--task", type=click.Choice(["commands", "speakers"]), default="commands", show_default=True)
-def split(clips: Path, out: Path, task: str) -> None:
+@click.option("--label-from", metavar="COLUMN", help="The column of the data set that holds the labels.")
+def split(clips: Path, out: Path, task: str, label_from: str | None) -> None:
     """Write the part of CLIPS that `train` holds out, for use in a session.
 
     CLIPS is what a recipe names under data.clips. The split is the same for every recipe and seed.
     """
     from harness.lab.commands import split_clips
 
-    split_clips(clips, task, out)
+    split_clips(clips, task, out, label_from)
 
 
 @lab.command()

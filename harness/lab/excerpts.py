@@ -52,7 +52,7 @@ class Excerpt:
 def list_excerpts(path: Path, data: Data) -> list[Excerpt]:
     """The first `data.clip_s` of every file under `path`, which has any form that `data.clips` takes."""
     if not is_speech_commands(path) or (path / "clips.csv").is_file():
-        labelling = Labelling(None, "label" if data.task == "commands" else "speaker")
+        labelling = Labelling(data.label_from, "label" if data.task == "commands" else "speaker")
         return [_first(file, data) for file in list_clips(path, labelling)]
     if data.task == "commands":
         return _twelve_classes(list_clips(path), data)
