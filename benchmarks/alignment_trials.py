@@ -44,6 +44,12 @@ CASES["dropouts, gate, codec"] = lambda rng: CASES["dropouts, codec"](rng) | CAS
 CASES["measured loudspeakers"] = lambda rng: {
     "loudspeaker": rng.choice(np.array(sorted(DATA.glob("loudspeakers/*.flac"))))
 }
+# A sentence, looped, is the noise. It is dry and has little noise of its own, so its lulls are deep.
+CASES["someone talking"] = lambda rng: {
+    "noise": rng.choice(np.array(sorted(DATA.glob("librispeech-speakers/*.flac")))),
+    "snr_db": rng.uniform(0, 12),
+}
+CASES["someone talking, dropouts"] = lambda rng: CASES["someone talking"](rng) | CASES["dropouts"](rng)
 
 
 def rooms(development: bool) -> list[Path]:

@@ -34,6 +34,11 @@ def frames(signal: NDArray, size: int) -> NDArray:
     return signal[: len(signal) // size * size].reshape(-1, size)
 
 
+def fast_size(length: int) -> int:
+    """The size of a quick FFT that holds `length` samples."""
+    return 512 * fft.next_fast_len(-(-length // 512), real=True)
+
+
 def power(spectra: Spectra) -> Samples:
     magnitudes = np.abs(spectra)
     return np.square(magnitudes, out=magnitudes)
@@ -115,5 +120,5 @@ def emphasised(signal: Samples) -> Samples:
 
 def shifted(signal: Samples, earlier_samples: float) -> Samples:
     """A circular shift by any fraction of a sample."""
-    size = fft.next_fast_len(len(signal), real=True)
+    size = fast_size(len(signal))
     return fft.irfft(fft.rfft(signal, size) * advance(size, earlier_samples), size)[: len(signal)]

@@ -60,7 +60,9 @@ def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Lev
     end_s = max(stretch.start_s, stretch.end_s) + MARGIN_S
     first = dsp.samples(stretch.clock.to_recording(start_s))
     count = (dsp.samples(stretch.clock.to_recording(end_s)) - first) // FRAME
-    plain, emphasised = _powers(track.audio.read, first, count)
+    starts = range(first, first + count * FRAME, CHUNK * FRAME)
+    some = [track.audio.read(start, min(starts.step, starts.stop - start))[::97].copy() for start in starts]
+    plain, emphasised = _powers(track.audio.read, first, count, offset=np.median(np.concatenate(some)))
     middles_s = first / RATE + (np.arange(count) + 0.5) * FRAME_S
     playback_s = stretch.clock.all_to_playback(middles_s)
 
@@ -97,8 +99,8 @@ def measure_levels(track: Track, reference: TakeSignal, stretch: Stretch) -> Lev
     )
 
 
-def _powers(read: Read, first: int, count: int) -> tuple[Samples, Samples]:
-    """The plain and the emphasised power of `count` frames from the sample `first`.
+def _powers(read: Read, first: int, count: int, offset: float = 0) -> tuple[Samples, Samples]:
+    """The plain and the emphasised power of `count` frames from the sample `first`, less a DC `offset`.
 
     A little of the plain power is added, since the flat top of a clipped wave is zero after emphasis.
     """
@@ -107,7 +109,7 @@ def _powers(read: Read, first: int, count: int) -> tuple[Samples, Samples]:
         part = slice(start, min(start + CHUNK, count))
         signal = read(first + start * FRAME - 1, (part.stop - start) * FRAME + 2)
         emphasised[part] = _frame_power(signal[2:] - signal[:-2])
-        signal -= np.sort(signal[::97])[len(signal) // 194]  # its median, which is any direct current
+        signal -= offset
         plain[part] = _frame_power(signal[1:-1])
     return plain, emphasised + 0.02 * plain
 

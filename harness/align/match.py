@@ -52,7 +52,7 @@ class Matcher:
         by_size = defaultdict(list)
         for cell in expected_s:
             length = cell.stop - cell.first + TEMPLATE_LENGTH + 2 * reach
-            by_size[512 * fft.next_fast_len(-(-length // 512), real=True)].append(cell)
+            by_size[dsp.fast_size(length)].append(cell)
         matches: dict[Cell, Match] = {}
         for size, cells in by_size.items():
             played, recorded = np.zeros((2, len(cells), size), np.float32)

@@ -39,7 +39,7 @@ def confirmed(track: Track, stretches: Sequence[Stretch], placements: list[Place
 def _z(track: Track, at_s: float) -> float:
     """The pilot's best correlation with the recording near `at_s`, in standard deviations of chance."""
     pilot, reach = markers.pilot(dsp.RATE), dsp.samples(REACH_S)
-    size = 512 * fft.next_fast_len((len(pilot) + 2 * reach) // 512 + 1, real=True)
+    size = dsp.fast_size(len(pilot) + 2 * reach + 1)
     heard = fft.rfft(track.audio.read(dsp.samples(at_s) - reach, len(pilot) + 2 * reach), size)
     cross = heard * dsp.whitener(dsp.power(heard), size) * fft.rfft(pilot, size).conj()
     correlation = fft.irfft(cross, size)
