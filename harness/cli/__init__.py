@@ -19,6 +19,7 @@ COMMANDS = {
     "render": "harness.cli.session",
     "devices": "harness.cli.devices",
     "selftest": "harness.cli.selftest",
+    "level": "harness.cli.level",
     "calibrate": "harness.cli.calibrate",
     "report": "harness.cli.report",
     "detect": "harness.cli.detect",

@@ -108,7 +108,7 @@ class LiveRig:
         only: Collection[str] | None = None,
         then_s: float = 0.0,
     ) -> dict[str, list[Path]]:
-        """Play a mono WAV file while the recorders record, and return each one's new files.
+        """Play a WAV file while the recorders record, and return each one's new files.
 
         The files are named after `stem`. `only` limits the recorders, and `noise` is played on the noise
         channel. `title` and `then_s`, the seconds of playback that will follow, are for the progress display.

@@ -48,7 +48,7 @@ class Equipment:
         cls, loudspeaker: str, microphone: str, channels: Sequence[int], host_api: str | None
     ) -> "Equipment":
         specs = (RecorderSpec(device=microphone, channel=channel, host_api=host_api) for channel in channels)
-        recorders = {spec.channel: AttachedRecorder(f"channel {spec.channel}", spec) for spec in specs}
+        recorders = {spec.channel: AttachedRecorder(f"mic-{spec.channel}", spec) for spec in specs}
         return cls(LoudspeakerSpec(device=loudspeaker, host_api=host_api), list(recorders.values()))
 
 

@@ -16,6 +16,10 @@ def survey(name: str, host_api: str | None, seconds: float | None) -> None:
     """List the devices that match `name` and `host_api`, and then meter their inputs for `seconds`."""
     devices = list_devices()
     shown = [device for device in devices if device.fits(name, host_api)]
+    if devices and not shown:
+        host_apis = ", ".join(sorted({device.host_api for device in devices}))
+        say(f"No sound device fits. `harness devices` alone lists them all. The host APIs are: {host_apis}.")
+        return
     if not shown:
         say("No sound device was found. Plug it in and switch it on.")
         return
