@@ -9,7 +9,7 @@ from typing import Self
 
 from harness.config.session import Session
 from harness.io.audio import Audio, read_wav, write_wav
-from harness.io.storage import key_of, name_of
+from harness.io.storage import key_of, name_of, seed_of
 from harness.io.terminal import track
 from harness.io.yaml import content_key
 from harness.plan import Plan, Target
@@ -138,8 +138,12 @@ class TakeStore:
     def _write(
         self, condition: str, clips: Set[str], marker_db: float, *, simulation_only: bool
     ) -> list[Take]:
-        sources = []
-        for clip_id, clip in self.plan.playlist.items():
+        sources, playlist = [], list(self.plan.playlist.items())
+        if self.session.pauses.jitter_s and not simulation_only:
+            # In one order for all, a closed device's log of one run or condition could pass for another's.
+            order = seed_of(self.folder.state.salt, condition)
+            playlist.sort(key=lambda entry: entry[1].place(order))
+        for clip_id, clip in playlist:
             if clip_id in clips:
                 name, load = name_of(clip.file.path), partial(self._source, clip_id)
                 attackers = clip.load_trigger if clip.from_attacker else None
