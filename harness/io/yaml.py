@@ -98,6 +98,11 @@ def suggest(typed: str, choices: Sequence[str]) -> str:
 
 def resolve_path(path: str | Path, info: ValidationInfo) -> Path:
     """Expand `~` and `${NAME}`, accept either slash, and start from the YAML file's folder."""
+    if re.search(r"[\x00-\x1f]", str(path)):
+        raise ValueError(
+            "in double quotes, a backslash and a letter make a control character. "
+            "Put the path in single quotes"
+        )
     text = os.path.expandvars(str(path).replace("\\", "/"))
     if unset := re.search(r"\$\{(\w+)\}", text):
         raise ValueError(f"the environment variable {unset[1]} is not set. Set it, or write the path out")

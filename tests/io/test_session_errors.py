@@ -83,6 +83,7 @@ CASES = [
         10,
         "position: this needs `start`, `middle` or `end`, or a plain number, not `late`.",
     ),
+    (START + 'recorders:\n  a:\n    files: "memos\\today"', 7, "Put the path in single quotes"),
     (START + "seed: -1", 5, "seed: this needs a number of at least 0, not `-1`."),
     (START + "detectors:\n  step:\n    false_alarm_rate: 5%", 7, "needs a plain number, not `5%`."),
     (START + "detectors:\n  step:\n    labels_only: true\n    args: {a: 1}", 8, "`args` goes with `python`"),
