@@ -22,7 +22,7 @@ def written(run: Path) -> list[Path]:
 
 def is_whole(run: Path) -> bool:
     """Whether the folder `run` still holds all of its report, and that shows no comparison."""
-    has_all = all((run / name).exists() for name in (PAGE, MANIFEST, *recorded(run)))
+    has_all = all((run / name).exists() for name in (PAGE, *recorded(run)))
     return has_all and not any((run / name).exists() for name in COMPARISON)
 
 

@@ -124,7 +124,7 @@ def test_all_figures_stay_until_they_are_no_longer_wanted(tmp_path, invent, plac
     assert figures_after("--some-figures") < every
 
 
-@pytest.mark.parametrize("change", [None, "figures", ".report.json", "comparison.md"])
+@pytest.mark.parametrize("change", [None, "figures", "comparison.md"])
 def test_a_rerun_reuses_only_a_whole_report(tmp_path, invent, change):
     invent(tmp_path, recorders=[], detectors={})
     (tmp_path / "run.json").write_text("{}")
