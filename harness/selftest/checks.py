@@ -1,5 +1,6 @@
 """What a run assumes of a loudspeaker and a recorder, and whether their figures bear it out."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -207,7 +208,7 @@ def judge(evidence: Evidence | None, *, timed: bool) -> list[Check]:
 def _settled(evidence: Evidence, sound: str) -> Gain:
     """The median of a sound's last three seconds, which one dropout or slammed door leaves alone."""
     last = sorted(evidence.heard.gains[sound][-3:], key=lambda gain: gain.db)
-    return last[len(last) // 2]
+    return last[len(last) // 2] if last else Gain(db=math.inf, clear=False)
 
 
 def _relative(evidence: Evidence, sound: str) -> Gain | None:

@@ -37,7 +37,7 @@ class Heard(BaseModel):
     peak_db: float
     clipped: bool
     gains: dict[str, list[Gain]]
-    """For each sound that tests processing, second by second."""
+    """For each sound that tests processing, second by second. Empty if the recording ended before it did."""
     take: FoundTake | None
     """What the aligner says of the take, if it found it."""
     lost: list[str]
@@ -91,6 +91,8 @@ def _find_origin_s(narrow: Samples, programme: Programme) -> float:
 
 def _gains(narrow: Samples, sound: Audio, start_s: float) -> list[Gain]:
     """Correlate each second with what was played. Unlike a level, this leaves out the room's noise."""
+    if start_s + sound.duration_s > len(narrow) / RATE:
+        return []
     # The markers on either side are louder than some sounds, and must stay out of the search.
     own = _excerpt(narrow, start_s - EARLY_S, sound.duration_s + 2 * EARLY_S, RATE)
     gains = []

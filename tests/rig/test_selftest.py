@@ -136,6 +136,13 @@ def test_nothing_passes_if_nothing_is_heard(checks, hiss, figure):
     assert (having("failed", found), having("passed", found)) == ({"level"}, set())
 
 
+@pytest.mark.parametrize("seconds", [0.05, 7])
+def test_a_recording_that_was_cut_short_is_not_blamed_on_processing(checks, seconds):
+    found = checks(lambda audio: Audio(audio.samples[: int(seconds * 16_000)], 16_000))
+    assert having("not measured", found) >= {"band", "gain control", "noise suppression", "echo cancellation"}
+    assert having("failed", found) & {"level", "dropouts"}
+
+
 def test_the_programme_keeps_to_its_peak_and_its_length(programme):
     playback = read_wav(programme.playback)
     assert -15 < to_db(np.abs(playback.samples).max()) <= -12
@@ -170,6 +177,15 @@ def test_bad_arguments_are_refused_before_any_sound(tmp_path):
         result = selftest(*arguments)
         assert (result.exit_code, message in result.output) == (2, True), result.output
     assert session.read_text() == before
+
+
+def test_a_device_that_fails_still_leaves_a_file(room, tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.selftest.job.say", lambda _: room.unplug("mic_48"))  # just before it plays
+    result = selftest(
+        "--loudspeaker", "speaker", "--microphone", "mic_48", "--out", out := tmp_path / "a.json"
+    )
+    assert result.exit_code == 3
+    assert "`mic-1` was lost: it is unplugged" in json.loads(out.read_text())["stopped"]
 
 
 def test_real_portaudio_is_tested_channel_by_channel(room, tmp_path):
