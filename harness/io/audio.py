@@ -20,7 +20,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from harness.errors import InputError
-from harness.io.headers import SIZE_WHEN_PIPED, closes_ogg, lacks_index, wav_samples
+from harness.io.headers import SIZE_WHEN_PIPED, closes_ogg, is_stale_aiff, lacks_index, wav_samples
 from harness.io.storage import damaged, replacing
 
 Samples = NDArray[np.float32]
@@ -34,6 +34,8 @@ FFMPEG_OPTIONS = {
 TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 FULL_SCALES = {"s16": 2**15, "s32": 2**31, "flt": 1}
 """The full scale of each FFmpeg sample format that we can read without converting it."""
+WAVES = (b"RIFF", b"riff")
+"""How WAV and W64 files start."""
 PLAIN_SUBTYPES = ("PCM_16", "PCM_24", "PCM_32", "FLOAT")
 UNKNOWN_LENGTH = 2**62
 """libsndfile gives at least this for a FLAC file that was written to a pipe."""
@@ -122,7 +124,7 @@ def decode(
     """
     with _naming_faults(path):
         # FFmpeg reads on after a corrupt frame of FLAC, and refuses a W64 file whose writer was killed.
-        if sound := _sound_file(path, (b"RIFF", b"riff") if salvage else (b"RIFF", b"fLaC")):
+        if sound := _sound_file(path, WAVES if salvage else (*WAVES, b"fLaC")):
             with sound:
                 yield from _sound_blocks(sound)
             return
@@ -135,7 +137,7 @@ def decode(
 def sound_tracks(path: Path) -> list[int]:
     """The numbers of the sound tracks that can be decoded. A video or a spatial memo may have several."""
     with _naming_faults(path):
-        if sound := _sound_file(path, (b"RIFF", b"riff")):
+        if sound := _sound_file(path, WAVES):
             sound.close()
             return [1]
     with open_container(path) as container:
@@ -154,17 +156,28 @@ def _decodable(container: InputContainer) -> list[int]:
     return [number for number, track in enumerate(container.streams.audio, 1) if track.codec_context]
 
 
+class _Source(io.BufferedReader):
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        """FFmpeg may seek outside a broken file, and expects -1. PyAV would print an exception's traceback."""
+        try:
+            return super().seek(offset, whence)
+        except OSError:
+            return -1
+
+
 @contextmanager
 def open_container(path: Path) -> Iterator[InputContainer]:
     """Open a file that has a sound track. FFmpeg reads that file and nothing else."""
     # FFmpeg gets an open file, so that it never takes a name such as `concat:a|b` for a protocol.
-    with _naming_faults(path), path.open("rb") as file:
+    with _naming_faults(path), _Source(io.FileIO(path)) as file:
         if not file.peek(1):
             raise UnreadableAudio(path, EMPTY)
         if lacks_index(file):
             raise UnreadableAudio(
                 path, "has no index (its `moov` box), because the recording or the copy was not finished"
             )
+        if is_stale_aiff(file):
+            raise UnreadableAudio(path, "goes on past the size in its header, because it was not finished")
         wav = wav_samples(file)
         file.seek(0)
         options = FFMPEG_OPTIONS | ({"ignore_length": "1"} if wav and wav.is_stale else {})

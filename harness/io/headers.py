@@ -47,6 +47,14 @@ def wav_samples(file: BinaryIO) -> WavSamples | None:
     return None
 
 
+def is_stale_aiff(file: BinaryIO) -> bool:
+    """Whether this is an AIFF file whose samples go on past its stated end. FFmpeg cannot recover those."""
+    file_end = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    header = file.read(8)
+    return header[:4] == b"FORM" and _holds_samples(file, 8 + int.from_bytes(header[4:]), file_end)
+
+
 def _holds_samples(file: BinaryIO, start: int, end: int) -> bool:
     """Whether the rest of a file is anything but a chunk, a tag or padding."""
     if end - start <= TAG_BYTES:

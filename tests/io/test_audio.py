@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from harness.errors import InputError
-from harness.io.audio import Segment, decode, read_audio
+from harness.io.audio import Segment, decode, open_container, read_audio
 from harness.io.clips import read_clip
 
 TONE = 0.5 * np.sin(2 * np.pi * 440 * np.arange(16000) / 16000)
@@ -110,3 +110,15 @@ def test_a_file_with_next_to_nothing_in_it_prints_no_traceback(tmp_path, capfd, 
     with pytest.raises(InputError, match=name):
         read_clip(tmp_path / name)
     assert capfd.readouterr().err == ""
+
+
+def test_an_unfinished_aiff_or_w64_file_is_never_read_in_part(tmp_path, capfd):
+    soundfile.write(aiff := tmp_path / "a.aiff", TONE[:4000], 16000)
+    aiff.write_bytes(aiff.read_bytes() + (TONE[4000:] * 2**15).astype(">i2").tobytes())
+    soundfile.write(w64 := tmp_path / "a.w64", np.random.default_rng(0).normal(0, 0.1, 48000), 16000)
+    stated(w64, 8024, (b"data", 16))
+    with pytest.raises(InputError, match="past the size in its header"):
+        read_clip(aiff)
+    assert len(read_audio(w64).samples) == 48000
+    with open_container(w64):
+        assert capfd.readouterr().err == ""

@@ -159,3 +159,9 @@ def test_text_stays_text_in_a_spreadsheet_and_reads_back_exactly(tmp_path):
     write_csv(tmp_path / "out.csv", ["label", "score"], [{"label": label, "score": -1.5} for label in labels])
     assert "\n'=1+1,-1.5" in (tmp_path / "out.csv").read_text()
     assert [row["label"] for row in read_csv(tmp_path / "out.csv")] == labels
+
+
+def test_an_iphones_memo_in_a_folder_is_a_clip(tmp_path):
+    (tmp_path / "yes").mkdir()
+    (tmp_path / "yes" / "New Recording.qta").touch()
+    assert [clip.path.name for clip in list_clips(tmp_path)] == ["New Recording.qta"]

@@ -76,12 +76,16 @@ def test_no_other_data_set_loads_the_model_or_hides_a_mistyped_label(tmp_path):
 def test_common_voice(tmp_path):
     header = "client_id\tpath\tsentence_id\tsentence\tup_votes\n"
     rows = ['ann\ta.mp3\t1\t"Stop, she said.\t2\n', 'bob\tb.mp3\t2\t"Go" is short."\t2\n']
-    files = {"validated.tsv": header + "".join(rows), "test.tsv": header + rows[1], "other.tsv": header}
+    files = {
+        "validated.tsv": header + "".join(rows) + "cy\tb.mp3\t3\t\t0\n",
+        "test.tsv": header + rows[1],
+        "other.tsv": header,
+    }
     make(tmp_path / "en", files | dict.fromkeys(["clips/a.mp3", "clips/b.mp3", "clips/unvalidated.mp3"]))
     both = [('"Stop, she said.', "ann"), ('"Go" is short."', "bob")]
     assert said(tmp_path) == said(tmp_path / "en") == both
     assert said(tmp_path / "en/test.tsv") == both[1:]
-    assert said(tmp_path, answers="speaker") == [("ann", "ann"), ("bob", "bob")]
+    assert said(tmp_path, answers="speaker") == [("ann", "ann"), ("bob", "bob"), ("cy", "cy")]
 
 
 @pytest.mark.parametrize(
@@ -186,7 +190,7 @@ def test_kaldi_segments_and_channels(tmp_path):
         ({"segments": "a other 0 1"}, "segments:1: .*no recording `other`"),
         ({"segments": "a call 2 1"}, "does not end after"),
         ({"segments": "a call 0,5 1"}, "`0,5` is not a time"),
-        ({"segments": "a call 0 1"}, r"\(a\): the text is empty"),
+        ({"segments": "a call 0 1"}, "no transcript for any"),
         ({"text": "call a\ncall b"}, "text:2: `call` is listed twice"),
         ({"wav.scp": "call raw.1.ark:17"}, "Kaldi archive"),
     ],

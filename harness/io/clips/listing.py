@@ -39,7 +39,7 @@ class Labelling:
             wanted = [LABEL] if entry.is_settled else [self.answers, LABEL, TEXT]
         for column in wanted:
             if column in columns:
-                if columns[column] or not self.required:
+                if columns[column] or column == TEXT or not self.required:
                     return columns[column]
                 cure = "Fill it in, or remove the clip."
                 raise InputError(f"{entry.where or entry.path}: the {column} is empty. {cure}")
@@ -63,6 +63,8 @@ def list_clips(path: Path, labelling: Labelling | None = None) -> list[ClipFile]
     ]
     if len(clips) > MAX_LISTED:
         raise InputError(f"{path} lists more than the limit of {MAX_LISTED:,} clips.")
+    if labelling.required and clips and not (clips := [clip for clip in clips if clip.label]):
+        raise InputError(f"{path} has no transcript for any of its clips. Add them, or set `label_from`.")
     if labelling.classes and speech_commands.is_speech_commands(path):
         clips = speech_commands.as_classes(clips, labelling.classes() or ())
     if not clips:

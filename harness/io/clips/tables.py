@@ -96,7 +96,8 @@ def _csv_rows(table: Path, lines: list[str]) -> Iterator[Row]:
 
 def _rows_below(table: Path, lines: list[str], at: int, header: list[str], delimiter: str) -> Iterator[Row]:
     # Common Voice never quotes a cell, and its sentences are full of quotation marks.
-    may_quote, blank = not (delimiter == "\t" and "client_id" in header), dict.fromkeys(header, "")
+    may_quote = not (delimiter == "\t" and "client_id" in header) or '"' in lines[at - 1]
+    blank = dict.fromkeys(header, "")
     while at < len(lines):
         cells, length = _record(lines, at, delimiter, may_quote=may_quote)
         if any(cells[len(header) :]):
