@@ -158,7 +158,7 @@ def _decodable(container: InputContainer) -> list[int]:
 
 class _Source(io.BufferedReader):
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        """FFmpeg may seek outside a broken file, and expects -1. PyAV would print an exception's traceback."""
+        """FFmpeg may seek outside a broken file, and expects -1. For an error, PyAV prints a traceback."""
         try:
             return super().seek(offset, whence)
         except OSError:

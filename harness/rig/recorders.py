@@ -204,9 +204,18 @@ class FileRecorder(Recorder):
         return [path for path in files if not (path.is_relative_to(out) and out.is_relative_to(source))]
 
     def advice(self, shortage: Shortage) -> str | None:
-        request = (
-            f"needs a recording of {shortage.playbacks}. Put the recording in {self.spec.files} and run again"
-        )
+        source = self.spec.files
+        request = f"needs a recording of {shortage.playbacks}. Put the recording in {source} and run again"
+        if (
+            not shortage.heard_any
+            and source
+            and source.exists()
+            and (source.is_file() or any(visible_files(source)))
+        ):
+            request = (
+                f"needs a recording of {shortage.playbacks}, and nothing in {source} holds it. "
+                "Put a whole and audible recording of that take there, and run again"
+            )
         if shortage.unrecorded:
             # However few its clips are, a take that was never handed over is more likely forgotten than lost.
             replay = " If there is none, `run --retake` plays it again." if shortage.has_loudspeaker else ""
