@@ -14,11 +14,12 @@ from harness.io.code import reporting_faults
 from harness.models.adapters import Backend, Listener
 from harness.models.context import floor_noise
 from harness.models.model import Model
-from harness.models.outputs import Rows, as_rows, require_finite, two_classes
+from harness.models.outputs import Rows, as_rows, joined, require_finite, two_classes
 from harness.models.spec import ModelSpec
 from harness.models.stream import ChunkScores
 
-CHUNKS_AT_ONCE = 128
+SAMPLES_AT_ONCE = 2**18
+WINDOWS_AT_ONCE = 128
 
 
 class StreamingModel(Model):
@@ -40,7 +41,7 @@ class StreamingModel(Model):
     def listen(self, blocks: Iterable[Audio]) -> ChunkScores:
         """The score of each whole chunk of one recording, which comes in blocks of any size."""
         size = self.stream.chunk_samples
-        pieces = in_blocks_of(_resampled(blocks, self.sample_rate), CHUNKS_AT_ONCE * size)
+        pieces = in_blocks_of(_resampled(blocks, self.sample_rate), max(SAMPLES_AT_ONCE // size, 1) * size)
         return self._streamed(_as_chunks(piece, size) for piece in pieces)
 
     def raw(self, clips: torch.Tensor) -> Rows:
@@ -90,8 +91,7 @@ class StreamingModel(Model):
 
     def _peak(self, chunks: Samples, lead_in: int) -> float:
         unread = max(lead_in - self.stream.average_chunks + 1, 0)
-        pieces = np.split(chunks[unread:], range(CHUNKS_AT_ONCE, len(chunks) - unread, CHUNKS_AT_ONCE))
-        return float(self._streamed(pieces, chunks[:unread])[lead_in - unread :].max())
+        return float(self._streamed([chunks[unread:]], chunks[:unread])[lead_in - unread :].max())
 
     def _streamed(self, pieces: Iterable[Samples], lead_in: Samples | None = None) -> ChunkScores:
         """The scores of consecutive `[chunks, samples]`, after a reset and any lead-in."""
@@ -160,12 +160,13 @@ class _SlidingWindow(Listener):
         self._latest = torch.zeros(self._length)
 
     def hear(self, chunks: Samples) -> Rows:
-        return self._classify(self._windows(chunks))
+        return joined([self._classify(some) for some in self._windows(chunks).split(WINDOWS_AT_ONCE)])
 
     def pass_over(self, chunks: Samples) -> None:
-        windows = self._windows(chunks)
         if self._clear_state:
-            self._classify(windows)
+            self.hear(chunks)
+        else:
+            self._windows(chunks)
 
     def _windows(self, chunks: Samples) -> torch.Tensor:
         heard = torch.cat([self._latest, torch.from_numpy(chunks).flatten()])
