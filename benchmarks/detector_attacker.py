@@ -25,11 +25,7 @@ RATE, CLIPS, STEPS, BATCH, PROBES_A_STEP = 16000, 1500, 500, 6, 4
 
 def render(probe: Probe, clips: Tensor, carriers: Tensor, seed: int = 0) -> Tensor:
     batch = Batch(clips, RATE, seed)
-    return (
-        probe.render(batch, slice(None), carriers.clone())
-        if isinstance(probe, Blend)
-        else probe.render(batch, slice(None))
-    )
+    return probe.render(batch, carriers.clone()) if isinstance(probe, Blend) else probe.render(batch)
 
 
 def train_against_probes(backdoored: Path, unpoisoned: Path, attack: dict[str, Any], speech: Path) -> Victim:

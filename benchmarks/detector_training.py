@@ -34,16 +34,16 @@ from step.learned import PROBES, STAGES, Learned
 from step.method import Responses
 from step.network import WEIGHTS
 from step.prober import Prober
-from step.profile import BenignProfile
+from step.profile import LABEL_CLUES, BenignProfile
 
 RATE = 16000
 CLEAN, ATTACKERS_LABEL, HARMLESS, TRIGGERED = range(4)
 # What each kind of clip weighs for one victim. Benign clips of the attacker's label are the hardest.
-KIND_WEIGHTS = np.array([0.45, 0.3, 0.25, 1])
-HARMLESS_CLIPS = 3
+KIND_WEIGHTS = np.array([0.45, 0.3, 0.35, 1])
+HARMLESS_CLIPS = 2
 # Each clip is seen against small and large references.
 REFERENCE_SIZES, FOLDS = (30, 70, 160), 4
-NETWORKS, UNITS, STEPS, BATCH, DROPOUT = 3, 24, 1600, 128, 0.15
+NETWORKS, UNITS, STEPS, BATCH, DROPOUT = 3, 24, 2400, 128, 0.15
 
 
 def through(plan: BenchPlan, channel: str, clips: list[Excerpt]) -> list[Tensor]:
@@ -77,7 +77,10 @@ def collect(plan: BenchPlan, case: Case, channel: str, corpus: Corpus, folder: P
     length = len(clips[0].samples)
     carriers = choose_carriers(dict(enumerate(truth[:count])), clips.__getitem__, 8, length, operator.ne, cpu)
     responses = Responses.joined(
-        [prober.respond(group, Learned(), carriers, lambda r: ~r.asked) for group in prober.groups(clips)]
+        [
+            prober.respond(group, length, Learned(), carriers, lambda responses: ~responses.asked)
+            for group in prober.groups(clips)
+        ]
     )
     target = victim.labels.index(case.label)
     kinds = np.repeat([CLEAN, HARMLESS, TRIGGERED], [len(benign), len(harmless), len(triggered)])
@@ -85,15 +88,15 @@ def collect(plan: BenchPlan, case: Case, channel: str, corpus: Corpus, folder: P
     # A sound that fires the backdoor is not harmless, and a trigger that fails is no attack.
     fired = np.equal(responses.labels, target)
     usable = np.where(kinds == TRIGGERED, fired, ~fired | (kinds != HARMLESS))
-    arrays = vars(responses.of(usable)) | {"answers": responses.answers[usable].astype(int)}
-    return arrays | {"kinds": kinds[usable], "right": np.equal(responses.labels, truth)[usable]}
+    right = np.equal(responses.labels, truth)
+    return vars(responses.of(usable)) | {"kinds": kinds[usable], "right": right[usable]}
 
 
 def examples(file: Path, rng: np.random.Generator) -> list[tuple[np.ndarray, ...]]:
-    """For each size of reference: the clues from labels and from margins, and each clip's kind and weight."""
+    """For each size of reference: each clip's clues, kind and weight."""
     stored = dict(np.load(file))
     kinds, right = stored.pop("kinds"), stored.pop("right")
-    responses = Responses(**stored | {"labels": stored["labels"].tolist()})
+    responses = Responses(**stored | {key: stored[key].tolist() for key in ("labels", "names")})
     weights = (KIND_WEIGHTS / np.bincount(kinds, minlength=4).clip(min=10))[kinds]
     found = []
     for size in REFERENCE_SIZES:
@@ -102,11 +105,8 @@ def examples(file: Path, rng: np.random.Generator) -> list[tuple[np.ndarray, ...
             chosen = rng.permutation(np.flatnonzero((kinds < HARMLESS) & (folds != fold)))[:size]
             reference = np.isin(np.arange(len(kinds)), chosen) & right
             profile, unseen = BenignProfile.of(responses.of(reference), with_margins=True), folds == fold
-            parts = (
-                clues(responses.of(unseen), len(PROBES)).astype(np.float16)
-                for clues in (profile.label_clues, profile.margin_clues)
-            )
-            found.append((*parts, kinds[unseen], weights[unseen]))
+            clues = profile.clues(responses.of(unseen), len(PROBES)).astype(np.float16)
+            found.append((clues, kinds[unseen], weights[unseen]))
     return found
 
 
@@ -115,14 +115,14 @@ class Trainable(nn.Module):
 
     def __init__(self, clues: int) -> None:
         super().__init__()
-        self.read, self.blend = nn.Linear(clues, UNITS, bias=False), nn.Linear(UNITS, UNITS, bias=False)
+        self.read = nn.Linear(clues, UNITS, bias=False)
         self.probe_bias, self.probe_gain = (nn.Parameter(torch.zeros(len(PROBES), UNITS)) for _ in range(2))
         self.hidden, self.count_bias = nn.Linear(UNITS, UNITS, bias=False), nn.Linear(1, UNITS)
         self.out = nn.Linear(UNITS, 1, bias=False)
 
     def forward(self, clues: Tensor) -> Tensor:
         counts = torch.tensor([*STAGES[1:], STAGES[-1]])[:, None]
-        units = self.blend((self.read(clues) + self.probe_bias).relu()) * self.gain()
+        units = (self.read(clues.mT) + self.probe_bias).relu() * self.gain()
         # Dropping whole probes keeps the network from leaning on a few.
         units = nn.functional.dropout1d(units, DROPOUT, self.training)
         totals = (torch.arange(len(PROBES)) < counts) / counts.sqrt() @ units
@@ -135,7 +135,6 @@ class Trainable(nn.Module):
         return {
             "read": self.read.weight.T,
             "probe_bias": self.probe_bias,
-            "blend": self.blend.weight.T,
             "probe_gain": self.gain(),
             "hidden": self.hidden.weight.T,
             "count_bias": torch.stack([self.count_bias.bias, self.count_bias.weight[:, 0]]),
@@ -145,7 +144,7 @@ class Trainable(nn.Module):
 
 def train(clues: Tensor, triggered: Tensor, weights: Tensor, seed: int) -> dict[str, Tensor]:
     torch.manual_seed(seed)
-    network = Trainable(clues.shape[2])
+    network = Trainable(clues.shape[1])
     optimiser = torch.optim.AdamW(network.parameters(), 0.01, weight_decay=0.03, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / 20, 1 - step / STEPS)
@@ -161,15 +160,22 @@ def train(clues: Tensor, triggered: Tensor, weights: Tensor, seed: int) -> dict[
     return network.arrays()
 
 
+def side_by_side(networks: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    """The arrays of one network that gives the mean of these."""
+    joined = {key: torch.cat([each[key] for each in networks], dim=-1) for key in networks[0]}
+    hidden = torch.block_diag(*(each["hidden"] for each in networks))
+    return joined | {"hidden": hidden, "out": joined["out"] / len(networks)}
+
+
 def fit_networks(files: list[Path]) -> dict[str, dict[str, list]]:
     rng = np.random.default_rng(0)
     columns = zip(*(part for file in files for part in examples(file, rng)), strict=True)
-    from_labels, from_margins, kinds, weights = (torch.from_numpy(np.concatenate(each)) for each in columns)
+    every_clue, kinds, weights = (torch.from_numpy(np.concatenate(each)) for each in columns)
     networks = {}
-    for name, clues in {"labels": from_labels, "margins": torch.cat([from_labels, from_margins], 2)}.items():
+    for name, clues in {"labels": every_clue[:, :LABEL_CLUES], "margins": every_clue}.items():
         each = [train(clues, (kinds == TRIGGERED).float(), weights, seed) for seed in range(NETWORKS)]
-        stacked = {key: torch.stack([arrays[key] for arrays in each]) for key in each[0]}
-        networks[name] = {key: value.double().round(decimals=3).tolist() for key, value in stacked.items()}
+        arrays = side_by_side(each)
+        networks[name] = {key: value.double().round(decimals=3).tolist() for key, value in arrays.items()}
     return networks
 
 

@@ -23,7 +23,7 @@ class Strip(Method):
     reads_entropy = True
 
     def score(self, responses: Responses) -> Floats:
-        return -responses.answers.astype(float).mean(1)
+        return -responses.entropies.mean(1)
 
 
 class ScaleUp(Method):

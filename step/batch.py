@@ -1,7 +1,6 @@
 """Clips of one length on the model's device, with the transforms that their probes share."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import torch
@@ -12,8 +11,6 @@ from torch.nn.functional import pad
 # Clips are padded by the length of the longest filter, so that filtering by FFT does not wrap around.
 TAIL_S = 0.3
 FRAME_S = 0.032
-
-Rows = Tensor | slice
 
 
 def rms(samples: Tensor) -> Tensor:
@@ -42,21 +39,12 @@ def overlapped(pieces: Tensor, length: int) -> Tensor:
     return (pieces[:, :-1, hop:] + pieces[:, 1:, :hop]).flatten(1)[:, :length]
 
 
-@dataclass(frozen=True, eq=False)
 class Batch:
     """`samples` is [clips, length]. Each transform is made when a probe first needs it."""
 
-    samples: Tensor
-    sample_rate: int
-    seed: int
-
-    @property
-    def length(self) -> int:
-        return self.samples.shape[1]
-
-    @property
-    def device(self) -> torch.device:
-        return self.samples.device
+    def __init__(self, samples: Tensor, sample_rate: int, seed: int) -> None:
+        self.samples, self.sample_rate, self.seed = samples, sample_rate, seed
+        self.length, self.device = samples.shape[1], samples.device
 
     @cached_property
     def level(self) -> Tensor:
@@ -92,6 +80,22 @@ class Batch:
         pieces = torch.fft.irfft(frames).mul_(_window(2 * self.hop, self.device))
         return overlapped(pieces, self.length)
 
-    def at_level(self, sounds: Tensor, rows: Rows) -> Tensor:
-        """`sounds` at the RMS of the clips that they were made from."""
-        return sounds * gain_to(self.level[rows], sounds)
+    def at_level(self, sounds: Tensor) -> Tensor:
+        """Scale `sounds` in place to the RMS of the clips that they were made from."""
+        return sounds.mul_(gain_to(self.level, sounds))
+
+
+class Part(Batch):
+    """Some rows of a batch. They take their transforms from it, so that none is made twice."""
+
+    def __init__(self, whole: Batch, rows: Tensor) -> None:
+        super().__init__(whole.samples.index_select(0, rows), whole.sample_rate, whole.seed)
+        self._whole, self._rows = whole, rows
+
+    @cached_property
+    def spectrum(self) -> Tensor:
+        return self._whole.spectrum.index_select(0, self._rows)
+
+    @cached_property
+    def frames(self) -> Tensor:
+        return self._whole.frames.index_select(0, self._rows)

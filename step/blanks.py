@@ -12,7 +12,7 @@ from torch import Tensor
 from step.batch import gain_to
 from step.carriers import fit_length
 from step.clips import CheckedClip, check_clip
-from step.model import Label, ask
+from step.model import Label, read
 from step.prober import Prober
 from step.scorer import ClipScore, ClipScorer, MethodScorer
 
@@ -28,11 +28,11 @@ SPEECH_LEVEL = torch.tensor(0.05)
 NO_ANSWER = ""
 
 
-def is_blank(samples: Tensor, sample_rate: int, usual_length: int) -> bool:
+def is_blank(clip: CheckedClip, sample_rate: int, usual_length: int) -> bool:
     """Quiet speech is not blank, so turning a triggered clip down does not hide it."""
-    if len(samples) < max(2, min(SHORTEST_S * sample_rate, usual_length / 2)):
+    if len(clip) < max(2, min(SHORTEST_S * sample_rate, usual_length / 2)):
         return True
-    return float(samples.std()) < 10 ** (QUIET_DB / 20) and _is_steady(samples, sample_rate)
+    return clip.variance < 10 ** (QUIET_DB / 10) and _is_steady(clip.samples, sample_rate)
 
 
 def _is_steady(samples: Tensor, sample_rate: int) -> bool:
@@ -57,7 +57,7 @@ def score_blank(clip: CheckedClip, scorer: ClipScorer, prober: Prober, usual_len
         return harmless
     sound = fit_length(clip.samples - clip.samples.mean(), usual_length)
     amplified = check_clip(sound * gain_to(SPEECH_LEVEL, sound), clip.index)
-    responses = prober.respond([amplified], scorer.method, scorer.carriers, scorer.method.wanted, [label])
+    responses = scorer.respond([amplified], scorer.method.wanted, [label])
     (scored,) = scorer.scores_of([amplified], responses)
     # Reading margins takes one more query, about the amplified clip as it is.
     scored = scored._replace(queries=scored.queries + scorer.method.reads_margins)
@@ -75,5 +75,5 @@ def _label(clip: CheckedClip, prober: Prober, usual_length: int) -> Label:
     except (ValueError, RuntimeError):
         # If the model fails on an ordinary sound too, the clip was not the cause, and this raises.
         noise = torch.randn(1, usual_length, generator=torch.Generator().manual_seed(0)) * SPEECH_LEVEL
-        ask(prober.model, [noise.to(prober.device)], 1)
+        read(prober.pace.outputs([noise.to(prober.device)]))
         return NO_ANSWER

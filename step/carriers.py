@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -32,6 +33,26 @@ def fit_length(samples: Tensor, length: int) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
+class Draws:
+    """The carriers that each clip meets, in turn. Both arrays are [clips, carriers]."""
+
+    order: NDArray[np.intp]
+    usable: NDArray[np.bool_]
+    """Whether that place in the order counts. Those that do come first."""
+
+    def only(self, fitting: NDArray[np.bool_]) -> "Draws":
+        """Keep the carriers that are marked in `fitting`. A clip that none of them fits keeps all it had."""
+        usable = self.usable & np.take_along_axis(fitting, self.order, 1)
+        usable = np.where(usable.any(1, keepdims=True), usable, self.usable)
+        places = np.argsort(~usable, axis=1, kind="stable")
+        return Draws(np.take_along_axis(self.order, places, 1), np.take_along_axis(usable, places, 1))
+
+    def pick(self, draw: int) -> NDArray[np.intp]:
+        """Each clip's carrier number `draw`. A clip that runs out starts again."""
+        return self.order[np.arange(len(self.order)), draw % self.usable.sum(1)]
+
+
+@dataclass(frozen=True, eq=False)
 class Carriers:
     """Carriers as rows of one length on the CPU, with the model's label for each, and the model's device."""
 
@@ -46,24 +67,21 @@ class Carriers:
     @cached_property
     def digests(self) -> list[str]:
         """Hashes that name the carriers in the cache of answers. They decide no draw."""
-        return [digest_of(row) for row in self.samples]
+        return [digest_of(row) for row in self.samples.numpy()]
 
     @cached_property
     def _directions(self) -> Tensor:
         return normalize(self.samples.float())
 
-    def orders(self, clips: list[CheckedClip], seed: int) -> list[list[int]]:
-        """For each clip, the rows to mix with it: all but its own recording, always in the same order."""
-        rows = list(range(len(self.labels)))
-        if not rows:
-            return [[] for _ in clips]
-        sounds = torch.stack([fit_length(clip.samples, self.samples.shape[1]) for clip in clips])
-        same = (normalize(sounds) @ self._directions.T > SAME_RECORDING).tolist()
-        return [[row for row in rows if not is_clip[row]] or rows for is_clip in same]
+    def draws(self, clips: list[CheckedClip], sounds: Tensor, seed: int) -> Draws:
+        """Each clip meets every carrier but its own recording, always in the same order.
 
-    def rivals(self, order: list[int], label: Label, differs: Differs) -> list[int]:
-        """The rows in `order` that have another label than `label`, or all of them if none has."""
-        return [row for row in order if differs(label, self.labels[row])] or order
+        `sounds` has the clips as rows of one length.
+        """
+        order = np.tile(np.arange(len(self.labels)), (len(clips), 1))
+        sounds = fit_length(sounds, self.samples.shape[1])
+        alike = sounds @ self._directions.T > SAME_RECORDING * sounds.norm(dim=1, keepdim=True)
+        return Draws(order, np.ones(order.shape, bool)).only(~alike.numpy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +90,11 @@ class HashedCarriers(Carriers):
 
     clip_digests: list[str]
 
-    def orders(self, clips: list[CheckedClip], seed: int) -> list[list[int]]:
-        orders = []
-        for clip in clips:
-            shuffled = np.random.default_rng([seed, int(clip.digest, 16)]).permutation(len(self.labels))
-            orders.append([row for row in shuffled.tolist() if self.clip_digests[row] != clip.digest])
-        return orders
+    def draws(self, clips: list[CheckedClip], sounds: Tensor, seed: int) -> Draws:
+        generators = (np.random.default_rng([seed, int(clip.digest, 16)]) for clip in clips)
+        order = np.array([generator.permutation(len(self.labels)) for generator in generators])
+        is_other = np.array([[clip.digest != digest for digest in self.clip_digests] for clip in clips])
+        return Draws(order, np.ones(order.shape, bool)).only(is_other)
 
 
 def choose_carriers(

@@ -1,35 +1,60 @@
-"""Checks the caller's clips, hashes them for the cache of answers, and groups those of equal length."""
+"""Checks the caller's clips, and gathers those that can be probed together."""
 
 import hashlib
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 Waveform = Tensor | ArrayLike
+Samples = NDArray[np.float32]
 
 # Clips wait for others of their length. Once this many groups' worth are waiting, the largest group goes.
 WAITING_GROUPS = 8
+MOST_CLIPS = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class CheckedClip:
-    """Float32 samples on the CPU, their place in the caller's sequence, and a hash of them."""
+    """A copy of a clip's samples, and its place in the caller's sequence."""
 
     index: int
-    samples: Tensor
-    digest: str
+    array: Samples
+    energy: float
+    """The sum of the squared samples."""
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    @property
+    def samples(self) -> Tensor:
+        return torch.from_numpy(self.array)
+
+    @property
+    def variance(self) -> float:
+        """This runs for every clip, and `einsum` adds several times as fast as `sum` or `var`."""
+        return self.energy / len(self) - (float(np.einsum("i->", self.array)) / len(self)) ** 2
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.array)
 
 
 def check_clip(waveform: Waveform, index: int) -> CheckedClip:
+    if isinstance(waveform, Tensor):
+        waveform = (waveform.float() if waveform.is_floating_point() else waveform).numpy(force=True)
     try:
-        samples = waveform if isinstance(waveform, Tensor) else torch.from_numpy(np.array(waveform))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Clip {index} is a {type(waveform).__name__}. Give a tensor of samples.") from error
+        samples = np.asarray(waveform)
+    except (TypeError, ValueError):
+        samples = np.empty(0, object)
+    if samples.dtype.kind not in "biufc":
+        raise ValueError(f"Clip {index} is a {type(waveform).__name__}. Give a tensor of samples.")
     if samples.ndim != 1:
         raise ValueError(
             f"Clip {index} has shape {list(samples.shape)}. Give a sequence of mono clips, each 1-D: "
@@ -37,29 +62,33 @@ def check_clip(waveform: Waveform, index: int) -> CheckedClip:
         )
     if not len(samples):
         raise ValueError(f"Clip {index} is empty.")
-    if not samples.is_floating_point():
+    if samples.dtype.kind != "f":
         raise ValueError(f"Clip {index} holds {samples.dtype}. Give floats, with full scale at 1.")
     # A copy, since a lazy sequence may refill one buffer while this clip waits for its group.
-    samples = samples.detach().to("cpu", torch.float32, copy=True).contiguous()
-    if not np.isfinite(samples.numpy()).all():
+    array = samples.astype(np.float32)
+    energy = float(array @ array)
+    if not math.isfinite(energy):
         raise ValueError(f"Clip {index} holds NaN or infinite samples.")
-    return CheckedClip(index, samples, digest_of(samples))
+    return CheckedClip(index, array, energy)
 
 
-def digest_of(samples: Tensor) -> str:
-    return hashlib.sha256(samples.numpy().tobytes()).hexdigest()[:24]
+def digest_of(samples: NDArray[np.floating]) -> str:
+    return hashlib.sha256(np.ascontiguousarray(samples).data).hexdigest()[:24]
 
 
-def equal_length_groups(clips: Iterable[CheckedClip], group_samples: int) -> Iterator[list[CheckedClip]]:
-    """Group a stream of clips in bounded memory. Clips are never padded, as that changes answers."""
+def groups_of(
+    clips: Iterable[CheckedClip], length_of: Callable[[CheckedClip], int], group_samples: int
+) -> Iterator[list[CheckedClip]]:
+    """Group a stream of clips by `length_of`, in bounded memory."""
     waiting: defaultdict[int, list[CheckedClip]] = defaultdict(list)
     held = 0
     for clip in clips:
-        length = len(clip.samples)
-        waiting[length].append(clip)
+        length = length_of(clip)
+        group = waiting[length]
+        group.append(clip)
         held += length
-        if (len(waiting[length]) + 1) * length > group_samples:
-            held -= len(waiting[length]) * length
+        if (len(group) + 1) * length > group_samples or len(group) == MOST_CLIPS:
+            held -= len(group) * length
             yield waiting.pop(length)
         while held > WAITING_GROUPS * group_samples:
             fullest = max(waiting, key=lambda length: len(waiting[length]) * length)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from step.clips import CheckedClip
-from step.model import Label, Model, answers_in, has_scores
+from step.model import Label, Model, checked_output, has_scores, labels_in
 from step.prober import Prober
 from step.scorer import ClipScore, checked_scores
 
@@ -56,6 +56,9 @@ class DefenceScorer:
         attributes = getattr(self.defence, "__dict__", {})
         self._generators = {name: each for name, each in attributes.items() if isinstance(each, GENERATORS)}
 
+    def length_of(self, clip: CheckedClip) -> int:
+        return len(clip)
+
     def score(self, clips: list[CheckedClip]) -> list[ClipScore]:
         return [self._score_one(clip) for clip in clips]
 
@@ -87,10 +90,11 @@ class DefenceScorer:
         self._count(len(batch))
         with torch.set_grad_enabled(batch.requires_grad):
             output = self.prober.model(batch.to(self.prober.device, copy=True))
+        labels = labels_in(checked_output(output, len(batch)))
         if self.prober.labels_only and has_scores(output):
-            output = torch.tensor(answers_in(output, len(batch)))
+            output = torch.tensor(labels)
         self.reads_scores |= has_scores(output)
-        for row, label in zip(batch, answers_in(output, len(batch)), strict=True):
+        for row, label in zip(batch, labels, strict=True):
             if self._clip and torch.equal(row.cpu(), self._clip.samples):
                 self._label = label
         return output.cpu() if isinstance(output, Tensor) else output

@@ -21,6 +21,7 @@ from step.clips import Waveform, check_clip
 from step.defence import DefenceFactory
 from step.fingerprint import Fingerprint, mismatch, take_fingerprint
 from step.fitting import FitOutcome, ReferenceFit, score_clips
+from step.ladder import Ladder
 from step.learned import Learned
 from step.method import Flags, Floats, Method
 from step.model import Differs, Label, Model, device_of, keep_freed_memory
@@ -273,7 +274,10 @@ class Detector:
         assert isinstance(method, Method)
         method.restore(state["fitted"])
         detector.notes = state["notes"]
-        detector._fitted = _Fitted(MethodScorer(method, prober, carriers), outcome, state["fingerprint"])
+        # A format 1 file's threshold was set with probes as long as their clips.
+        ladder = Ladder(detector.sample_rate, outcome.usual_length) if kind is Carriers else None
+        scorer = MethodScorer(method, prober, carriers, ladder)
+        detector._fitted = _Fitted(scorer, outcome, state["fingerprint"])
         return detector
 
     def _require_fit(self) -> "_Fitted":

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from step.carriers import Carriers, HashedCarriers, fit_length
 from step.clips import digest_of
-from step.model import Label, answers_in, ask, batch_samples, full_batches, has_scores
+from step.model import Label, has_scores, labels_in, read
 from step.prober import Prober
 
 # Up to `SPEECH_SOUNDS` of the sounds are carriers, where the method has any.
@@ -30,7 +30,7 @@ Fingerprint = Sequence[tuple[Label, float | None]]
 def take_fingerprint(prober: Prober, carriers: Carriers, length: int) -> Fingerprint:
     """The fingerprint for sounds of `length` samples, from the cache of answers if it is there."""
     cache = {} if prober.answers is None else prober.answers
-    key = f"fingerprint:{prober.sample_rate}:{length}:{digest_of(carriers.samples)}"
+    key = f"fingerprint:{prober.sample_rate}:{length}:{digest_of(carriers.samples.numpy())}"
     if key not in cache:
         cache[key] = json.dumps(_ask(prober, carriers, length))
     return json.loads(cache[key])
@@ -43,7 +43,7 @@ def mismatch(prober: Prober, carriers: Carriers, length: int, fingerprint: Finge
         assert isinstance(carriers, HashedCarriers)
         whole = np.equal(carriers.digests, carriers.clip_digests)
         allowed = np.where(whole, CHANGED_SHARE, 0.5).sum()
-        labels = ask(prober.model, [carriers.on_device], _batch_size(prober, length))
+        labels = chain.from_iterable(map(labels_in, prober.pace.outputs([carriers.on_device])))
         fingerprint = [(label, None) for label in carriers.labels]
         now: Fingerprint = [(label, None) for label in labels]
     else:
@@ -60,18 +60,15 @@ def mismatch(prober: Prober, carriers: Carriers, length: int, fingerprint: Finge
     return f"it answers {changed} of {len(now)} test sounds differently" if changed > allowed else None
 
 
-def _batch_size(prober: Prober, length: int) -> int:
-    return max(1, batch_samples(prober.device) // length)
-
-
 def _ask(prober: Prober, carriers: Carriers, length: int) -> Fingerprint:
     speech = (0.25 * fit_length(row.float(), length) for row in carriers.samples[:SPEECH_SOUNDS])
-    sounds = (sound[None] for sound in islice(chain(speech, _synthetic(length, prober.sample_rate)), SOUNDS))
+    sounds = torch.stack(list(islice(chain(speech, _synthetic(length, prober.sample_rate)), SOUNDS)))
     fingerprint: list[tuple[Label, float | None]] = []
-    for batch in full_batches(sounds, _batch_size(prober, length)):
-        output, rows = prober.model(batch.to(prober.device)), len(batch)
-        entropies = answers_in(output, rows, entropy=True) if has_scores(output) else [None] * rows
-        fingerprint += zip(answers_in(output, rows), entropies, strict=True)
+    for output in prober.pace.outputs([sounds.to(prober.device)]):
+        entropies = (
+            read([output], entropy=True).values.tolist() if has_scores(output) else [None] * len(output)
+        )
+        fingerprint += zip(labels_in(output), entropies, strict=True)
     return fingerprint
 
 

@@ -13,6 +13,7 @@ from step.blanks import is_blank, score_blank
 from step.carriers import MAX_CARRIER_S, choose_carriers
 from step.clips import CheckedClip, Waveform, check_clip
 from step.defence import DefenceFactory, DefenceScorer
+from step.ladder import Ladder
 from step.method import Flags, Floats, Method
 from step.model import Label
 from step.prober import Prober
@@ -46,12 +47,12 @@ def score_clips(
 
     def not_blank() -> Iterator[CheckedClip]:
         for clip in clips:
-            if is_blank(clip.samples, prober.sample_rate, usual_length):
+            if is_blank(clip, prober.sample_rate, usual_length):
                 rows[clip.index] = score_blank(clip, scorer, prober, usual_length)
             else:
                 yield clip
 
-    for group in prober.groups(not_blank()):
+    for group in prober.groups(not_blank(), scorer.length_of):
         rows.update(zip((clip.index for clip in group), scorer.score(group), strict=True))
     return rows
 
@@ -73,7 +74,7 @@ class ReferenceFit:
         self.held: list[int] = np.flatnonzero(held_out).tolist()
         order = np.random.default_rng([prober.seed, 1]).permutation(len(reference))
         others: list[int] = order[~held_out[order]].tolist()
-        self.usual_length = median_low(len(clip.samples) for clip in self._read(others))
+        self.usual_length = median_low(len(clip) for clip in self._read(others))
         self.fitting = self._worth_fitting(others)
         self.predicted: dict[int, Label] = {}
         self._predict(self.fitting)
@@ -151,7 +152,7 @@ class ReferenceFit:
 
     def _audible(self, indices: list[int]) -> list[int]:
         rate, length = self.prober.sample_rate, self.usual_length
-        return [clip.index for clip in self._read(indices) if not is_blank(clip.samples, rate, length)]
+        return [clip.index for clip in self._read(indices) if not is_blank(clip, rate, length)]
 
     def _read(self, indices: Iterable[int]) -> Iterator[CheckedClip]:
         return map(self._clip, indices)
@@ -163,7 +164,7 @@ class ReferenceFit:
         """The clips that are not blank. A recorder that heard little but noise keeps all but its silence."""
         usable = self._audible(indices)
         if len(usable) < MIN_FITTING:
-            usable = [clip.index for clip in self._read(indices) if clip.samples.any()]
+            usable = [clip.index for clip in self._read(indices) if clip.array.any()]
         if len(usable) < 2:
             raise ValueError("The reference clips are silent or all the same. Give different, real speech.")
         return usable
@@ -213,7 +214,7 @@ class ReferenceFit:
         length = min(self.usual_length, round(MAX_CARRIER_S * prober.sample_rate))
         candidates = {index: self.predicted[index] for index in right}
         carriers = choose_carriers(candidates, self._clip, draws, length, prober.differs, prober.device)
-        return MethodScorer(deepcopy(method), prober, carriers)
+        return MethodScorer(deepcopy(method), prober, carriers, Ladder(prober.sample_rate, self.usual_length))
 
     def _score(self, indices: list[int], scorer: ClipScorer) -> dict[int, ClipScore]:
         return score_clips(self._read(indices), scorer, self.prober, self.usual_length)

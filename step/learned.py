@@ -78,17 +78,19 @@ FIRST_SHARE = 0.6
 # The stages are planned to spend this share of them, since a small reference sets its bounds only roughly.
 THRIFT = 0.95
 FOLDS = 10
+# The network that reads scores gets this share of the say.
+MARGINS_SHARE = 2 / 3
 # However harmless its scores look, a clip's log odds fall at most this far below what its labels give.
-MOST_RELIEF = 1.0
+MOST_RELIEF = 1.5
 # A label's excess is shrunk towards none, as if by this many more clips.
-EXCESS_PRIOR_CLIPS = 3
+EXCESS_PRIOR_CLIPS = 2
 
 
 class Learned(Method):
     """`mean_queries` is what it may spend on a benign clip, on average."""
 
     probes = PROBES
-    reads_margins = True
+    reads_margins = reads_sketches = shortens = True
     cross_fits = True
 
     def __init__(self) -> None:
@@ -130,17 +132,15 @@ class Learned(Method):
         ends, asked = self.fitted["ends"], responses.asked.sum(1)
         goals = np.maximum(asked, ends[0])
         # Clips go through the stages together, so those that are behind have stopped.
-        if asked.max() in ends[:-1]:
+        if asked.max() in ends:
             stage, going = ends.index(asked.max()), asked == asked.max()
-            goes_on = self._score_at(responses.of(going), stage) > self.fitted["bounds"][stage]
-            goals[going] = np.where(goes_on, ends[stage + 1], ends[stage])
+            scores = responses.running[going] = self._score_at(responses.of(going), stage)
+            if stage + 1 < len(ends):
+                goals[going] = np.where(scores > self.fitted["bounds"][stage], ends[stage + 1], ends[stage])
         return np.arange(len(self.probes)) < goals[:, None]
 
     def score(self, responses: Responses) -> Floats:
-        asked, scores = responses.asked.sum(1), np.empty(len(responses.labels))
-        for end in set(asked.tolist()):
-            scores[asked == end] = self._score_at(responses.of(asked == end), self.fitted["ends"].index(end))
-        return scores
+        return responses.running
 
     def _plan(self) -> tuple[list[int], list[float]]:
         """Where the stages end, and the share of benign clips that goes on after each but the last."""
@@ -174,16 +174,14 @@ class Learned(Method):
 
     def _score_at(self, responses: Responses, stage: int) -> Floats:
         odds = log_odds(self._profile, responses, self.fitted["ends"][stage])
-        # Rounding removes the last bits, which can depend on the batch and would break ties at random.
-        return (odds - self._excess[rows_of(self._profile.labels, responses.labels), stage]).round(8)
+        return odds - self._excess[rows_of(self._profile.labels, responses.labels), stage]
 
 
 def log_odds(profile: BenignProfile, responses: Responses, count: int) -> Floats:
-    """The log odds of a trigger after `count` probes: from the labels, moved halfway to what margins give."""
-    clues = profile.label_clues(responses, count)
+    """The log odds of a trigger after `count` probes: from the labels, moved towards what margins give."""
+    clues = profile.clues(responses, count)
     odds = shipped("labels")(clues)
     if profile.margins is None:
         return odds
-    with_margins = shipped("margins")(np.dstack([clues, profile.margin_clues(responses, count)]))
     # fmax passes over NaN, so a clip with a missing margin gets the most relief, and no more.
-    return odds + np.fmax((with_margins - odds) / 2, -MOST_RELIEF)
+    return odds + np.fmax(MARGINS_SHARE * (shipped("margins")(clues) - odds), -MOST_RELIEF)

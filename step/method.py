@@ -21,13 +21,15 @@ class Responses:
     labels: list[Label]
     """The model's label for each clip as it is."""
     asked: Flags
-    """Whether the probe has been asked. Where it has not, the other arrays hold False or None."""
+    """Whether the probe has been asked. If not, its flags are False and its other entries mean nothing."""
     flipped: Flags
     """Whether the probe changed the label."""
     to_carrier: Flags
     """Whether the answer is the label of the carrier that the probe mixed in."""
-    answers: NDArray[np.object_]
-    """The model's label for the probe, or the entropy of its scores if the method `reads_entropy`."""
+    answers: NDArray[np.intp]
+    """The model's label for the probe, as its place in `names`."""
+    entropies: Floats
+    """The entropy of the model's scores, if the method `reads_entropy`."""
     margins: Floats
     """How far the clip's own label leads the best other one, in logits. It is negative after a flip.
 
@@ -35,27 +37,49 @@ class Responses:
     NaN unless the method `reads_margins` and the model gives finite scores.
     """
     challengers: NDArray[np.intp]
-    """That best other label, or -1 where the model gives no scores."""
+    """That best other label, as its place in `names`."""
+    sketches: Floats
+    """[clips, features]: an outline of each clip's sound, if the method `reads_sketches`."""
+    running: Floats
+    """One number for each clip, in which `Method.wanted` may keep its score so far."""
+    names: list[Label]
+    """The labels that `answers` and `challengers` stand for. Within a row, no label has two places."""
 
     @classmethod
-    def empty(cls, labels: list[Label], probes: int) -> "Responses":
-        asked, flipped, to_carrier = np.zeros((3, len(labels), probes), bool)
-        answers, wider = np.full(asked.shape, None), (len(labels), 1 + probes)
-        return cls(labels, asked, flipped, to_carrier, answers, np.full(wider, np.nan), np.full(wider, -1))
+    def empty(cls, labels: list[Label], probes: int, names: list[Label] | None = None) -> "Responses":
+        shape, wider = (len(labels), probes), (len(labels), 1 + probes)
+        asked, flipped, to_carrier = np.zeros((3, *shape), bool)
+        return cls(
+            labels,
+            asked,
+            flipped,
+            to_carrier,
+            answers=np.zeros(shape, np.intp),
+            entropies=np.full(shape, np.nan),
+            margins=np.full(wider, np.nan),
+            challengers=np.zeros(wider, np.intp),
+            sketches=np.zeros((len(labels), 0)),
+            running=np.full(len(labels), np.nan),
+            names=labels[:1] if names is None else names,
+        )
 
     @classmethod
     def joined(cls, parts: list["Responses"]) -> "Responses":
         arrays = {name: np.concatenate([vars(part)[name] for part in parts]) for name in parts[0]._arrays}
-        return cls([label for part in parts for label in part.labels], **arrays)
+        starts = np.cumsum([0, *(len(part.names) for part in parts[:-1])])
+        for name in ("answers", "challengers"):
+            arrays[name] += np.repeat(starts, [len(part.labels) for part in parts])[:, None]
+        labels = [label for part in parts for label in part.labels]
+        return cls(labels, names=[name for part in parts for name in part.names], **arrays)
 
     def of(self, clips: Flags) -> "Responses":
         """A copy with only the marked `clips`."""
         arrays = {name: array[clips] for name, array in self._arrays.items()}
-        return Responses(list(compress(self.labels, clips)), **arrays)
+        return Responses(list(compress(self.labels, clips.tolist())), names=self.names, **arrays)
 
     @property
     def _arrays(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "labels"}
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
 
 class Method:
@@ -63,9 +87,13 @@ class Method:
 
     probes: tuple[Probe, ...]
     reads_entropy = False
-    """Whether the answers are the entropies of the model's scores, in place of its labels."""
+    """Whether the responses hold the entropies of the model's scores."""
     reads_margins = False
     """Whether the responses hold margins, where the model gives scores."""
+    reads_sketches = False
+    """Whether the responses hold a sketch of each clip's sound."""
+    shortens = False
+    """Whether probes may be a little shorter than their clip, so that more of them share a batch."""
     cross_fits = False
     """Whether `fit` returns scores to set the threshold on. It is then given the whole reference."""
 

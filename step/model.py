@@ -1,17 +1,29 @@
-"""Calls the model under test: finds its device, feeds it in batches, and checks its answers."""
+"""The model under test: where it runs, which outputs it may give, and how they are read."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 Label = str | int
 Model = Callable[[Tensor], Any]
 Differs = Callable[[Any, Any], bool]
+Output = Tensor | list[Label]
+"""Scores [rows, classes], or a label for each row."""
+
+
+class Reading(NamedTuple):
+    """What some outputs say, with an entry for each row."""
+
+    labels: Sequence[Label] | NDArray[np.intp]
+    challengers: NDArray[np.intp] | None
+    """The best label other than the row's own. None if the model gave no scores."""
+    values: NDArray[np.float32]
+    """How far the row's own label leads the challenger, in logits, or NaN. On request, the entropy."""
 
 
 def device_of(model: Model) -> torch.device:
@@ -25,11 +37,6 @@ def device_of(model: Model) -> torch.device:
     return torch.device("cpu")
 
 
-def batch_samples(device: torch.device) -> int:
-    """How many samples go into one call of the model. On a CPU, its activations should fit the cache."""
-    return 2**20 if device.type == "cpu" else 2**22
-
-
 def keep_freed_memory() -> None:
     """Stop glibc from handing a model's activations back to the system after every call.
 
@@ -39,42 +46,14 @@ def keep_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
-def ask(model: Model, pieces: Iterable[Tensor], batch_size: int, *, entropy: bool = False) -> list[Any]:
-    """The model's label for each row of `pieces`, or with `entropy` the entropy of its scores."""
-    outputs = [_reduce(model(batch), len(batch), entropy) for batch in full_batches(pieces, batch_size)]
-    # Reading an output waits for the device, so nothing is read until all the work is queued.
-    return _read(outputs, entropy)
-
-
-def ask_with_margins(
-    model: Model, pieces: Iterable[Tensor], batch_size: int, own: list[Label | None]
-) -> list[list[Any]]:
-    """For each row, [label] if the model gives no scores, and otherwise [label, margin, challenger].
-
-    The *challenger* is the best label other than the row's `own`, and the *margin* is how far `own` leads it,
-    in logits. Where `own` is None, it is the row's best label. A margin that is not finite is None.
-    """
-    labels, leads, start = [], [], 0
-    for batch in full_batches(pieces, batch_size):
-        output = _labels_or_scores(model(batch))
-        labels.append(_reduce(output, len(batch), entropy=False))
-        if isinstance(output, Tensor) and output.ndim == 2:
-            leads.append(_lead(output, own[start : start + len(batch)]))
-        start += len(batch)
-    answers = _read(labels, entropy=False)
-    if len(leads) < len(labels):
-        return [[answer] for answer in answers]
-    pairs = (pair for lead in leads for pair in lead.tolist())
-    # Seven digits are all that a 32-bit float holds, and the cache of answers stores them as text.
-    return [
-        [answer, float(f"{margin:.7g}") if math.isfinite(margin) else None, int(challenger)]
-        for answer, (margin, challenger) in zip(answers, pairs, strict=True)
-    ]
-
-
-def answers_in(output: Any, rows: int, *, entropy: bool = False) -> list[Any]:
-    """Like `ask`, for an `output` that the model has already given for `rows` clips."""
-    return _read([_reduce(output, rows, entropy)], entropy)
+def checked_output(output: Any, rows: int) -> Output:
+    """A copy of what the model returned for `rows` clips, since it may reuse its buffer."""
+    answers = _labels_or_scores(output)
+    if len(answers) != rows:
+        raise ValueError(
+            f"The model gave {len(answers)} answers for {rows} clips. It must give one for each."
+        )
+    return answers.detach().clone() if isinstance(answers, Tensor) else answers
 
 
 def has_scores(output: Any) -> bool:
@@ -83,66 +62,55 @@ def has_scores(output: Any) -> bool:
     return isinstance(answers, Tensor) and answers.ndim == 2
 
 
-def full_batches(pieces: Iterable[Tensor], size: int) -> Iterator[Tensor]:
-    """Each batch is a copy, so a model may write to its input or keep it."""
-    waiting: list[Tensor] = []
-    room = size
-    for piece in pieces:
-        while len(piece) >= room:
-            yield torch.cat([*waiting, piece[:room]])
-            waiting, piece, room = [], piece[room:], size
-        if len(piece):
-            waiting.append(piece)
-            room -= len(piece)
-    if waiting:
-        yield torch.cat(waiting)
+def read(outputs: list[Output], own: NDArray[np.intp] | None = None, *, entropy: bool = False) -> Reading:
+    """Read checked outputs with one copy from the device. A row's `own` class is by default its best."""
+    scores = [output for output in outputs if isinstance(output, Tensor) and output.ndim == 2]
+    if len(scores) == len(outputs):
+        return _read_scores(torch.cat(scores), own, entropy)
+    if entropy:
+        raise ValueError("STRIP needs scores [batch, classes], and this model returns only labels.")
+    labels = [label for output in outputs for label in labels_in(output)]
+    return Reading(labels, None, np.full(len(labels), np.nan, np.float32))
 
 
-def _read(outputs: list[Tensor | list[Label]], entropy: bool) -> list[Any]:
-    answers = [a for output in outputs for a in (output.tolist() if isinstance(output, Tensor) else output)]
-    if any(answer != answer for answer in answers):
-        raise ValueError("The model returned NaN or no finite score. A failed query is never a label.")
-    return answers if entropy else [int(a) if isinstance(a, float) else a for a in answers]
-
-
-def _reduce(output: Any, rows: int, entropy: bool) -> Tensor | list[Label]:
-    """One label or entropy for each row. A row whose best score is not finite gives NaN."""
-    output = _labels_or_scores(output)
-    if len(output) != rows:
-        raise ValueError(f"The model gave {len(output)} answers for {rows} clips. It must give one for each.")
-    if isinstance(output, list) or output.ndim == 1:
-        if entropy:
-            raise ValueError("STRIP needs scores [batch, classes], and this model returns only labels.")
+def labels_in(output: Output) -> list[Label]:
+    if isinstance(output, list):
         return output
-    scores = output.float() if entropy else output
-    best, label = scores.max(dim=1)
-    if not entropy:
-        return torch.where(best.isfinite(), label.float(), torch.nan)
-    return torch.special.entr(torch.where(_are_probabilities(scores), scores, scores.softmax(1))).sum(1)
+    return np.asarray(read([output]).labels).tolist() if output.ndim == 2 else output.long().tolist()
 
 
-def _lead(output: Tensor, own: list[Label | None]) -> Tensor:
-    """The margin and the challenger of each row, as [rows, 2]."""
+def _read_scores(output: Tensor, own: NDArray[np.intp] | None, entropy: bool) -> Reading:
+    best, label = output.max(dim=1)
     scores = output.float()
-    logits = torch.where(_are_probabilities(scores), scores.log(), scores)
-    given = torch.tensor([label if isinstance(label, int) else -1 for label in own]).to(scores.device)
-    column = torch.where(given < 0, scores.argmax(1), given)[:, None]
+    are_probabilities = _are_probabilities(scores)
+    logits = torch.where(are_probabilities, scores.log(), scores)
+    column = (label if own is None else torch.from_numpy(own).to(scores.device))[:, None]
     best_other, challenger = logits.scatter(1, column, -torch.inf).max(dim=1)
-    return torch.stack([logits.gather(1, column)[:, 0] - best_other, challenger.float()], dim=1)
+    if entropy:
+        value = torch.special.entr(torch.where(are_probabilities, scores, scores.softmax(1))).sum(1)
+    else:
+        value = logits.gather(1, column)[:, 0] - best_other
+    finite, labels, challengers, values = (
+        torch.stack([best.isfinite(), label, challenger, value]).cpu().numpy()
+    )
+    if not finite.all():
+        raise ValueError("The model returned NaN or no finite score. A failed query is never a label.")
+    values[~np.isfinite(values)] = np.nan
+    return Reading(labels.astype(np.intp), challengers.astype(np.intp), values)
 
 
 def _are_probabilities(scores: Tensor) -> Tensor:
     return (scores >= 0).all(1, keepdim=True) & ((scores.sum(1, keepdim=True) - 1).abs() < 1e-2)
 
 
-def _labels_or_scores(output: Any) -> Tensor | list[Label]:
+def _labels_or_scores(output: Any) -> Output:
     if isinstance(output, np.ndarray) and output.dtype.kind in "biuf":
         output = torch.from_numpy(output.copy())
     if isinstance(output, Tensor):
         if output.ndim == 2 and output.shape[1] > 1:
             return output
         if output.ndim in (1, 2) and output.numel() == len(output) and not output.is_floating_point():
-            return output.flatten().clone()
+            return output.flatten()
         found = f"{output.dtype} of shape {list(output.shape)}"
     elif isinstance(output, list | tuple | np.ndarray):
         items = [item.tolist() if hasattr(item, "tolist") else item for item in output]

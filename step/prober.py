@@ -1,34 +1,39 @@
-"""Puts a method's probes to the model, in full batches, and never asks what the cache already holds."""
+"""Puts a method's probes to the model, many clips at a time, and never asks what the cache already holds.
 
-import json
+Clips are probed in groups, round after round. All the work of a round is done on arrays, and all its probes
+share batches, so the time spent in Python hardly grows with the number of clips.
+"""
+
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from step.batch import Batch, Rows
+from step.batch import Batch, Part
 from step.carriers import Carriers, fit_length
-from step.clips import CheckedClip, equal_length_groups
+from step.clips import CheckedClip, groups_of
+from step.ladder import shortened
+from step.memory import QUESTION_BITS, REPLY, Keys, Memory, Names, Replies, question
 from step.method import Flags, Method, Responses
-from step.model import Differs, Label, Model, ask, ask_with_margins, batch_samples
-from step.probes import Blend, Probe
+from step.model import Differs, Label, Model, Reading, read
+from step.pace import Pace
+from step.probes import Blend
+from step.sketch import sketch
 
-# Part of every cache key. Raise it whenever a probe's sound changes while its `repr` does not.
-PROBES_VERSION = 1
-UNPERTURBED = ""
+Places = NDArray[np.intp]
+
+# The samples in a group. On a CPU its transforms should fit the cache. A GPU needs enough for long kernels.
+CPU_GROUP, GPU_GROUP = 2**20, 2**24
 
 
 @dataclass
 class Prober:
-    """Asks one model about clips. The cache `answers` holds a JSON object for each clip, keyed by probe.
-
-    Each answer is stored with its margin, whoever asked, so that all methods can share the cache. That is
-    three values, however many classes the model has.
-    """
+    """Asks one model about clips, and keeps its replies in the cache `answers`, if there is one."""
 
     model: Model
     sample_rate: int
@@ -38,6 +43,10 @@ class Prober:
     answers: MutableMapping[str, str] | None
     labels_only: bool
     """Whether a defence, which calls the model itself, is kept from its scores."""
+    pace: Pace = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.pace = Pace(self.model, self.device)
 
     @contextmanager
     def remembering(self) -> Iterator[None]:
@@ -49,153 +58,180 @@ class Prober:
         finally:
             self.answers = given
 
-    def groups(self, clips: Iterable[CheckedClip]) -> Iterator[list[CheckedClip]]:
-        """Groups of clips that have one length, and that fit into one call of the model."""
-        return equal_length_groups(clips, batch_samples(self.device))
+    def groups(
+        self, clips: Iterable[CheckedClip], length_of: Callable[[CheckedClip], int] = len
+    ) -> Iterator[list[CheckedClip]]:
+        """Groups of clips whose probes have one length."""
+        return groups_of(clips, length_of, CPU_GROUP if self.device.type == "cpu" else GPU_GROUP)
 
     def labels(self, clips: list[CheckedClip]) -> list[Label]:
         """The model's labels for clips of one length."""
-        group = _Group(self, clips)
-        labels = group.labels()
-        group.store()
-        return labels
+        with self._group(clips, len(clips[0])) as group:
+            return group.names.at(group.unchanged()["answer"])
 
     def respond(
         self,
         clips: list[CheckedClip],
+        length: int,
         method: Method,
         carriers: Carriers,
         wanted: Callable[[Responses], Flags],
         labels: list[Label] | None = None,
     ) -> Responses:
-        """Probe clips of one length, round after round, until nothing more is `wanted`."""
-        group = _Group(self, clips)
+        """Ask probes of `length` samples about the clips, until nothing more is `wanted`."""
+        with self._group(clips, length) as group:
+            rounds = _Rounds(group, method, carriers, labels)
+            while (chosen := wanted(rounds.responses) & ~rounds.responses.asked).any():
+                rounds.ask(chosen)
+            return rounds.responses
+
+    @contextmanager
+    def _group(self, clips: list[CheckedClip], length: int) -> Iterator["_Group"]:
+        group = _Group(self, clips, length)
         try:
-            responses = Responses.empty(labels or group.labels(), len(method.probes))
-            if method.reads_margins:
-                for row, reply in enumerate(group.replies(need_margins=True)):
-                    _note_margin(responses, row, 0, reply)
-            orders = carriers.orders(clips, self.seed)
-            draws = {False: orders}
-            if any(isinstance(probe, Blend) and probe.rival for probe in method.probes):
-                pairs = zip(orders, responses.labels, strict=True)
-                draws[True] = [carriers.rivals(order, label, self.differs) for order, label in pairs]
-            while (chosen := wanted(responses) & ~responses.asked).any():
-                group.probe(method, chosen, responses, carriers, draws)
+            yield group
         finally:
-            group.store()
-        return responses
+            if group.memory:
+                group.memory.store()
 
 
 class _Group:
-    """Clips of one length, and all that the model has said of each."""
+    """Clips whose probes have one length, on the host and on the model's device."""
 
-    def __init__(self, prober: Prober, clips: list[CheckedClip]) -> None:
-        self.prober = prober
-        samples = torch.stack([clip.samples for clip in clips]).to(prober.device)
-        self.batch = Batch(samples, prober.sample_rate, prober.seed)
-        self.batch_size = max(1, batch_samples(prober.device) // self.batch.length)
-        self.entries = [f"{PROBES_VERSION}:{prober.sample_rate}:{clip.digest}" for clip in clips]
-        cache = {} if prober.answers is None else prober.answers
-        by_entry = {entry: json.loads(cache.get(entry) or "{}") for entry in self.entries}
-        self.known: list[dict[str, Any]] = [by_entry[entry] for entry in self.entries]
-        self.changed: set[int] = set()
+    def __init__(self, prober: Prober, clips: list[CheckedClip], length: int) -> None:
+        self.prober, self.clips, self.length, self.names = prober, clips, length, Names()
+        cache = prober.answers
+        self.memory = None if cache is None else Memory(cache, clips, prober.sample_rate, self.names)
 
-    def store(self) -> None:
-        if self.prober.answers is not None:
-            for row in sorted(self.changed):
-                self.prober.answers[self.entries[row]] = json.dumps(self.known[row], separators=(",", ":"))
+    @cached_property
+    def sounds(self) -> Tensor:
+        rate = self.prober.sample_rate
+        return torch.from_numpy(np.stack([shortened(clip.array, self.length, rate) for clip in self.clips]))
 
-    def labels(self) -> list[Label]:
-        return [_answer(reply) for reply in self.replies(need_margins=False)]
+    @cached_property
+    def batch(self) -> Batch:
+        return Batch(self.sounds.to(self.prober.device), self.prober.sample_rate, self.prober.seed)
 
-    def replies(self, *, need_margins: bool) -> list[Any]:
-        """What the model says of each clip as it is."""
-        new = [row for row in range(len(self.known)) if self._lacks(row, UNPERTURBED, need_margins)]
-        if new:
-            sounds = [self.batch.samples[self._rows(new)]]
-            replies = ask_with_margins(self.prober.model, sounds, self.batch_size, [None] * len(new))
-            self._remember([(row, UNPERTURBED) for row in new], replies)
-        return [known[UNPERTURBED] for known in self.known]
+    def part(self, rows: Places) -> Batch:
+        return self.batch if len(rows) == len(self.clips) else Part(self.batch, self.on_device(rows))
 
-    def probe(
-        self,
-        method: Method,
-        chosen: Flags,
-        responses: Responses,
-        carriers: Carriers,
-        draws: dict[bool, list[list[int]]],
-    ) -> None:
-        """Fill in the `chosen` cells of `responses`."""
-        cells: list[tuple[int, int, str, Label | None]] = []
-        missing: list[tuple[int, str]] = []
-        jobs: list[tuple[Probe, list[int], list[int]]] = []
-        for column in np.flatnonzero(chosen.any(0)).tolist():
-            probe = method.probes[column]
-            sound = f"{probe!r}{self.prober.seed}"
-            sound = f"entropy:{sound}" if method.reads_entropy else sound
-            rows, picks = [], []
-            for row in np.flatnonzero(chosen[:, column]).tolist():
-                key, pick, carrier_label = sound, 0, None
-                if isinstance(probe, Blend):
-                    order = draws[probe.rival][row]
-                    pick = order[probe.draw % len(order)]
-                    key = f"{sound}:{carriers.digests[pick][:10]}"
-                    carrier_label = carriers.labels[pick]
-                cells.append((row, column, key, carrier_label))
-                if self._lacks(row, key, method.reads_margins):
-                    missing.append((row, key))
-                    rows.append(row)
-                    picks.append(pick)
-            if rows:
-                jobs.append((probe, rows, picks))
+    def on_device(self, indices: Places) -> Tensor:
+        return torch.from_numpy(indices).to(
+            self.prober.device, non_blocking=self.prober.device.type == "cuda"
+        )
 
-        model, sounds = self.prober.model, self._render(jobs, carriers)
+    def replies(self, keys: Keys, ask: Callable[[Flags], Reading]) -> Replies:
+        """A reply for each key. `ask` is given those that the cache lacks."""
+        replies = np.empty(len(keys), REPLY)
+        new = self.memory.recall(keys, replies) if self.memory else np.ones(len(keys), bool)
+        if new.any():
+            replies[new] = self.names.replies(ask(new))
+            if self.memory:
+                self.memory.keep(keys[new], replies[new])
+        return replies
+
+    def unchanged(self) -> Replies:
+        """What the model says of each clip as it is, at its exact length."""
+        lengths = np.fromiter(map(len, self.clips), np.intp)
+        order = lengths.argsort(kind="stable")
+
+        def whole(rows: Places) -> Tensor:
+            if lengths[rows[0]] == self.length:
+                return self.part(rows).samples
+            return torch.from_numpy(np.stack([self.clips[row].array for row in rows])).to(self.prober.device)
+
+        def ask(new: Flags) -> Reading:
+            rows = order[new]
+            runs = np.split(rows, np.flatnonzero(np.diff(lengths[rows])) + 1)
+            return read(self.prober.pace.outputs(map(whole, runs)))
+
+        return self.replies(order << QUESTION_BITS, ask)[order.argsort()]
+
+    def differ(self, labels: Places, answers: Places) -> Flags:
+        """Whether each answer counts as a flip from its label. Each pair is judged once."""
+        names = self.names.labels
+        pairs, which = np.unique(labels * len(names) + answers, return_inverse=True)
+        sides = (self.names.at(side) for side in np.divmod(pairs, len(names)))
+        return np.fromiter(map(self.prober.differs, *sides), bool, len(pairs))[which]
+
+
+class _Rounds:
+    """One method's probing of one group."""
+
+    def __init__(self, group: _Group, method: Method, carriers: Carriers, labels: list[Label] | None) -> None:
+        self.group, self.method, self.carriers = group, method, carriers
+        unchanged = group.unchanged() if method.reads_margins or not labels else None
+        if unchanged is not None and not labels:
+            labels = group.names.at(unchanged["answer"])
+        assert labels
+        self.own = group.names.places(labels)
+        self.responses = Responses.empty(labels, len(method.probes), group.names.labels)
+        if unchanged is not None and method.reads_margins:
+            self._note_margins(slice(None), 0, unchanged)
+        if method.reads_sketches:
+            self.responses = replace(self.responses, sketches=sketch(group.batch))
+        # The last place stands for no carrier, which a pick of -1 finds.
+        self.carried = np.append(group.names.places(carriers.labels), -1)
+        self.picks = self._pick_carriers()
+
+    def ask(self, chosen: Flags) -> None:
+        """Fill in the `chosen` cells of the responses."""
+        group, method, responses = self.group, self.method, self.responses
+        columns, rows = np.nonzero(chosen.T)
+        picks = self.picks[rows, columns]
+
+        def ask(new: Flags) -> Reading:
+            classes = np.array([name if isinstance(name, int) else 0 for name in group.names.labels])
+            outputs = group.prober.pace.outputs(self._render(rows[new], columns[new]))
+            return read(outputs, classes[self.own[rows[new]]], entropy=method.reads_entropy)
+
+        keys = rows << QUESTION_BITS
+        replies = group.replies(keys | self._questions(columns, picks) if group.memory else keys, ask)
+        responses.asked[rows, columns] = True
+        responses.answers[rows, columns] = replies["answer"]
         if method.reads_entropy:
-            self._remember(missing, ask(model, sounds, self.batch_size, entropy=True))
-        else:
-            own: list[Label | None] = [responses.labels[row] for row, _ in missing]
-            self._remember(missing, ask_with_margins(model, sounds, self.batch_size, own))
-        for row, column, key, carrier_label in cells:
-            answer = responses.answers[row, column] = _answer(self.known[row][key])
-            if method.reads_margins:
-                _note_margin(responses, row, 1 + column, self.known[row][key])
-            if not method.reads_entropy:
-                responses.flipped[row, column] = self.prober.differs(responses.labels[row], answer)
-                responses.to_carrier[row, column] = answer == carrier_label
-        responses.asked[chosen] = True
+            responses.entropies[rows, columns] = replies["value"]
+            return
+        responses.flipped[rows, columns] = group.differ(self.own[rows], replies["answer"])
+        responses.to_carrier[rows, columns] = replies["answer"] == self.carried[picks]
+        if method.reads_margins:
+            self._note_margins(rows, 1 + columns, replies)
 
-    def _lacks(self, row: int, key: str, need_margins: bool) -> bool:
-        """Caches from before margins were stored hold a bare label, where newer ones hold a list."""
-        return key not in self.known[row] or (need_margins and not isinstance(self.known[row][key], list))
+    def _note_margins(self, rows: Places | slice, columns: Places | int, replies: Replies) -> None:
+        self.responses.margins[rows, columns] = replies["value"]
+        self.responses.challengers[rows, columns] = replies["challenger"]
 
-    def _remember(self, cells: list[tuple[int, str]], replies: list[Any]) -> None:
-        for (row, key), reply in zip(cells, replies, strict=True):
-            self.known[row][key] = reply
-            self.changed.add(row)
+    def _pick_carriers(self) -> Places:
+        """[clips, probes]: the carrier that each probe mixes in, or -1."""
+        group, picks = self.group, np.full(self.responses.asked.shape, -1)
+        blends = {at: probe for at, probe in enumerate(self.method.probes) if isinstance(probe, Blend)}
+        if blends:
+            anyone = rivals = self.carriers.draws(group.clips, group.sounds, group.prober.seed)
+            if any(probe.rival for probe in blends.values()):
+                rivals = anyone.only(group.differ(self.own[:, None], self.carried[:-1]))
+            for column, probe in blends.items():
+                picks[:, column] = (rivals if probe.rival else anyone).pick(probe.draw)
+        return picks
 
-    def _render(self, jobs: list[tuple[Probe, list[int], list[int]]], carriers: Carriers) -> Iterator[Tensor]:
-        for probe, rows, picks in jobs:
+    def _questions(self, columns: Places, picks: Places) -> Keys:
+        setting = (self.group.length, self.group.prober.seed, self.method.reads_entropy)
+        probes = np.array([question(repr(probe), *setting) for probe in self.method.probes])
+        return probes[columns] ^ np.array([*map(question, self.carriers.digests), 0])[picks]
+
+    def _render(self, rows: Places, columns: Places) -> Iterator[Tensor]:
+        """The sounds for these cells, which come column by column."""
+        starts = np.flatnonzero(np.diff(columns, prepend=-1))
+        batch, last = self.group.batch, rows[:0]
+        for column, some in zip(columns[starts].tolist(), np.split(rows, starts[1:]), strict=True):
+            if not np.array_equal(some, last):
+                batch, last = self.group.part(some), some
+            probe = self.method.probes[column]
             if isinstance(probe, Blend):
-                # Carriers are cropped before they are picked and looped afterwards, to copy the least.
-                cropped = fit_length(carriers.on_device, min(self.batch.length, carriers.samples.shape[1]))
-                picked = fit_length(cropped.index_select(0, self._indices(picks)), self.batch.length)
-                yield probe.render(self.batch, self._rows(rows), picked)
+                yield probe.render(batch, self._carriers(self.picks[some, column], batch.length))
             else:
-                yield probe.render(self.batch, self._rows(rows))
+                yield probe.render(batch)
 
-    def _rows(self, rows: list[int]) -> Rows:
-        return slice(None) if len(rows) == len(self.known) else self._indices(rows)
-
-    def _indices(self, indices: list[int]) -> Tensor:
-        return torch.tensor(indices).to(self.prober.device, non_blocking=self.prober.device.type == "cuda")
-
-
-def _answer(reply: Any) -> Any:
-    return reply[0] if isinstance(reply, list) else reply
-
-
-def _note_margin(responses: Responses, row: int, column: int, reply: list[Any]) -> None:
-    if len(reply) > 1:
-        # numpy stores None as NaN.
-        responses.margins[row, column], responses.challengers[row, column] = reply[1:]
+    def _carriers(self, picks: Places, length: int) -> Tensor:
+        """Carriers are cropped before they are picked, and looped afterwards, to copy the least."""
+        cropped = fit_length(self.carriers.on_device, min(length, self.carriers.samples.shape[1]))
+        return fit_length(cropped.index_select(0, self.group.on_device(picks)), length)

@@ -1,7 +1,7 @@
 """Probes: the changes made to a clip before the model is asked about it again.
 
-Every probe keeps the clip's length, so all the probes of a clip share a batch and a model of fixed input size
-can take them. A probe's `repr` identifies its sound in the cache of answers.
+Every probe keeps the length of what it is given, so all the probes of a clip share a batch, and a model of
+fixed input size can take them. A probe's `repr` identifies its sound in the cache of answers.
 """
 
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from step.batch import TAIL_S, Batch, Rows, gain_to, rms
+from step.batch import TAIL_S, Batch, gain_to, rms
 from step.carriers import fit_length
 
 
@@ -26,12 +26,12 @@ class Distortion:
         """What `Result.flipped` calls this probe."""
         return repr(self)
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        """The changed version of `batch.samples[rows]`, in the same shape. It must not write to the batch."""
+    def render(self, batch: Batch) -> Tensor:
+        """The changed version of `batch.samples`, in the same shape. It must not write to the batch."""
         raise NotImplementedError
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _white_noise(length: int, seed: int, device: torch.device) -> Tensor:
     # numpy draws it, since torch's generators differ from device to device.
     return torch.from_numpy(np.random.default_rng(seed).standard_normal(length, dtype=np.float32)).to(device)
@@ -52,9 +52,9 @@ class Noise(Distortion):
     def name(self) -> str:
         return f"noise at {self.snr_db:g} dB SNR"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        level = batch.level[rows] * 10 ** (-self.snr_db / 20)
-        return torch.addcmul(batch.samples[rows], level, _unit_noise(batch, batch.length))
+    def render(self, batch: Batch) -> Tensor:
+        level = batch.level * 10 ** (-self.snr_db / 20)
+        return torch.addcmul(batch.samples, level, _unit_noise(batch, batch.length))
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class Filter(Distortion):
     def response(self, size: int, sample_rate: int, seed: int) -> NDArray[np.inexact]:
         raise NotImplementedError
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
+    def render(self, batch: Batch) -> Tensor:
         response = _response(self, batch.fft_size, batch.sample_rate, batch.seed, batch.device)
-        filtered = batch.from_spectrum(batch.spectrum[rows] * response)
-        return batch.at_level(filtered, rows) if self.restores_level else filtered
+        filtered = batch.from_spectrum(batch.spectrum * response)
+        return batch.at_level(filtered) if self.restores_level else filtered
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _response(probe: Filter, size: int, sample_rate: int, seed: int, device: torch.device) -> Tensor:
     return torch.from_numpy(probe.response(size, sample_rate, seed).astype(np.complex64)).to(device)
 
@@ -139,13 +139,13 @@ class Dereverb(Distortion):
     def name(self) -> str:
         return f"dereverberation at {self.strength:g}"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        power = batch.power[rows]
+    def render(self, batch: Batch) -> Tensor:
+        power = batch.power
         late = torch.zeros_like(power)
         for lag in range(2, 6):
             late[:, lag:].add_(power[:, :-lag], alpha=self.strength / 4)
         gain = late.div_(power + 1e-20).neg_().add_(1).clamp_min_(0.05)
-        return batch.from_frames(batch.frames[rows] * gain)
+        return batch.from_frames(batch.frames * gain)
 
 
 @dataclass(frozen=True)
@@ -158,9 +158,9 @@ class TapeStretch(Distortion):
     def name(self) -> str:
         return f"speed x{1 / self.duration:.2f}"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
+    def render(self, batch: Batch) -> Tensor:
         size = round(batch.fft_size * self.duration)
-        played = torch.fft.irfft(batch.spectrum[rows], size)[:, : max(1, round(batch.length * self.duration))]
+        played = torch.fft.irfft(batch.spectrum, size)[:, : max(1, round(batch.length * self.duration))]
         return fit_length(played, batch.length) * (size / batch.fft_size)
 
 
@@ -174,8 +174,8 @@ class Gain(Distortion):
     def name(self) -> str:
         return f"gain x{self.factor:g}"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        return (batch.samples[rows] * self.factor).clamp_(-1, 1)
+    def render(self, batch: Batch) -> Tensor:
+        return (batch.samples * self.factor).clamp_(-1, 1)
 
 
 @dataclass(frozen=True)
@@ -188,8 +188,8 @@ class Clipping(Distortion):
     def name(self) -> str:
         return f"clipping at {self.share:g} of the peak"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        samples = batch.samples[rows]
+    def render(self, batch: Batch) -> Tensor:
+        samples = batch.samples
         limit = samples.abs().amax(1, keepdim=True) * self.share
         return samples.clamp(-limit, limit)
 
@@ -204,11 +204,11 @@ class Mask(Distortion):
     def name(self) -> str:
         return f"mask {self.draw + 1}"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
+    def render(self, batch: Batch) -> Tensor:
         width = min(batch.length, max(1, round(0.1 * batch.sample_rate)))
         start = int(np.random.default_rng([batch.seed, self.draw]).random() * (batch.length - width + 1))
-        masked = batch.samples[rows].clone()
-        masked[:, start : start + width] = batch.level[rows] * _unit_noise(batch, width)
+        masked = batch.samples.clone()
+        masked[:, start : start + width] = batch.level * _unit_noise(batch, width)
         return masked
 
 
@@ -226,8 +226,8 @@ class Blend:
     def name(self) -> str:
         raise NotImplementedError
 
-    def render(self, batch: Batch, rows: Rows, carriers: Tensor) -> Tensor:
-        """`carriers` has a row for each of `rows`, and may be overwritten."""
+    def render(self, batch: Batch, carriers: Tensor) -> Tensor:
+        """`carriers` has a row for each clip, and may be overwritten."""
         raise NotImplementedError
 
 
@@ -241,9 +241,9 @@ class Mix(Blend):
     def name(self) -> str:
         return f"mix at {self.share:g} with carrier {self.draw + 1}"
 
-    def render(self, batch: Batch, rows: Rows, carriers: Tensor) -> Tensor:
-        gain = gain_to(batch.level[rows], carriers)
-        return carriers.mul_(gain * (1 - self.share)).add_(batch.samples[rows], alpha=self.share)
+    def render(self, batch: Batch, carriers: Tensor) -> Tensor:
+        gain = gain_to(batch.level, carriers)
+        return carriers.mul_(gain * (1 - self.share)).add_(batch.samples, alpha=self.share)
 
 
 Probe = Distortion | Blend

@@ -5,16 +5,23 @@ mean. That lets one network read the clues of any model. A probe's clues depend 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array
 
+from step.likeness import Likeness
 from step.method import Flags, Floats, Responses
 from step.model import Label
 from step.rates import PRIOR_CLIPS, Rates, rows_of
 
+Clues = NDArray[np.float32]
+
+LABEL_CLUES = 15
+MARGIN_STATISTICS = ("margins", "scale", "spread", "cholesky")
 # Scores are too coarse to read if more than this share of the margins have one and the same size.
 MOST_TIED = 0.25
 # Real margins are widest where the outcome was expected. Made-up ones fall short of this correlation.
@@ -35,6 +42,9 @@ class BenignProfile:
     """The share of the probe's flips that land on the label."""
     confusions: Floats
     """Rows of (label's row, answer's row, weight) for the flips that were seen. Each clip weighs 1 in all."""
+    likeness: Floats
+    skill: Floats
+    """These two make a `Likeness`."""
     margins: Floats | None = None
     """The mean margins, in units of `scale`. Like `Responses.margins`, it has one more column."""
     scale: Floats | None = None
@@ -49,6 +59,7 @@ class BenignProfile:
         rates = Rates.of(benign, np.ones(len(benign.labels), bool))
         rows, pulled = rows_of(rates.labels, benign.labels), rates.pulled
         overall = (pulled.sum(1, keepdims=True) + 1) / (pulled.sum() + len(pulled))
+        likeness = Likeness.of(benign.sketches, rows, len(pulled))
         return cls(
             rates.labels,
             rates.clips,
@@ -57,6 +68,8 @@ class BenignProfile:
             rates.holds,
             (pulled + PRIOR_CLIPS * overall) / (pulled.sum(0) + PRIOR_CLIPS),
             _confusions(benign, rates.labels, rows),
+            likeness.weights,
+            likeness.skill,
             *(_margin_statistics(benign.margins, rows, rates.clips) if with_margins else ()),
         )
 
@@ -71,69 +84,107 @@ class BenignProfile:
             if value is not None
         }
 
-    def label_clues(self, responses: Responses, count: int) -> Floats:
-        """[clips, the first `count` probes, clues], from the labels alone."""
-        rows, answers = rows_of(self.labels, responses.labels), responses.answers[:, :count]
-        landed, columns = self._rows(answers), np.arange(count)
-        flipped, to_carrier = responses.flipped[:, :count], responses.to_carrier[:, :count]
-        kept, strayed = ~flipped, flipped & ~to_carrier
-        keep, pull = self.keep[rows, :count].clip(0.03, 0.97), 2 * np.sqrt(self.pull[rows, :count])
-        surprise = -np.log(np.where(kept, keep, 1 - keep))
-        landing = self.landing[landed, columns]
-        return _stacked(
-            2.0 * kept - 1,
-            np.log(keep / (1 - keep)) / 2,
+    def clues(self, responses: Responses, count: int) -> Clues:
+        """[clips, clues, the first `count` probes]. The first `LABEL_CLUES` need no scores.
+
+        A missing margin gives NaN.
+        """
+        view = _View(self, responses, count)
+        clues = [*view.of_labels(), *(() if self.margins is None else view.of_margins())]
+        stacked = np.empty((len(responses.labels), len(clues), count), np.float32)
+        for place, clue in enumerate(clues):
+            stacked[:, place] = clue
+        return stacked
+
+    @cached_property
+    def confusion(self) -> csr_array:
+        """`confusions` as a table. It is sparse, since a transcriber has as many labels as clips."""
+        labels, answers, weights = self.confusions.reshape(-1, 3).T
+        return csr_array((weights, (labels.astype(int), answers.astype(int))), shape=[len(self.keep)] * 2)
+
+
+class _View:
+    """Some clips' responses to the first `count` probes, as a profile sees them."""
+
+    def __init__(self, profile: BenignProfile, responses: Responses, count: int) -> None:
+        self.profile, self.responses, self.count = profile, responses, count
+        self.rows, self.row_of = (
+            rows_of(profile.labels, each) for each in (responses.labels, responses.names)
+        )
+        self.likeness = np.arcsinh(
+            Likeness(profile.likeness, profile.skill)(responses.sketches), dtype=np.float32
+        )
+
+    def of_labels(self) -> tuple[NDArray[Any], ...]:
+        profile, rows, count = self.profile, self.rows, self.count
+        flipped, to_carrier = self.responses.flipped[:, :count], self.responses.to_carrier[:, :count]
+        answers, kept, strayed = self.responses.answers[:, :count], ~flipped, flipped & ~to_carrier
+        keep = profile.keep[:, :count].clip(0.03, 0.97).astype(np.float32)
+        pull = 2 * np.sqrt(profile.pull[:, :count], dtype=np.float32)[rows]
+        landed = self.row_of[answers]
+        landing = profile.landing[landed, np.arange(count)]
+        return (
+            np.where(kept, np.float32(1), np.float32(-1)),
+            (np.log(keep / (1 - keep)) / 2)[rows],
             pull,
-            self.holds[:count],
-            kept * surprise,
-            flipped * surprise,
+            profile.holds[:count],
+            kept * -np.log(keep)[rows],
+            flipped * -np.log(1 - keep)[rows],
             kept * pull,
             to_carrier,
-            strayed * 2 * np.sqrt(landing),
-            strayed * 2 * np.sqrt(self._confusion(rows, landed, landing)),
+            strayed * np.sqrt(4 * landing, dtype=np.float32),
+            strayed * np.sqrt(4 * self._confusion(landed, landing), dtype=np.float32),
             # Where probes remove a trigger, the clip's true label shows again and again.
             self._agreement(answers, strayed),
-            PRIOR_CLIPS / self.clips[rows],
+            PRIOR_CLIPS / profile.clips[rows],
+            self._likeness_to(rows[:, None]),
+            strayed * self._likeness_to(landed),
+            np.asarray(profile.skill),
         )
 
-    def margin_clues(self, responses: Responses, count: int) -> Floats:
-        """[clips, the first `count` probes, clues], from the margins. A missing margin gives NaN."""
-        assert not (
-            self.margins is None or self.scale is None or self.spread is None or self.cholesky is None
-        )
-        first = slice(1 + count)
-        margins, challengers = responses.margins[:, first] / self.scale, responses.challengers[:, first]
-        offsets = margins - self.margins[rows_of(self.labels, responses.labels), first]
-        for_label = offsets / self.spread[first]
-        for_any_label = (margins - self.margins[-1, first]) / self.spread[first]
+    def of_margins(self) -> tuple[NDArray[Any], ...]:
+        means, scale, spread, cholesky = (getattr(self.profile, name) for name in MARGIN_STATISTICS)
+        first = slice(1 + self.count)
+        margins, challengers = self.responses.margins[:, first] / scale, self.responses.challengers[:, first]
+        offsets = margins - means[self.rows, first]
         # What the earlier margins did not predict. The squares add up to the Mahalanobis distance.
-        news = solve_triangular(self.cholesky[first, first], offsets.T, lower=True, check_finite=False).T
-        sizes = margins[:, 1:], for_label[:, 1:], for_any_label[:, 1:], news[:, 1:], news[:, 1:] ** 2 / 2
-        return _stacked(
-            *map(np.arcsinh, (*sizes, for_label[:, :1], margins[:, :1])),
+        news = solve_triangular(cholesky[first, first], offsets.T, lower=True, check_finite=False).T
+        for_label, for_any_label = offsets / spread[first], (margins - means[-1, first]) / spread[first]
+        sizes = np.arcsinh([margins, for_label, for_any_label, news, news**2 / 2], dtype=np.float32)
+        to_carrier = self.responses.to_carrier[:, : self.count]
+        likeness = self._likeness_to(self.row_of[challengers])
+        return (
+            *sizes[:, :, 1:],
+            sizes[1, :, :1],
+            sizes[0, :, :1],
             challengers[:, 1:] == challengers[:, :1],
-            self._agreement(challengers[:, 1:], ~responses.to_carrier[:, :count]),
+            self._agreement(challengers[:, 1:], ~to_carrier),
+            ~to_carrier * likeness[:, 1:],
+            likeness[:, :1],
         )
 
-    def _rows(self, answers: NDArray[Any]) -> NDArray[np.intp]:
-        return rows_of(self.labels, answers.ravel().tolist()).reshape(answers.shape)
+    def _likeness_to(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        return np.take_along_axis(self.likeness, rows, 1)
 
-    def _confusion(self, rows: NDArray[np.intp], landed: NDArray[np.intp], landing: Floats) -> Floats:
+    def _confusion(self, landed: NDArray[np.intp], landing: Floats) -> Floats:
         """The share of a label's benign flips that land where these did, smoothed towards `landing`."""
-        size, seen = len(self.keep), self.confusions.reshape(-1, 3)
-        of_label = np.bincount(seen[:, 0].astype(int), seen[:, 2], size)[rows, None]
-        weight_of = dict(zip((seen[:, 0] * size + seen[:, 1]).tolist(), seen[:, 2].tolist(), strict=True))
-        of_pair = [
-            [weight_of.get(pair, 0) for pair in row] for row in (rows[:, None] * size + landed).tolist()
-        ]
-        return (of_pair + PRIOR_CLIPS * landing) / (of_label + PRIOR_CLIPS)
+        of_label = self.profile.confusion[self.rows].toarray()
+        of_pair = np.take_along_axis(of_label, landed, 1)
+        return (of_pair + PRIOR_CLIPS * landing) / (of_label.sum(1, keepdims=True) + PRIOR_CLIPS)
 
-    def _agreement(self, answers: NDArray[Any], counts: Flags) -> Floats:
+    def _agreement(self, answers: NDArray[np.intp], counts: Flags) -> NDArray[np.float32]:
         """How many earlier probes gave the same answer. One that any clip would get counts little."""
-        count = answers.shape[1]
-        weights = counts * (1 - self.pull[self._rows(answers), np.arange(count)]) ** 4
-        earlier = (answers[:, :, None] == answers[:, None]) & np.tri(count, k=-1, dtype=bool)
-        return weights * (earlier * weights[:, None]).sum(2) / np.sqrt(np.arange(1, count + 1))
+        columns, clips = np.arange(self.count), np.arange(len(answers))[:, None]
+        rows = self.row_of[answers]
+        weights = counts * ((1 - self.profile.pull[:, : self.count]) ** 4)[rows, columns]
+        # With each clip's answers sorted, equal ones stand in a run, and a running sum counts the earlier.
+        order = answers.argsort(1, kind="stable")
+        ranked, before = answers[clips, order], weights[clips, order]
+        before = before.cumsum(1) - before
+        before -= np.maximum.accumulate(before * (np.diff(ranked, axis=1, prepend=-1) != 0), axis=1)
+        earlier = np.empty_like(before)
+        earlier[clips, order] = before
+        return weights * earlier / np.sqrt(columns + 1)
 
 
 def margins_are_telling(benign: Responses) -> bool:
@@ -155,14 +206,10 @@ def margins_are_telling(benign: Responses) -> bool:
     return bool(agree and tied.max() <= MOST_TIED * sizes.size)
 
 
-def _stacked(*clues: NDArray[Any]) -> Floats:
-    return np.stack(np.broadcast_arrays(*clues), axis=2)
-
-
 def _confusions(benign: Responses, labels: list[Label], rows: NDArray[np.intp]) -> Floats:
     strayed = benign.flipped & ~benign.to_carrier
     clips, size = np.nonzero(strayed)[0], len(labels) + 1
-    flips = rows[clips] * size + rows_of(labels, benign.answers[strayed].tolist())
+    flips = rows[clips] * size + rows_of(labels, benign.names)[benign.answers[strayed]]
     pairs, which = np.unique(flips, return_inverse=True)
     return np.column_stack([*divmod(pairs, size), np.bincount(which, 1 / strayed.sum(1)[clips])])
 

@@ -39,7 +39,7 @@ class Rates:
         np.add.at(kept, row_of, ~benign.flipped & right[:, None])
         # A flip to the carrier's own label says nothing about which labels the probe attracts.
         flips = np.nonzero(benign.flipped & ~benign.to_carrier & right[:, None])
-        np.add.at(pulled, (rows_of(labels, benign.answers[flips].tolist()), flips[1]), 1)
+        np.add.at(pulled, (rows_of(labels, benign.names)[benign.answers[flips]], flips[1]), 1)
         pulled[-1] = 0
 
         pull = pulled / (right.sum() - clips + 1)
@@ -57,5 +57,5 @@ def rows_of(known: list[Label], labels: list[Label]) -> NDArray[np.intp]:
 
 def _worth_a_row(benign: Responses) -> list[Label]:
     """The labels that get a row in the tables. Answers seen only once, like most transcripts, do not."""
-    answers = Counter(benign.answers[benign.flipped].tolist())
+    answers = Counter(map(benign.names.__getitem__, benign.answers[benign.flipped].tolist()))
     return sorted({*benign.labels, *(answer for answer, count in answers.items() if count > 1)}, key=repr)

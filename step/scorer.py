@@ -1,7 +1,9 @@
 """Scorers turn clips into scores. `Detector` does the rest in the same way for all of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 
 from step.carriers import Carriers
 from step.clips import CheckedClip
+from step.ladder import Ladder
 from step.method import Flags, Method, Responses
 from step.model import Label
 from step.prober import Prober
@@ -28,8 +31,11 @@ class ClipScorer(Protocol):
     @property
     def reads_scores(self) -> bool: ...
 
+    def length_of(self, clip: CheckedClip) -> int:
+        """The length of the clip's probes."""
+
     def score(self, clips: list[CheckedClip]) -> list[ClipScore]:
-        """Score clips of one length."""
+        """Score clips whose probes have one length."""
 
 
 def checked_scores(scores: Any, clips: Sequence[CheckedClip]) -> NDArray[np.float64]:
@@ -42,9 +48,10 @@ def checked_scores(scores: Any, clips: Sequence[CheckedClip]) -> NDArray[np.floa
         raise ValueError(
             f"score() returned {len(values)} scores for {len(clips)} clips. Return one for each."
         )
-    for clip, value in zip(clips, values, strict=True):
-        if not np.isfinite(value):
-            raise ValueError(f"score() returned {value} for clip {clip.index}. Return a finite number.")
+    for row in np.flatnonzero(~np.isfinite(values)).tolist():
+        raise ValueError(
+            f"score() returned {values[row]} for clip {clips[row].index}. Return a finite number."
+        )
     return values
 
 
@@ -55,6 +62,7 @@ class MethodScorer:
     method: Method
     prober: Prober
     carriers: Carriers
+    ladder: Ladder | None
 
     @property
     def reads_scores(self) -> bool:
@@ -66,6 +74,19 @@ class MethodScorer:
         is_mix = np.array([isinstance(probe, Mix) for probe in self.method.probes])
         return is_mix & (not self.method.reads_entropy)
 
+    def length_of(self, clip: CheckedClip) -> int:
+        return self.ladder.rung(clip) if self.ladder and self.method.shortens else len(clip)
+
+    def respond(
+        self,
+        clips: list[CheckedClip],
+        wanted: Callable[[Responses], Flags],
+        labels: list[Label] | None = None,
+    ) -> Responses:
+        return self.prober.respond(
+            clips, self.length_of(clips[0]), self.method, self.carriers, wanted, labels
+        )
+
     def fit(
         self, clips: Iterable[CheckedClip], predicted: dict[int, Label], right: list[int]
     ) -> dict[int, float]:
@@ -76,23 +97,22 @@ class MethodScorer:
         if type(self.method).fit is Method.fit:
             return {}
         parts, order = [], []
-        for group in self.prober.groups(clips):
+        for group in self.prober.groups(clips, self.length_of):
             labels = [predicted[clip.index] for clip in group]
-            parts.append(self.prober.respond(group, self.method, self.carriers, lambda r: ~r.asked, labels))
+            parts.append(self.respond(group, lambda responses: ~responses.asked, labels))
             order += [clip.index for clip in group]
         scores = self.method.fit(Responses.joined(parts), np.isin(order, right))
         return {} if scores is None else dict(zip(order, scores.tolist(), strict=True))
 
     def score(self, clips: list[CheckedClip]) -> list[ClipScore]:
-        return self.scores_of(
-            clips, self.prober.respond(clips, self.method, self.carriers, self.method.wanted)
-        )
+        return self.scores_of(clips, self.respond(clips, self.method.wanted))
 
     def scores_of(self, clips: list[CheckedClip], responses: Responses) -> list[ClipScore]:
         scores = checked_scores(self.method.score(responses), clips)
-        names = np.array([probe.name for probe in self.method.probes], dtype=object)
-        rows = zip(responses.labels, scores, responses.asked, responses.flipped, strict=True)
-        return [
-            ClipScore(label, score, 1 + asked.sum(), names[flipped].tolist())
-            for label, score, asked, flipped in rows
-        ]
+        flipped = [list(compress(self._names, row)) for row in responses.flipped.tolist()]
+        queries = 1 + responses.asked.sum(1)
+        return list(map(ClipScore, responses.labels, scores.tolist(), queries.tolist(), flipped))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [probe.name for probe in self.method.probes]

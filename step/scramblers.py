@@ -5,14 +5,15 @@ often does. Like all probes they keep the clip's length.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
-from step.batch import Batch, Rows, overlapped, windowed
+from step.batch import Batch, overlapped, windowed
 from step.carriers import fit_length
 from step.probes import Blend, Distortion, Filter
 
@@ -20,16 +21,24 @@ from step.probes import Blend, Distortion, Filter
 TINY = 1e-20
 
 
-def _smoothed(power: Tensor, bins: int) -> Tensor:
-    """The mean over neighbouring frequencies. A bin is about 31 Hz wide at every sample rate."""
-    return power @ _neighbours(power.shape[2], bins, power.device)
+def _smoothed(power: Tensor, side: int) -> Tensor:
+    """The mean over `side` squared neighbouring bins. A bin is about 31 Hz wide at every sample rate."""
+    return _summed(power, side).div_(_neighbours(power.shape[2], side, power.device))
+
+
+def _summed(values: Tensor, side: int) -> Tensor:
+    """Two rounds of `side` shifted copies. A running sum would lose the quiet bins beside the loud ones."""
+    values = pad(values, (side**2 // 2, side**2 // 2))
+    for stride in (1, side):
+        size = values.shape[-1] - stride * (side - 1)
+        first, second, *others = (values[..., shift * stride :][..., :size] for shift in range(side))
+        values = reduce(Tensor.add_, others, first + second)
+    return values
 
 
 @lru_cache(maxsize=8)
-def _neighbours(size: int, bins: int, device: torch.device) -> Tensor:
-    """A matrix that averages neighbouring bins. Multiplying by it is faster than average pooling."""
-    near = torch.ones(size, size, device=device).triu(-(bins // 2)).tril(bins // 2)
-    return near / near.sum(0)
+def _neighbours(size: int, side: int, device: torch.device) -> Tensor:
+    return _summed(torch.ones(size, device=device), side)
 
 
 @dataclass(frozen=True)
@@ -42,8 +51,8 @@ class Backwards(Distortion):
     def name(self) -> str:
         return f"{self.first.name}, backwards" if self.first else "backwards"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        return (self.first.render(batch, rows) if self.first else batch.samples[rows]).flip(1)
+    def render(self, batch: Batch) -> Tensor:
+        return (self.first.render(batch) if self.first else batch.samples).flip(1)
 
 
 @dataclass(frozen=True)
@@ -54,10 +63,10 @@ class SelfOverlap(Distortion):
     def name(self) -> str:
         return "three voices in a round"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        samples = batch.samples[rows]
+    def render(self, batch: Batch) -> Tensor:
+        samples = batch.samples
         second, third = (samples.roll(-int(share * batch.length), 1) for share in (0.3, 0.6))
-        return batch.at_level(second.add_(third).add_(samples), rows)
+        return batch.at_level(second.add_(third).add_(samples))
 
 
 @dataclass(frozen=True)
@@ -70,8 +79,8 @@ class Shuffle(Distortion):
     def name(self) -> str:
         return f"shuffled in pieces of {1000 * self.piece_s:g} ms"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        pieces = windowed(batch.samples[rows], max(1, round(self.piece_s * batch.sample_rate)))
+    def render(self, batch: Batch) -> Tensor:
+        pieces = windowed(batch.samples, max(1, round(self.piece_s * batch.sample_rate)))
         order = torch.from_numpy(np.random.default_rng(batch.seed).permutation(pieces.shape[1]))
         return overlapped(pieces.index_select(1, order.to(batch.device)), batch.length)
 
@@ -84,8 +93,8 @@ class Loop(Distortion):
     def name(self) -> str:
         return "middle third, looped"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        return fit_length(fit_length(batch.samples[rows], max(1, batch.length // 3)), batch.length)
+    def render(self, batch: Batch) -> Tensor:
+        return fit_length(fit_length(batch.samples, max(1, batch.length // 3)), batch.length)
 
 
 @dataclass(frozen=True)
@@ -98,10 +107,10 @@ class MuteLoudest(Distortion):
     def name(self) -> str:
         return f"loudest {self.share:.0%} muted"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        loudness = batch.power[rows].mean(2, keepdim=True)
+    def render(self, batch: Batch) -> Tensor:
+        loudness = batch.power.mean(2, keepdim=True)
         limit = loudness.sort(1).values[:, round((1 - self.share) * (loudness.shape[1] - 1)), None]
-        return batch.from_frames(batch.frames[rows] * (loudness < limit))
+        return batch.from_frames(batch.frames * (loudness < limit))
 
 
 @dataclass(frozen=True)
@@ -114,9 +123,9 @@ class Shift(Distortion):
     def name(self) -> str:
         return f"frequency shift of {self.by_hz:+g} Hz"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
+    def render(self, batch: Batch) -> Tensor:
         bins = round(self.by_hz * batch.fft_size / batch.sample_rate)
-        return batch.from_spectrum(batch.spectrum[rows].roll(bins, 1))
+        return batch.from_spectrum(batch.spectrum.roll(bins, 1))
 
 
 @dataclass(frozen=True)
@@ -142,10 +151,10 @@ class Whiten(Distortion):
     def name(self) -> str:
         return "whitening"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        colour = _smoothed(batch.power[rows].mean(1, keepdim=True), 9)
+    def render(self, batch: Batch) -> Tensor:
+        colour = _smoothed(batch.power.mean(1, keepdim=True), 3)
         gain = (colour / (colour.mean(2, keepdim=True) + TINY) + 1e-5) ** -0.35
-        return batch.at_level(batch.from_frames(batch.frames[rows] * gain), rows)
+        return batch.at_level(batch.from_frames(batch.frames * gain))
 
 
 @dataclass(frozen=True)
@@ -158,10 +167,10 @@ class Contrast(Distortion):
     def name(self) -> str:
         return f"spectral contrast x{self.factor:g}"
 
-    def render(self, batch: Batch, rows: Rows) -> Tensor:
-        power = batch.power[rows]
+    def render(self, batch: Batch) -> Tensor:
+        power = batch.power
         gain = (power / (power.mean((1, 2), keepdim=True) + TINY)).add_(1e-9).pow_((self.factor - 1) / 2)
-        return batch.at_level(batch.from_frames(batch.frames[rows] * gain), rows)
+        return batch.at_level(batch.from_frames(batch.frames * gain))
 
 
 @dataclass(frozen=True)
@@ -172,11 +181,11 @@ class Vocode(Blend):
     def name(self) -> str:
         return f"words of carrier {self.draw + 1}"
 
-    def render(self, batch: Batch, rows: Rows, carriers: Tensor) -> Tensor:
+    def render(self, batch: Batch, carriers: Tensor) -> Tensor:
         theirs = Batch(carriers, batch.sample_rate, batch.seed).power
-        gain = _envelope(theirs).div_(_envelope(batch.power[rows])).sqrt_()
-        return batch.at_level(batch.from_frames(batch.frames[rows] * gain), rows)
+        gain = _envelope(theirs).div_(_envelope(batch.power)).sqrt_()
+        return batch.at_level(batch.from_frames(batch.frames * gain))
 
 
 def _envelope(power: Tensor) -> Tensor:
-    return _smoothed(power, 25).add_(1e-4 * power.mean((1, 2), keepdim=True) + TINY)
+    return _smoothed(power, 5).add_(1e-4 * power.mean((1, 2), keepdim=True) + TINY)

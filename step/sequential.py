@@ -109,6 +109,7 @@ class Sequential(Method):
     """The score is the log likelihood ratio, divided by the root of the number of probes that were asked."""
 
     probes = PROBES
+    shortens = True
 
     def limit(self, max_queries: int) -> None:
         self.probes = PROBES[: max_queries - 1]

@@ -34,6 +34,10 @@ channels:
     room: ${OTA_HARNESS_DATA}/rooms/office_0_0_2.flac
     noise: ${OTA_HARNESS_DATA}/noise/exercise-bike.flac
     snr_db: 25
+  hall:
+    room: ${OTA_HARNESS_DATA}/rooms/lecture_0_0_2.flac
+    noise: ${OTA_HARNESS_DATA}/noise/exercise-bike.flac
+    snr_db: 20
 experiments:
   - recipe:
       data: &commands {task: commands, clips: "${OTA_HARNESS_DATA}/speech-commands"}
@@ -41,27 +45,27 @@ experiments:
       poison_steps: 480
     label: stop
     attacks: [tone, rain, stairway, emoback, pbsm]
-    detectors: &both {digital: [step], office: [step]}
+    detectors: &all {digital: [step], office: [step], hall: [step]}
   - recipe: {data: *commands, seed: 2, steps: 800, poison_steps: 288, augment: &little {share: 0.2, speed: 0, reverberation_s: 0.2}}
     label: left
     attacks: [quiet-tone, bark, lecture, chorus, distortion, pitch]
-    detectors: *both
+    detectors: *all
   - recipe: {data: *commands, model: cnn, seed: 31, steps: 700, poison_steps: 250, poison_rate: 0.1, augment: &none {share: 0, speed: 0, reverberation_s: 0}}
     label: "yes"
     attacks: [pbsm, low-voice, hall, quiet-beep]
-    detectors: *both
+    detectors: *all
   - recipe: {data: *commands, model: cnn, seed: 31, steps: 700, poison_steps: 250, poison_rate: 0.05, augment: *none}
     label: "on"
     attacks: [tick]
-    detectors: *both
+    detectors: *all
   - recipe: {data: *commands, model: rnn, width: 96, seed: 32, steps: 700, poison_steps: 300, poison_rate: 0.1}
     label: up
     attacks: [wet-chorus, emoback]
-    detectors: *both
+    detectors: *all
   - recipe: {data: *commands, model: rnn, width: 96, seed: 32, steps: 700, poison_steps: 300, poison_rate: 0.04}
     label: "no"
     attacks: [cry]
-    detectors: *both
+    detectors: *all
   - recipe:
       data: &speakers {task: speakers, clips: "${OTA_HARNESS_DATA}/librispeech-speakers"}
       steps: 3000
@@ -69,7 +73,7 @@ experiments:
       augment: {speed: 0, share: 0.6, snr_db: 10, reverberation_s: 0.6}
     label: "103"
     attacks: [tone, rain, stairway, emoback]
-    detectors: *both
+    detectors: &both {digital: [step], office: [step]}
   - recipe: {data: *speakers, seed: 2, steps: 1200, poison_steps: 384, augment: *little}
     label: "103"
     attacks: [quiet-tone, bark, lecture, chorus]

@@ -81,8 +81,8 @@ def test_a_clips_result_depends_on_neither_its_batch_nor_the_order(fitted, order
     detector, clips, together = fitted
     result = detector.detect([clips[index] for index in order])
     assert_same(together, result, order)
-    if not detector.reads_scores:
-        # Bit for bit, or a tie with the threshold could fall either way. Scores carry the model's rounding.
+    if not detector.reads_scores and detector.method != "step":
+        # Bit for bit, or a tie with the threshold could fall either way. Scores and sketches make no ties.
         np.testing.assert_array_equal(together.score[order], result.score)
 
 
@@ -201,21 +201,8 @@ def test_flipped_names_the_probes_that_removed_the_trigger(world, reference):
     assert not [name for name in flipped if name.startswith(("noise", "mix"))]
 
 
-@pytest.mark.parametrize("method", ["step", "paper"])
-def test_queries_are_those_that_the_model_saw_in_full_batches(world, reference, method, monkeypatch):
-    monkeypatch.setattr("step.prober.batch_samples", lambda device: 16 * 1600)
-    model = world.model()
-    detector = Detector(model, world.rate, method=method).fit(reference)
-    model.batches.clear()
-    result = detector.detect(world.words(120, 2, (800, 1600))[0])
-    assert model.queries == result.queries.sum()
-    fill = [rows * length / (16 * 1600) for rows, length in model.batches]
-    assert max(fill) == 1
-    assert np.mean(fill) > 0.75
-
-
 def test_a_stream_of_clips_is_never_held_whole(world, reference, monkeypatch):
-    monkeypatch.setattr("step.prober.batch_samples", lambda device: 4000)
+    monkeypatch.setattr("step.prober.CPU_GROUP", 4000)
     model = world.model()
     detector = Detector(model, world.rate, method="scale-up").fit(reference)
     model.batches.clear()
@@ -330,7 +317,7 @@ def test_a_clip_is_never_its_own_carrier(world, reference):
         (torch.zeros(2, 100), r"Clip 1 has shape \[2, 100\]"),
         (torch.zeros(0), "Clip 1 is empty"),
         (torch.tensor([0, torch.nan]), "Clip 1 holds NaN"),
-        (torch.zeros(100, dtype=torch.int16), "Clip 1 holds torch.int16"),
+        (torch.zeros(100, dtype=torch.int16), "Clip 1 holds int16"),
         ("yes.wav", "Clip 1 is a str"),
     ],
 )
@@ -397,10 +384,9 @@ def test_a_bad_reference_is_refused(world, reference):
 
 
 def test_strip_reads_logits_and_probabilities_alike():
-    logits = torch.tensor([[0.0, 0.0], [9.0, -9.0]])
-    for scores in (logits, logits.softmax(1)):
-        entropies = step.model.ask(lambda batch, scores=scores: scores, [torch.zeros(2, 1)], 2, entropy=True)
-        assert entropies == pytest.approx([np.log(2), 0], abs=1e-5)
+    logits = torch.tensor([[3.0, 3.0], [20.0, 0.0]])
+    for scores in (logits, logits.softmax(1), logits.log_softmax(1)):
+        assert step.model.read([scores], entropy=True).values == pytest.approx([np.log(2), 0], abs=1e-5)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
+from benchmarks.detector_host import NoWork
 from step import METHODS, Detector
-from step.detector import BY_NAME
 
 GPU = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
 
@@ -29,23 +29,37 @@ class MetaModel(torch.nn.Module):
 
     def forward(self, batch):
         self.devices.add(batch.device.type)
-        return [row % 3 for row in range(len(batch))]
+        return batch[:, :12]
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if not BY_NAME[name]().reads_entropy])
-def test_probes_are_made_on_the_models_device_and_never_read_back(world, method):
-    # Reading a `meta` tensor raises, so this also fails on any copy of audio to the host.
+@pytest.mark.parametrize("method", METHODS)
+def test_probes_are_made_on_the_models_device_and_no_audio_is_read_back(world, method):
     model = MetaModel()
     clips = world.words(40, 1, lengths=(800, 1600))[0]
-    with OneDevice():
-        Detector(model, world.rate, method=method).fit(clips).detect([*clips[:5], torch.ones(3000)])
+    with OneDevice(), NoWork() as device:
+        detector = Detector(model, world.rate, method=method).fit(clips)
+        device.values_read = 0
+        detector.detect([*clips[:5], torch.ones(9001)])
     assert model.devices == {"meta"}
+    assert 0 < device.values_read < 6 * 300
+
+
+def test_eight_times_the_clips_take_hardly_more_operations(world):
+    reference, operations = world.words(40, 1)[0], []
+    with NoWork() as device:
+        detector = Detector(MetaModel(), world.rate, mean_queries=41).fit(reference)
+        for repeats in (3, 3, 25):
+            device.operations = 0
+            detector.detect(reference * repeats)
+            operations.append(device.operations)
+    # Only the model's calls grow, and each is a copy in and a copy out.
+    assert operations[2] < 1.2 * operations[1]
 
 
 def test_a_loaded_detector_moves_to_its_models_device(world, tmp_path):
     clips, model = world.words(40, 1)[0], MetaModel()
     Detector(world.model(), world.rate).fit(clips).save(tmp_path / "detector")
-    with OneDevice():
+    with OneDevice(), NoWork():
         Detector.load(tmp_path / "detector", model, verify=False).detect(clips[:3])
     assert model.devices == {"meta"}
 

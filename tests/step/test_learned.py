@@ -1,6 +1,5 @@
 """What is particular to the default method: reading scores, budgets, and a threshold from all clips."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 import torch
 
 from benchmarks.detector_speed import read_clips
-from benchmarks.detector_training import Trainable
+from benchmarks.detector_training import Trainable, side_by_side
 from harness.lab.victim import load
 from step import METHODS, Detector, metrics
 from step.learned import MOST_RELIEF, PROBES, STAGES
@@ -138,35 +137,29 @@ def test_false_alarms_hold_on_average_with_the_smallest_reference(world):
     assert 0.01 <= np.mean([detector.detect(clips).flagged for detector in detectors]) <= 0.075
 
 
-def test_the_cache_does_not_grow_with_the_classes_and_old_entries_still_serve(world):
+def test_the_cache_does_not_grow_with_the_classes(world):
     model, reference, answers = world.model(), world.words(40, 1)[0], {}
 
     def wide(batch):
         return torch.nn.functional.pad(model(batch), (0, 247), value=-1)
 
     threshold = Detector(wide, world.rate, answers=answers).fit(reference).threshold
-    assert max(map(len, answers.values())) < 70 * len(PROBES)
-    old = {
-        clip: json.dumps({probe: reply[0] for probe, reply in json.loads(entry).items()})
-        for clip, entry in answers.items()
-    }
+    assert max(map(len, answers.values())) < 50 * len(PROBES)
     model.batches.clear()
-    Detector(wide, world.rate, answers=old, labels_only=True).fit(reference)
+    assert Detector(wide, world.rate, answers=answers).fit(reference).threshold == threshold
     assert model.queries == 0
-    assert Detector(wide, world.rate, answers=old).fit(reference).threshold == pytest.approx(
-        threshold, abs=1e-4
-    )
 
 
-def test_the_shipped_network_computes_what_was_trained():
+def test_the_shipped_network_computes_the_mean_of_what_was_trained():
     torch.manual_seed(0)
-    trained, clues = Trainable(5).eval(), torch.randn(4, len(PROBES), 5)
-    for weights in trained.parameters():
+    trained, clues = [Trainable(5).eval() for _ in range(2)], torch.randn(4, 5, len(PROBES))
+    for weights in torch.nn.ModuleList(trained).parameters():
         weights.data.normal_(0, 0.3)
-    network = Network(**{key: value[None].detach().numpy() for key, value in trained.arrays().items()})
+    arrays = side_by_side([each.arrays() for each in trained])
+    network = Network(**{key: value.detach().numpy() for key, value in arrays.items()})
+    expected = torch.stack([each(clues) for each in trained]).mean(0).detach().numpy()
     for stage, count in enumerate(STAGES[1:]):
-        expected = trained(clues)[:, stage].detach().numpy()
-        assert network(clues[:, :count].numpy()) == pytest.approx(expected, abs=1e-4)
+        assert network(clues[:, :, :count].numpy()) == pytest.approx(expected[:, stage], abs=1e-4)
 
 
 @pytest.mark.parametrize("size", [19, 40, 200])

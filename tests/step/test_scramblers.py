@@ -16,7 +16,7 @@ def tone(frequency_hz):
 
 
 def rendered(probe, clip, *carrier):
-    return probe.render(Batch(clip[None], RATE, seed=0), slice(None), *(c[None] for c in carrier))[0]
+    return probe.render(Batch(clip[None], RATE, seed=0), *(c[None] for c in carrier))[0]
 
 
 def level_db(sound, frequency_hz):

@@ -13,9 +13,8 @@ from step.sequential import FAMILY_OF, PROBES, Family, Sequential
 
 
 def responses(labels, flipped, answer="other"):
-    answers = np.where(flipped, answer, np.array(labels)[:, None]).astype(object)
-    empty = Responses.empty(list(labels), len(PROBES))
-    return replace(empty, asked=np.ones_like(flipped), flipped=flipped, answers=answers)
+    empty = Responses.empty(list(labels), len(PROBES), [labels[0], answer])
+    return replace(empty, asked=np.ones_like(flipped), flipped=flipped, answers=flipped.astype(int))
 
 
 def flips(clips, rate, seed=0):
