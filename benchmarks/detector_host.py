@@ -18,7 +18,11 @@ class NoWork(TorchDispatchMode):
         super().__init__()
         self.operations = self.values_read = 0
         self._results: dict[tuple[Any, ...], Any] = {}
-        self._generator = torch.Generator().manual_seed(0)
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Torch otherwise wraps every operation for its compiler, which would be timed too."""
+        return False
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -27,7 +31,7 @@ class NoWork(TorchDispatchMode):
             return operation(*args, **kwargs)
         if kwargs.get("device") == torch.device("cpu"):
             self.values_read += first.numel()
-            return self._made_up(first.shape)
+            return _made_up(first.shape)
         if operation.is_view:
             return operation(*args, **kwargs)
         self.operations += 1
@@ -37,9 +41,10 @@ class NoWork(TorchDispatchMode):
             self._results[key] = operation(*args, **kwargs)
         return first if operation._schema.is_mutable else self._results[key]
 
-    def _made_up(self, shape: torch.Size) -> Tensor:
-        """Values from 1 to 12, which serve as labels, margins and sketches alike."""
-        return torch.rand(shape, generator=self._generator).mul_(11).add_(1)
+
+def _made_up(shape: torch.Size) -> Tensor:
+    """Values from 1 to 12, which serve as labels, margins and sketches alike. A rerun gets the same."""
+    return torch.rand(shape, generator=torch.Generator().manual_seed(0)).mul_(11).add_(1)
 
 
 def _described(value: Any) -> Any:

@@ -71,7 +71,7 @@ def _label(clip: CheckedClip, prober: Prober, usual_length: int) -> Label:
     Other failures, such as a lost connection, say nothing about the clip, and are passed on.
     """
     try:
-        return prober.labels([clip])[0]
+        return prober.labels_of([clip])[clip.index]
     except (ValueError, RuntimeError):
         # If the model fails on an ordinary sound too, the clip was not the cause, and this raises.
         noise = torch.randn(1, usual_length, generator=torch.Generator().manual_seed(0)) * SPEECH_LEVEL

@@ -71,17 +71,17 @@ class Carriers:
 
     @cached_property
     def _directions(self) -> Tensor:
-        return normalize(self.samples.float())
+        return normalize(self.on_device)
 
     def draws(self, clips: list[CheckedClip], sounds: Tensor, seed: int) -> Draws:
         """Each clip meets every carrier but its own recording, always in the same order.
 
-        `sounds` has the clips as rows of one length.
+        `sounds` has the clips as rows of one length, on the model's device.
         """
         order = np.tile(np.arange(len(self.labels)), (len(clips), 1))
         sounds = fit_length(sounds, self.samples.shape[1])
-        alike = sounds @ self._directions.T > SAME_RECORDING * sounds.norm(dim=1, keepdim=True)
-        return Draws(order, np.ones(order.shape, bool)).only(~alike.numpy())
+        correlation = (sounds @ self._directions.T / sounds.norm(dim=1, keepdim=True)).cpu().numpy()
+        return Draws(order, np.ones(order.shape, bool)).only(~(correlation > SAME_RECORDING))
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ MOST_CLIPS = 2048
 
 @dataclass(frozen=True, eq=False)
 class CheckedClip:
-    """A copy of a clip's samples, and its place in the caller's sequence."""
+    """A clip's samples, and its place in the caller's sequence."""
 
     index: int
     array: Samples
@@ -46,7 +46,8 @@ class CheckedClip:
         return digest_of(self.array)
 
 
-def check_clip(waveform: Waveform, index: int) -> CheckedClip:
+def check_clip(waveform: Waveform, index: int, *, copy: bool = True) -> CheckedClip:
+    """`copy` is for a lazy sequence, which may refill one buffer while this clip waits for its group."""
     if isinstance(waveform, Tensor):
         waveform = (waveform.float() if waveform.is_floating_point() else waveform).numpy(force=True)
     try:
@@ -64,8 +65,7 @@ def check_clip(waveform: Waveform, index: int) -> CheckedClip:
         raise ValueError(f"Clip {index} is empty.")
     if samples.dtype.kind != "f":
         raise ValueError(f"Clip {index} holds {samples.dtype}. Give floats, with full scale at 1.")
-    # A copy, since a lazy sequence may refill one buffer while this clip waits for its group.
-    array = samples.astype(np.float32)
+    array = samples.astype(np.float32, order="C", copy=copy or not samples.flags.writeable)
     energy = float(array @ array)
     if not math.isfinite(energy):
         raise ValueError(f"Clip {index} holds NaN or infinite samples.")

@@ -71,7 +71,7 @@ class DefenceScorer:
         (score,) = checked_scores(scores, [clip])
         if self._label is None:
             self._count(1)
-            (self._label,) = self.prober.labels([clip])
+            self._label = self.prober.labels_of([clip])[clip.index]
         return ClipScore(self._label, score, self._queries, [])
 
     def _count(self, queries: int) -> None:

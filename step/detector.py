@@ -160,7 +160,7 @@ class Detector:
         )
         return (
             f"The saved detector holds {audio if count else 'no audio'}. It also holds its settings, its "
-            "threshold, and labels and statistics from the model's answers, but none of the model's weights."
+            "threshold, and labels and statistics of the reference, but none of the model's weights."
         )
 
     @torch.no_grad()
@@ -197,7 +197,8 @@ class Detector:
     def detect(self, clips: Iterable[Waveform]) -> Result:
         """Score mono `clips` of any lengths. A clip's result depends on neither the others nor the order."""
         scorer, outcome = self._require_fit().scorer, self._require_fit().outcome
-        checked = (check_clip(clip, index) for index, clip in enumerate(clips))
+        is_lazy = not isinstance(clips, list | tuple)
+        checked = (check_clip(clip, index, copy=is_lazy) for index, clip in enumerate(clips))
         by_index = score_clips(checked, scorer, self._prober, outcome.usual_length)
         rows = [by_index[index] for index in range(len(by_index))]
         scores = np.nan_to_num(np.array([row.score for row in rows], float), neginf=outcome.blank_score)

@@ -76,8 +76,7 @@ class ReferenceFit:
         others: list[int] = order[~held_out[order]].tolist()
         self.usual_length = median_low(len(clip) for clip in self._read(others))
         self.fitting = self._worth_fitting(others)
-        self.predicted: dict[int, Label] = {}
-        self._predict(self.fitting)
+        self.predicted = prober.labels_of(self._read(self.fitting))
         self._check_labels()
 
     def run(self, rate: float, weights: Floats) -> tuple[ClipScorer, FitOutcome]:
@@ -92,7 +91,7 @@ class ReferenceFit:
         if spoiled := effective_size(weights[counted]) < min_held_out(rate):
             counted = list(range(len(self.reference)))
         audible = self._audible(self.held)
-        self._predict(audible)
+        self.predicted |= self.prober.labels_of(self._read(audible))
         fitting = [index for index in self.fitting + audible if spoiled or index not in suspects]
         scorer = self._scorer(method, self.fitting)
         scores = scorer.fit(self._read(fitting), self.predicted, self._trusted(fitting))
@@ -145,10 +144,6 @@ class ReferenceFit:
             self.usual_length,
             threshold_range=plausible_range(finite, rate, weights),
         )
-
-    def _predict(self, indices: list[int]) -> None:
-        for group in self.prober.groups(self._read(indices)):
-            self.predicted.update(zip((clip.index for clip in group), self.prober.labels(group), strict=True))
 
     def _audible(self, indices: list[int]) -> list[int]:
         rate, length = self.prober.sample_rate, self.usual_length

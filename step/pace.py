@@ -5,6 +5,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Iterable
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -19,6 +20,8 @@ TRIALS = 3
 CLOSE = 1.05
 # A call this long hides its fixed costs, so a larger batch must be faster to be worth its memory.
 LONG_CALL_S = 0.05
+# A last batch is not left smaller than this. Tiny ones take other kernels, whose last bits differ.
+FEWEST_ROWS = 8
 OUT_OF_MEMORY = re.compile(r"out of memory|allocate memory", re.IGNORECASE)
 
 
@@ -39,28 +42,29 @@ class Pace:
         Nothing is read from the device here, so it works through one batch while the next is being made.
         """
         outputs: list[Output] = []
-        waiting: deque[Tensor] = deque()
-        rows = 0
-        for piece in pieces:
-            while waiting and waiting[0].shape[1] != piece.shape[1]:
-                rows -= self._call(waiting, outputs)
-            waiting.append(piece)
-            rows += len(piece)
-            while rows >= self._rows(piece):
-                rows -= self._call(waiting, outputs)
-        while waiting:
-            self._call(waiting, outputs)
+        for _, run in groupby(pieces, key=lambda piece: piece.shape[1]):
+            waiting: deque[Tensor] = deque()
+            rows = 0
+            for piece in run:
+                waiting.append(piece)
+                rows += len(piece)
+                while rows >= self._rows(piece) + FEWEST_ROWS:
+                    rows -= self._call(waiting, self._rows(piece), outputs)
+            while rows:
+                size = self._rows(waiting[0])
+                is_awkward = size < rows < size + FEWEST_ROWS and rows >= 2 * FEWEST_ROWS
+                rows -= self._call(waiting, rows - FEWEST_ROWS if is_awkward else size, outputs)
         return outputs
 
     def _rows(self, piece: Tensor) -> int:
         return max(1, self.samples // piece.shape[1])
 
-    def _call(self, waiting: deque[Tensor], outputs: list[Output]) -> int:
-        """Ask one batch from the front of `waiting`, and return how many rows were answered."""
-        size, length = self._rows(waiting[0]), waiting[0].shape[1]
+    def _call(self, waiting: deque[Tensor], size: int, outputs: list[Output]) -> int:
+        """Ask about up to `size` rows from the front of `waiting`, and return how many were answered."""
+        full, length = self._rows(waiting[0]), waiting[0].shape[1]
         parts = _take(waiting, size)
         rows = sum(map(len, parts))
-        timed = rows == size and not self._settled
+        timed = rows == full and not self._settled
         try:
             start = self._clock() if timed else 0
             # The batch is a copy, so a model may write to its input or keep it.

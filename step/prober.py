@@ -16,7 +16,7 @@ from torch import Tensor
 
 from step.batch import Batch, Part
 from step.carriers import Carriers, fit_length
-from step.clips import CheckedClip, groups_of
+from step.clips import CheckedClip, Samples, groups_of
 from step.ladder import shortened
 from step.memory import QUESTION_BITS, REPLY, Keys, Memory, Names, Replies, question
 from step.method import Flags, Method, Responses
@@ -64,10 +64,14 @@ class Prober:
         """Groups of clips whose probes have one length."""
         return groups_of(clips, length_of, CPU_GROUP if self.device.type == "cpu" else GPU_GROUP)
 
-    def labels(self, clips: list[CheckedClip]) -> list[Label]:
-        """The model's labels for clips of one length."""
-        with self._group(clips, len(clips[0])) as group:
-            return group.names.at(group.unchanged()["answer"])
+    def labels_of(self, clips: Iterable[CheckedClip]) -> dict[int, Label]:
+        """The model's label for each clip, by the clip's index."""
+        labels: dict[int, Label] = {}
+        for some in self.groups(clips):
+            with self._group(some, len(some[0])) as group:
+                answers = group.names.at(group.unchanged()["answer"])
+            labels.update(zip((clip.index for clip in some), answers, strict=True))
+        return labels
 
     def respond(
         self,
@@ -96,7 +100,7 @@ class Prober:
 
 
 class _Group:
-    """Clips whose probes have one length, on the host and on the model's device."""
+    """Clips whose probes have one length, and what is known of them."""
 
     def __init__(self, prober: Prober, clips: list[CheckedClip], length: int) -> None:
         self.prober, self.clips, self.length, self.names = prober, clips, length, Names()
@@ -104,13 +108,20 @@ class _Group:
         self.memory = None if cache is None else Memory(cache, clips, prober.sample_rate, self.names)
 
     @cached_property
-    def sounds(self) -> Tensor:
-        rate = self.prober.sample_rate
-        return torch.from_numpy(np.stack([shortened(clip.array, self.length, rate) for clip in self.clips]))
-
-    @cached_property
     def batch(self) -> Batch:
-        return Batch(self.sounds.to(self.prober.device), self.prober.sample_rate, self.prober.seed)
+        rate = self.prober.sample_rate
+        sounds = [shortened(clip.array, self.length, rate) for clip in self.clips]
+        return Batch(self._stacked(sounds), rate, self.prober.seed)
+
+    def _stacked(self, sounds: list[Samples]) -> Tensor:
+        """The sounds go to a GPU a few at a time, from pinned memory, while the next are being gathered."""
+        device, length, pieces = self.prober.device, len(sounds[0]), []
+        is_cuda, step = device.type == "cuda", max(1, CPU_GROUP // length)
+        for some in (sounds[start : start + step] for start in range(0, len(sounds), step)):
+            rows = torch.empty(len(some), length, dtype=torch.float32, device="cpu", pin_memory=is_cuda)
+            np.concatenate(some, out=rows.numpy().ravel())
+            pieces.append(rows.to(device, non_blocking=is_cuda))
+        return torch.cat(pieces) if len(pieces) > 1 else pieces[0]
 
     def part(self, rows: Places) -> Batch:
         return self.batch if len(rows) == len(self.clips) else Part(self.batch, self.on_device(rows))
@@ -138,7 +149,7 @@ class _Group:
         def whole(rows: Places) -> Tensor:
             if lengths[rows[0]] == self.length:
                 return self.part(rows).samples
-            return torch.from_numpy(np.stack([self.clips[row].array for row in rows])).to(self.prober.device)
+            return self._stacked([self.clips[row].array for row in rows])
 
         def ask(new: Flags) -> Reading:
             rows = order[new]
@@ -206,7 +217,7 @@ class _Rounds:
         group, picks = self.group, np.full(self.responses.asked.shape, -1)
         blends = {at: probe for at, probe in enumerate(self.method.probes) if isinstance(probe, Blend)}
         if blends:
-            anyone = rivals = self.carriers.draws(group.clips, group.sounds, group.prober.seed)
+            anyone = rivals = self.carriers.draws(group.clips, group.batch.samples, group.prober.seed)
             if any(probe.rival for probe in blends.values()):
                 rivals = anyone.only(group.differ(self.own[:, None], self.carried[:-1]))
             for column, probe in blends.items():

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 
 Reader = Callable[[Path], Audio]
 
-LABELLED_AT_ONCE = 64
+READ_AHEAD_SAMPLES = 2**22
 
 
 class Score(BaseModel):
@@ -82,7 +81,7 @@ def fit_detector(
 
 def score_clips(model: Model, detector: step.Detector | None, files: list[Path], read: Reader) -> list[Score]:
     """The model's label for each file and, if there is a detector, its verdict."""
-    clips = track(Waveforms(files, read, model.sample_rate), "  clips", len(files))
+    clips = track(_read_ahead(Waveforms(files, read, model.sample_rate)), "  clips", len(files))
     if detector is None:
         return [Score(predicted=label) for label in _labels(model, clips)]
     result = detector.detect(clips)
@@ -126,17 +125,28 @@ def _method(spec: DetectorSpec) -> Any:
     return build
 
 
-def _labels(model: Model, clips: Iterable[torch.Tensor]) -> Iterator[str]:
-    """Only clips of one length share a batch, since padding changes a model's answer."""
-    import torch
+def _read_ahead(waveforms: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
+    """Read the next clips in a thread, while the model is busy with the last."""
+    remaining = iter(waveforms)
 
-    remaining = iter(clips)
-    while some := list(islice(remaining, LABELLED_AT_ONCE)):
-        by_length = defaultdict(list)
-        labels: dict[int, str] = {}
-        for index, clip in enumerate(some):
-            by_length[len(clip)].append(index)
-        for indices in by_length.values():
-            batch = torch.stack([some[index] for index in indices])
-            labels.update(zip(indices, model.predict(batch), strict=True))
-        yield from (labels[index] for index in range(len(some)))
+    def read_some() -> list[torch.Tensor]:
+        some, samples = [], 0
+        while samples < READ_AHEAD_SAMPLES and (clip := next(remaining, None)) is not None:
+            some.append(clip)
+            samples += len(clip)
+        return some
+
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(read_some)
+        while some := coming.result():
+            coming = reader.submit(read_some)
+            yield from some
+
+
+def _labels(model: Model, clips: Iterable[torch.Tensor]) -> list[str]:
+    from step.clips import check_clip
+    from step.prober import Prober
+
+    prober = Prober(model, model.sample_rate, 0, model.device, model.differs, None, labels_only=True)
+    labels = prober.labels_of(check_clip(clip, index) for index, clip in enumerate(clips))
+    return [model.name(labels[index]) for index in range(len(labels))]

@@ -175,7 +175,7 @@ def test_a_rerun_that_is_killed_leaves_no_pass(gated, stop):
 
 
 def test_a_crash_does_not_read_as_a_failed_gate(gated, monkeypatch):
-    monkeypatch.setattr("harness.run.job.measure", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("harness.run.job.Measuring", lambda *arguments: 1 / 0)
     result = CliRunner().invoke(main, ["run", str(gated.write())])
     assert (result.exit_code, "ZeroDivisionError" in result.stderr) == (4, True)
 
