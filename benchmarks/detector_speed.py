@@ -154,10 +154,11 @@ def time_workload(model: Counted, reference: list[Tensor], clips: list[Tensor], 
     for way, some in ways.items():
         queries, calls = sum(shape[0] for shape in shapes[way]), len(shapes[way])
         scipy_s = seconds["scipy"] * sum(map(len, some)) / sum(map(len, few))
+        speed, bare_s = len(some) / seconds[way], seconds[f"bare {way}"]
         yield (
-            f"{way} | {len(some) / seconds[way]:,.3g} | {queries / len(some):.0f} | "
-            f"{calls / len(some):.2f} | {queries / calls:.0f} | {len(batch)} | {seconds[way] / seconds[f'bare {way}']:.2f} | "
-            f"{scipy_s / seconds[way]:.1f}"
+            f"{way} | {speed:,.{0 if speed > 20 else 2}f} | {queries / len(some):.0f} | "
+            f"{calls / len(some):.2f} | {queries / calls:.0f} | {len(batch)} | "
+            f"{seconds[way] / bare_s:.2f} | {scipy_s / seconds[way]:.1f}"
         )
 
 
