@@ -148,7 +148,7 @@ def selftest(rigs: tuple[str, ...]) -> None:
                 room.add_processing(**{processing: True})
             hiss = np.random.default_rng(0).normal(0, 1e-3, 90 * 48_000).astype(np.float32)
             write_wav(afternoon.folder / "hiss.wav", Audio(hiss, 48_000))
-            options = ["--seconds", "45", "--out", afternoon.folder / "selftest.json"]
+            options = ["--seconds", "50", "--out", afternoon.folder / "selftest.json"]
             print(f"\n== {name}", flush=True)
             with room.playing(afternoon.folder / "hiss.wav"):
                 command = [sys.executable, "-m", "harness", "selftest", afternoon.write(), *options]

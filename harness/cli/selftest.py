@@ -22,7 +22,7 @@ from harness.errors import Incomplete
 @click.option("--host-api", metavar="API", help="Of both devices, such as MME.")
 @click.option(
     "--seconds",
-    type=click.IntRange(45, 600),
+    type=click.IntRange(50, 600),
     default=115,
     help="How long to play. Longer finds rarer dropouts. Default: 115.",
 )

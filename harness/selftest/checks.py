@@ -169,7 +169,8 @@ def echo_cancellation(evidence: Evidence) -> Finding | None:
         return None
     first = max(opening, key=lambda gain: gain.db)
     loud, quiet = _settled(evidence, "loud"), _settled(evidence, "quiet")
-    later = quiet if quiet.clear and quiet.db > loud.db else loud
+    early = quiet if quiet.clear and quiet.db > loud.db else loud
+    later = min(early, _settled(evidence, "again"), key=lambda gain: gain.db)  # some take long to learn
     passed = later.db >= first.db - MAX_FADING_DB
     if passed and not later.clear:
         return None

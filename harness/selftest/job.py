@@ -99,7 +99,7 @@ def _play(
     try:
         with rig:
             rig.phones.gather(inputs.phones)
-            say("Keep quiet, and leave the volume alone. You will hear noise and some high tones.")
+            say("Keep quiet, and leave the volume alone. You will hear noise, a hum and some high tones.")
             rig.play(programme.playback, "selftest", title="Self-test")
     except Incomplete as error:
         stop = str(error)

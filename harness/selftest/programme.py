@@ -1,6 +1,6 @@
-"""What the self-test plays. It is all noise and tones.
+"""What the self-test plays. It is all noise, tones and a hum.
 
-    opening | a take of: loud, quiet, faint, steady, tones, filler ..., again | silence
+    opening | a take of: loud, quiet, faint, steady, tones, vowels, filler ..., again | silence
 
 The opening comes first, before an echo canceller has anything to learn from. The rest is an ordinary take, so
 the aligner of a run judges it.
@@ -69,10 +69,11 @@ def write_programme(folder: Path, sample_rate: int, peak_db: float, duration_s: 
     opening = played(_pulsed(4, seed=1))
     clips = {
         "loud": played(_pulsed(3, seed=2)),
-        "quiet": played(_pulsed(4, seed=3) * to_gain(QUIET_DB)),
+        "quiet": played(_pulsed(3, seed=3) * to_gain(QUIET_DB)),
         "faint": played(_pulsed(2, seed=4) * to_gain(FAINT_DB)),
         "steady": played(_noise(STEADY_S, seed=5) * math.sqrt(PULSE_S / PERIOD_S)),  # the pulses' mean power
         "tones": played(make_tones(tones_hz, rate), rate),
+        "vowels": played(_vowels(6)),
     }
     before = np.pad(opening.samples, (to_samples(SILENCE_S, rate), 0))
     spare_s = duration_s - len(before) / rate - CLOSING_S
@@ -109,9 +110,21 @@ def _noise(duration_s: float, seed: int) -> NDArray[np.floating]:
 
 def _pulsed(duration_s: float, seed: int) -> NDArray[np.floating]:
     """Noise with pauses as long as those between words, which noise suppression therefore lets through."""
+    return _in_pulses(_noise(duration_s, seed))
+
+
+def _vowels(duration_s: float) -> NDArray[np.floating]:
+    """A buzz with a voice's pitch and one formant. Some gain controls move only when they hear a voice."""
+    seconds = np.arange(to_samples(duration_s, SAMPLE_RATE)) / SAMPLE_RATE
+    pitch_hz, harmonics = 140 + 30 * np.sin(4 * seconds), np.arange(1, 21)[:, None]
+    phases = harmonics * 2 * np.pi * np.cumsum(pitch_hz) / SAMPLE_RATE + harmonics**2
+    buzz = (np.sin(phases) / (1 + ((harmonics * pitch_hz - 550) / 250) ** 2)).sum(axis=0)
+    return _in_pulses(buzz / rms(buzz))
+
+
+def _in_pulses(sound: NDArray[np.floating]) -> NDArray[np.floating]:
     pulse = faded(np.ones(to_samples(PULSE_S, SAMPLE_RATE)), SAMPLE_RATE, FADE_S)
-    noise = _noise(duration_s, seed)
-    return noise * np.resize(np.pad(pulse, (0, to_samples(PERIOD_S - PULSE_S, SAMPLE_RATE))), len(noise))
+    return sound * np.resize(np.pad(pulse, (0, to_samples(PERIOD_S - PULSE_S, SAMPLE_RATE))), len(sound))
 
 
 def _wavering(duration_s: float, seed: int) -> NDArray[np.floating]:

@@ -29,7 +29,7 @@ GOOD = {
 
 @pytest.fixture(scope="module")
 def programme(tmp_path_factory):
-    return write_programme(tmp_path_factory.mktemp("programme"), 48_000, -12, 50)
+    return write_programme(tmp_path_factory.mktemp("programme"), 48_000, -12, 55)
 
 
 @pytest.fixture
@@ -83,14 +83,14 @@ def test_the_figures_are_the_rigs(checks):
 @pytest.mark.parametrize(
     ("fault", "failing", "figure"),
     [
-        ({"snr_db": 8}, "level", "SNR 8 dB"),
+        ({"snr_db": 8}, "level", "SNR 9 dB"),
         ({"headroom_db": 9}, "level", "peak 0 dBFS"),
         ({"sample_rate": 48_000, "band_hz": (50, 8000)}, "band", "to 8000 Hz"),
         ({"band_hz": (700, 7900)}, "band", "to 7000 Hz"),
         ({"latency_s": 1.4}, "latency", "1.40 s"),
         ({"drift_ppm": -800}, "drift", "-80"),
         ({"faults": [{"kind": "lost", "start_s": 20, "duration_s": 0.01}]}, "dropouts", "10 ms lost"),
-        ({"faults": [{"kind": "zeroed", "start_s": 40, "duration_s": 0.05}]}, "dropouts", "silence"),
+        ({"faults": [{"kind": "zeroed", "start_s": 44, "duration_s": 0.05}]}, "dropouts", "silence"),
         ({"faults": [{"kind": "lost", "start_s": 22, "duration_s": 2}]}, "dropouts", "lost"),
         ({"agc_db": 6}, "gain control", "quieter gets +"),
         ({"noise_suppression_db": 10}, "noise suppression", "sound gets -"),
@@ -118,14 +118,17 @@ def test_an_interface_whose_one_clock_is_wrong_is_found_by_the_computers(checks)
     assert "`4i4` runs at about 44100 Hz" in found["rates"].figure
 
 
-@pytest.mark.parametrize("depth_db", [15, 80])
-def test_a_canceller_that_learns_the_room_is_found(checks, depth_db):
+@pytest.mark.parametrize(
+    ("depth_db", "learning_s", "also"),
+    [(15, (1.5, 6), set()), (80, (1.5, 6), {"level"}), (15, (30, 35), {"gain control"})],
+)
+def test_a_canceller_that_learns_the_room_is_found(checks, depth_db, learning_s, also):
     def cancelled(audio):
-        gains_db = np.interp(np.arange(len(audio.samples)) / 16_000, (1.5, 6), (0, -depth_db))
+        gains_db = np.interp(np.arange(len(audio.samples)) / 16_000, learning_s, (0, -depth_db))
         hiss = np.random.default_rng(0).normal(0, 1e-4, len(gains_db))
         return Audio((audio.samples * 10 ** (gains_db / 20) + hiss).astype(np.float32), 16_000)
 
-    assert having("failed", checks(cancelled, snr_db=None)) - {"level"} == {"echo cancellation"}
+    assert having("failed", checks(cancelled, snr_db=None)) - also == {"echo cancellation"}
 
 
 @pytest.mark.parametrize(("hiss", "figure"), [(0, "only zeros"), (0.01, "the markers were not heard")])
@@ -146,17 +149,17 @@ def test_a_recording_that_was_cut_short_is_not_blamed_on_processing(checks, seco
 def test_the_programme_keeps_to_its_peak_and_its_length(programme):
     playback = read_wav(programme.playback)
     assert -15 < to_db(np.abs(playback.samples).max()) <= -12
-    assert 45 < playback.duration_s <= 50
+    assert 50 < playback.duration_s <= 55
 
 
 def test_a_sessions_outcome_is_one_small_file_of_figures(tmp_path):
     recorders = {"good": {"simulate": {"snr_db": 30, "sample_rate": 16_000}}, "memo": {"files": "memos"}}
     afternoon, out = Afternoon(tmp_path, recorders), tmp_path / "report" / "selftest.json"
-    result = selftest(afternoon.write(), "--seconds", 45, "--out", out)
+    result = selftest(afternoon.write(), "--seconds", 50, "--out", out)
     assert (result.exit_code, "Every check passed" in result.output) == (0, True), result.output
 
     recorders["late"] = {"simulate": {"latency_s": 2, "sample_rate": 16_000}}
-    result = selftest(afternoon.write(), "--seconds", 45, "--out", out)
+    result = selftest(afternoon.write(), "--seconds", 50, "--out", out)
     assert (result.exit_code, "Failed: latency of `late`." in result.output) == (1, True), result.output
     assert list(json.loads(out.read_text())["recorders"]) == ["good", "late"]
     assert list(out.parent.iterdir()) == [out]
@@ -191,7 +194,7 @@ def test_a_device_that_fails_still_leaves_a_file(room, tmp_path, monkeypatch):
 def test_real_portaudio_is_tested_channel_by_channel(room, tmp_path):
     """The second channel of `pair` hears nothing. A busy machine may cause dropouts and delay."""
     out, names = tmp_path / "selftest.json", ["--loudspeaker", "speaker", "--microphone", "pair"]
-    result = selftest(*names, "--channel", 1, "--channel", 2, "--seconds", 45, "--out", out)
+    result = selftest(*names, "--channel", 1, "--channel", 2, "--seconds", 50, "--out", out)
     assert result.exit_code == 3, result.output
     outcome = json.loads(out.read_text())
     live, dead = ({c["name"]: c for c in each["checks"]} for each in outcome["recorders"].values())
