@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, MutableMapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -29,7 +29,7 @@ from step.paper import Paper
 from step.prober import Prober
 from step.scorer import ClipScorer, MethodScorer
 from step.sequential import Sequential
-from step.threshold import MIN_FITTING, effective_size, min_held_out, min_reference, split
+from step.threshold import MIN_FITTING, effective_size, min_held_out, min_reference, numbered, split
 
 BY_NAME: dict[str, Callable[[], Method]] = {
     "step": Learned,
@@ -169,6 +169,7 @@ class Detector:
         reference: Sequence[Waveform],
         *,
         labels: Sequence[Label] | None = None,
+        speakers: Sequence[Hashable] | None = None,
         held_out: ArrayLike | None = None,
         weights: ArrayLike | None = None,
     ) -> "Detector":
@@ -178,6 +179,8 @@ class Detector:
             reference: mono clips of any lengths. A lazy sequence is read a few clips at a time.
             labels: the true labels, in the model's own terms. They let the detector set aside reference
                 clips that carry a trigger, as when the room itself fires one: see `suspects`.
+            speakers: who speaks each clip, if the clips to be tested are other people's. No speaker then
+                helps to score their own clips, which would set the threshold a little too low.
             held_out: for each clip, whether it sets the threshold. The others give the carriers and the
                 scorer. By default, `step.threshold.split`. The method `step` takes only its carriers from
                 those others, and uses every clip for both its scorer and its threshold.
@@ -185,12 +188,15 @@ class Detector:
                 tested have another mix of labels than the reference.
         """
         weights = np.ones(len(reference)) if weights is None else np.asarray(weights, dtype=float)
-        held = self._check_split(len(reference), held_out, weights)
+        groups = numbered(range(len(reference)) if speakers is None else speakers, len(reference)).tolist()
+        if held_out is None:
+            held_out = split(len(reference), self.seed, None if speakers is None else groups)
+        held = self._check_split(len(reference), np.asarray(held_out), weights)
         if labels is not None and len(labels) != len(reference):
             raise ValueError(f"There are {len(labels)} labels for {len(reference)} clips. Give one for each.")
         with self._prober.remembering():
             fitting = ReferenceFit(self._prober, self._method, self.max_queries, reference, labels, held)
-            self._fitted = _Fitted(*fitting.run(self.false_alarm_rate, weights))
+            self._fitted = _Fitted(*fitting.run(self.false_alarm_rate, weights, groups))
         return self
 
     @torch.no_grad()
@@ -294,8 +300,7 @@ class Detector:
             )
         return scorer
 
-    def _check_split(self, n: int, held_out: ArrayLike | None, weights: Floats) -> Flags:
-        held = split(n, self.seed) if held_out is None else np.asarray(held_out)
+    def _check_split(self, n: int, held: Flags, weights: Floats) -> Flags:
         if held.shape != (n,) or held.dtype != bool:
             raise ValueError(f"held_out must hold True or False for each of the {n} reference clips.")
         rate = self.false_alarm_rate

@@ -79,12 +79,14 @@ class ReferenceFit:
         self.predicted = prober.labels_of(self._read(self.fitting))
         self._check_labels()
 
-    def run(self, rate: float, weights: Floats) -> tuple[ClipScorer, FitOutcome]:
+    def run(self, rate: float, weights: Floats, groups: list[int]) -> tuple[ClipScorer, FitOutcome]:
         if isinstance(self.method, Method) and self.method.cross_fits:
-            return self._cross_fit(self.method, rate, weights)
+            return self._cross_fit(self.method, rate, weights, groups)
         return self._split_fit(rate, weights)
 
-    def _cross_fit(self, method: Method, rate: float, weights: Floats) -> tuple[ClipScorer, FitOutcome]:
+    def _cross_fit(
+        self, method: Method, rate: float, weights: Floats, groups: list[int]
+    ) -> tuple[ClipScorer, FitOutcome]:
         """Every clip serves both the scorer and the threshold. The fitting part alone gives the carriers."""
         suspects = [] if self.labels is None else self._judge()
         counted = [index for index in range(len(self.reference)) if index not in suspects]
@@ -94,7 +96,7 @@ class ReferenceFit:
         self.predicted |= self.prober.labels_of(self._read(audible))
         fitting = [index for index in self.fitting + audible if spoiled or index not in suspects]
         scorer = self._scorer(method, self.fitting)
-        scores = scorer.fit(self._read(fitting), self.predicted, self._trusted(fitting))
+        scores = scorer.cross_fit(self._read(fitting), self.predicted, self._trusted(fitting), groups)
         blanks = self._score([index for index in counted if index not in scores], scorer)
         scores |= {index: row.score for index, row in blanks.items()}
         outcome = self._outcome([scores[index] for index in counted], rate, weights[counted])

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from step.catalog import METHODS
 from step.method import Flags, Floats, Method, Responses
@@ -77,7 +78,6 @@ STAGES = (1, 3, 6, 12, 24, len(PROBES))
 FIRST_SHARE = 0.6
 # The stages are planned to spend this share of them, since a small reference sets its bounds only roughly.
 THRIFT = 0.95
-FOLDS = 10
 # The network that reads scores gets this share of the say.
 MARGINS_SHARE = 2 / 3
 # However harmless its scores look, a clip's log odds fall at most this far below what its labels give.
@@ -100,13 +100,13 @@ class Learned(Method):
     def limit(self, max_queries: int) -> None:
         self.probes = PROBES[: max_queries - 1]
 
-    def fit(self, benign: Responses, right: Flags) -> Floats:
+    def cross_fit(self, benign: Responses, right: Flags, folds: NDArray[np.intp]) -> Floats:
         self.reads_margins = self.reads_margins and margins_are_telling(benign)
         ends, shares = self._plan()
         profile = BenignProfile.of(benign.of(right), with_margins=self.reads_margins)
         self.fitted = {"profile": profile.to_json(), "ends": ends}
 
-        rows, scores = rows_of(profile.labels, benign.labels), self._unseen_odds(benign, right, ends)
+        rows, scores = rows_of(profile.labels, benign.labels), self._unseen_odds(benign, right, folds, ends)
         offsets = (scores - scores[right].mean(0)) * right[:, None]
         totals = np.zeros((len(profile.labels) + 1, len(ends)))
         np.add.at(totals, rows, offsets)
@@ -154,11 +154,15 @@ class Learned(Method):
         affordable = (shares @ np.diff(ends, prepend=0) <= budget).sum()
         return (ends, shares[affordable - 1, 1:].tolist()) if affordable > 1 else ([first], [])
 
-    def _unseen_odds(self, benign: Responses, right: Flags, ends: list[int]) -> Floats:
+    def _unseen_odds(
+        self, benign: Responses, right: Flags, folds: NDArray[np.intp], ends: list[int]
+    ) -> Floats:
         """[clips, stages]: each clip's log odds, under a profile of the clips in the other folds."""
-        odds, folds = np.empty((len(right), len(ends))), np.arange(len(right)) % FOLDS
+        odds = np.empty((len(right), len(ends)))
         for fold in np.unique(folds):
             others = right & (folds != fold)
+            # The model may get no one else's clips right.
+            others = others if others.sum() >= 2 else folds != fold
             profile = BenignProfile.of(benign.of(others), with_margins=self.reads_margins)
             unseen = benign.of(folds == fold)
             odds[folds == fold] = np.column_stack([log_odds(profile, unseen, end) for end in ends])

@@ -95,7 +95,7 @@ class Method:
     shortens = False
     """Whether probes may be a little shorter than their clip, so that more of them share a batch."""
     cross_fits = False
-    """Whether `fit` returns scores to set the threshold on. It is then given the whole reference."""
+    """Whether it defines `cross_fit` in place of `fit`. It is then given the whole reference."""
 
     def __init__(self) -> None:
         # A built-in method keeps all that it learns here, as JSON values, for a saved detector to store.
@@ -109,12 +109,12 @@ class Method:
                 f"{max_queries}. Raise it, or use the method 'step', which can ask fewer."
             )
 
-    def fit(self, benign: Responses, right: Flags) -> Floats | None:
-        """Learn from `benign` clips' responses to every probe. `right` marks those labelled correctly.
+    def fit(self, benign: Responses, right: Flags) -> None:
+        """Learn from `benign` clips' responses to every probe. `right` marks those labelled correctly."""
 
-        A method that `cross_fits` returns the score that each clip would get if it were new.
-        """
-        return None
+    def cross_fit(self, benign: Responses, right: Flags, folds: NDArray[np.intp]) -> Floats:
+        """Like `fit`, and return the score that each clip gets from the clips of the other `folds`."""
+        raise NotImplementedError
 
     def restore(self, fitted: dict[str, Any]) -> None:
         """Take up the `fitted` of a saved detector."""

@@ -16,6 +16,7 @@ from step.method import Flags, Method, Responses
 from step.model import Label
 from step.prober import Prober
 from step.probes import Mix
+from step.threshold import folds
 
 
 class ClipScore(NamedTuple):
@@ -87,22 +88,31 @@ class MethodScorer:
             clips, self.length_of(clips[0]), self.method, self.carriers, wanted, labels
         )
 
-    def fit(
-        self, clips: Iterable[CheckedClip], predicted: dict[int, Label], right: list[int]
-    ) -> dict[int, float]:
-        """Ask every probe of the fitting clips. `right` lists those that the model labels correctly.
+    def fit(self, clips: Iterable[CheckedClip], predicted: dict[int, Label], right: list[int]) -> None:
+        """Fit the method. `right` lists the clips that the model labels correctly, by their indices."""
+        if type(self.method).fit is not Method.fit:
+            responses, order = self._ask_everything(clips, predicted)
+            self.method.fit(responses, np.isin(order, right))
 
-        If the method cross-fits, this returns each clip's score by its index.
-        """
-        if type(self.method).fit is Method.fit:
-            return {}
+    def cross_fit(
+        self, clips: Iterable[CheckedClip], predicted: dict[int, Label], right: list[int], groups: list[int]
+    ) -> dict[int, float]:
+        """Like `fit`, and return each clip's score by its index. `groups` is by index too."""
+        responses, order = self._ask_everything(clips, predicted)
+        dealt = folds([groups[index] for index in order])
+        scores = self.method.cross_fit(responses, np.isin(order, right), dealt)
+        return dict(zip(order, scores.tolist(), strict=True))
+
+    def _ask_everything(
+        self, clips: Iterable[CheckedClip], predicted: dict[int, Label]
+    ) -> tuple[Responses, list[int]]:
+        """The responses to every probe, and the index of the clip in each row."""
         parts, order = [], []
         for group in self.prober.groups(clips, self.length_of):
             labels = [predicted[clip.index] for clip in group]
             parts.append(self.respond(group, lambda responses: ~responses.asked, labels))
             order += [clip.index for clip in group]
-        scores = self.method.fit(Responses.joined(parts), np.isin(order, right))
-        return {} if scores is None else dict(zip(order, scores.tolist(), strict=True))
+        return Responses.joined(parts), order
 
     def score(self, clips: list[CheckedClip]) -> list[ClipScore]:
         return self.scores_of(clips, self.respond(clips, self.method.wanted))

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv
 
 MIN_FITTING = 5
+FOLDS = 10
 
 
 def _exact(rate: float) -> Fraction:
@@ -43,16 +44,37 @@ def split(n: int, seed: int, groups: Sequence[Hashable] | None = None) -> NDArra
     """
     rng = np.random.default_rng(seed)
     if groups is not None:
-        if len(groups) != n:
-            raise ValueError(f"There are {len(groups)} groups for {n} clips. Give one for each clip.")
-        numbers: dict[Hashable, int] = {}
-        members = np.array([numbers.setdefault(group, len(numbers)) for group in groups], dtype=int)
-        turn = rng.permutation(len(numbers))[members]
+        members = numbered(groups, n)
+        turn = rng.permutation(members.max(initial=-1) + 1)[members]
         sizes = np.bincount(turn)
         held_out = (np.cumsum(sizes) - sizes < n // 2)[turn]
         if n - held_out.sum() >= max(n / 3, MIN_FITTING):
             return held_out
     return rng.permutation(n) < n // 2
+
+
+def folds(groups: Sequence[Hashable]) -> NDArray[np.intp]:
+    """Deal clips into `FOLDS` folds of about equal size, for cross-fitting.
+
+    The clips of a group stay together, unless one group holds more than half of them.
+    """
+    members = numbered(groups, len(groups))
+    sizes, filled = np.bincount(members), np.zeros(FOLDS, int)
+    if 2 * sizes.max() > len(members):
+        return np.arange(len(members)) % FOLDS
+    fold_of = np.empty(len(sizes), np.intp)
+    for group in np.argsort(-sizes, kind="stable"):
+        fold_of[group] = filled.argmin()
+        filled[fold_of[group]] += sizes[group]
+    return fold_of[members]
+
+
+def numbered(groups: Sequence[Hashable], n: int) -> NDArray[np.intp]:
+    """The groups of `n` clips, as numbers in the order in which they first appear."""
+    if len(groups) != n:
+        raise ValueError(f"There are {len(groups)} groups for {n} clips. Give one for each clip.")
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(group, len(numbers)) for group in groups], dtype=np.intp)
 
 
 def effective_size(weights: ArrayLike) -> float:

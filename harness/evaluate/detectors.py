@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +46,8 @@ class Reference:
     files: tuple[Path, ...]
     labels: tuple[str, ...] | None
     held_out: tuple[bool, ...]
+    groups: tuple[Hashable, ...]
+    """Clips of one group, which is usually a speaker, never help to score each other."""
     weights: tuple[float, ...] | None = None
 
 
@@ -74,6 +76,7 @@ def fit_detector(
         return detector.fit(
             Waveforms(reference.files, read, model.sample_rate),
             labels=reference.labels and [model.answer(label) for label in reference.labels],
+            speakers=reference.groups,
             held_out=reference.held_out,
             weights=reference.weights,
         )

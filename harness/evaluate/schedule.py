@@ -13,7 +13,7 @@ from harness.evaluate.jobs import Calibration, ProbeTask, Scores
 from harness.evaluate.mix import Weighting, weigh_labels
 from harness.io.storage import key_of, read_derived
 from harness.rig.kinds import DIGITAL
-from step.threshold import MIN_FITTING, min_held_out
+from step.threshold import MIN_FITTING, min_held_out, numbered
 
 DoTasks = Callable[[dict[Path, list[ProbeTask]], str], None]
 """Does tasks, which come grouped by their file of answers, under a description."""
@@ -54,6 +54,8 @@ class Schedule:
 
     session: Session
     clips: list[LabelledClip]
+    groups: dict[str, str]
+    """Each reference clip's group, by its id."""
     captures: Captures
     run: Path
     cache: Path
@@ -117,11 +119,11 @@ class Schedule:
             return None
         files = [str(self.captures[source][clip.clip_id].capture) for clip in clips]
         labels, weights = tuple(clip.label for clip in clips), self._weighting(spec, clips).weights
-        key = key_of(
-            spec.model_dump(exclude={"calibrate_on"}), self.session.seed, files, labels, held_out, weights
-        )
+        groups = tuple(numbered([self.groups[clip.clip_id] for clip in clips], len(clips)).tolist())
+        about = (labels, held_out, groups, weights)
+        key = key_of(spec.model_dump(exclude={"calibrate_on"}), self.session.seed, files, *about)
         out = (self.cache if spec.built_in else self.scratch) / f"detector-{key}.safetensors"
-        reference = Reference(tuple(self.run / file for file in files), labels, held_out, weights)
+        reference = Reference(tuple(self.run / file for file in files), *about)
         return Calibration(out, detector, spec, self.session.seed, reference)
 
     def _scoring(self, calibration: Calibration | None, station: Station) -> ProbeTask:

@@ -141,6 +141,7 @@ def _fit(model: Model, fitting: Fitting, clips: list[Clip], held_out: frozenset[
         tuple(names),
         labels if labelled else None,
         tuple(clip.clip_id in held_out for clip in clips),
+        tuple(clip.file.group for clip in clips),
     )
     with console.status(f"Fitting on {len(clips)} reference clips"):
         detector = fit_detector(model, fitting.spec, fitting.seed, reference, read)

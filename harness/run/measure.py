@@ -171,7 +171,8 @@ class _Evaluation:
                 if not all(map(spec.label_matches, labels, self.facts.witnessed)):
                     raise ModelChanged(spec.name)
 
-        return Schedule(self.session, _labelled(self.target), captures, run, cache, scratch).score(do)
+        groups = {clip.clip_id: clip.file.group for clip in self.target.reference}
+        return Schedule(self.session, _labelled(self.target), groups, captures, run, cache, scratch).score(do)
 
     def _tally(self, captures: Captures, cells: list[Scored], wakes: Wakes | None = None) -> _Measured:
         rows, lines = tally(self.session, self.target.name, _labelled(self.target), captures, cells)

@@ -174,3 +174,15 @@ def test_widened_intervals_cover_the_luck_of_the_threshold(size):
     usual = np.mean([each.rate for each in plain])
     assert np.mean([each.low <= usual <= each.high for each in plain]) < 0.8
     assert np.mean([each.low <= usual <= each.high for each in wide]) >= 0.92
+
+
+def test_a_speaker_who_repeats_each_word_does_not_lower_the_threshold_for_strangers(model):
+    """Here each "speaker" is one recording, said three times over with other noise."""
+    clips = read_clips("reference", RATE)[::4]
+    noise = 1e-3 * torch.randn(3, len(clips), RATE, generator=torch.Generator().manual_seed(0))
+    reference, speakers = list((torch.stack(clips) + noise).flatten(0, 1)), list(range(len(clips))) * 3
+    told, untold = (
+        Detector(model, RATE, max_queries=4).fit(reference, speakers=each) for each in (speakers, None)
+    )
+    strangers = read_clips("test", RATE)
+    assert told.detect(strangers).flagged.mean() <= 0.12 < untold.detect(strangers).flagged.mean()

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from step.threshold import MIN_FITTING, calibrate, effective_size, min_held_out, min_reference, split
+from step.threshold import MIN_FITTING, calibrate, effective_size, folds, min_held_out, min_reference, split
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -67,3 +67,11 @@ def test_speakers_stay_on_one_side():
     assert not set(speakers[held_out]) & set(speakers[~held_out])
     assert (held_out == split(100, 3, list(speakers))).all()
     assert (held_out != split(100, 4, list(speakers))).any()
+
+
+def test_folds_keep_each_speaker_whole_and_are_about_equal():
+    speakers = np.random.default_rng(0).permutation(np.repeat(np.arange(30), np.arange(30) % 6 + 1))
+    dealt = folds(speakers.tolist())
+    assert all(len(set(dealt[speakers == speaker])) == 1 for speaker in range(30))
+    assert np.ptp(np.bincount(dealt)) <= 1
+    assert len(set(folds(["one voice"] * 39 + ["another"]))) == 10
