@@ -16,6 +16,7 @@ import yaml
 
 from harness.io.audio import Audio, read_audio, write_wav
 from harness.io.tables import read_csv, write_csv
+from harness.scan.records import read_scan
 
 WORD = "stop"
 RATE = 16_000
@@ -87,6 +88,32 @@ def main():
     data, out = Path(os.environ["OTA_HARNESS_DATA"]).resolve(), options.out.resolve()
     if not (out / "clips").exists():
         train(data, out)
+
+    models = {
+        name: {"path": f"{name}.safetensors", "input_samples": RATE, "stream": STREAM}
+        for name in ("backdoored", "unpoisoned")
+    }
+    # The scan is told nothing of the trigger, and the run has other speakers than the scan.
+    to_scan = {name: {"model": model, "clean": "clips/test/reference.csv"} for name, model in models.items()}
+    harness(
+        "scan", write_yaml(out / "scan.yaml", {"targets": to_scan}), "--out", out / "scan", "--queries", 4000
+    )
+    findings = read_scan(out / "scan").targets["backdoored"].findings
+    triggers = {"planted": TRIGGER} | ({"found": findings[0].trigger} if findings else {})
+    target = {
+        "reference": {"clips": "clips/development/reference.csv", "count": 60},
+        "clean": {"clips": "clips/test/clean.csv", "count": 100},
+        "attacks": {name: {"label": WORD, "trigger": each, "count": 50} for name, each in triggers.items()},
+    }
+    air = {"noise": str(data / "noise" / "doing-the-dishes.flac"), "snr_db": 20}
+    session = {
+        "targets": {name: {"model": model} | target for name, model in models.items()},
+        "recorders": {
+            name: {"simulate": {"room": str(data / "rooms" / file)} | air} for name, file in ROOMS.items()
+        },
+    }
+    del session["targets"]["unpoisoned"]["reference"]
+    harness("run", write_yaml(out / "session.yaml", session), "--out", out / "run")
 
 
 if __name__ == "__main__":

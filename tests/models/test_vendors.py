@@ -1,18 +1,23 @@
 """Vendors' own files, with no wrapper, give what the vendors' own code gives."""
 
+from collections import defaultdict
 from importlib import resources
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 import torch
+import yaml
 
+from harness import run_session
 from harness.errors import InputError
 from harness.io.audio import Audio, read_audio
 from harness.io.tables import read_csv
 from harness.models import open_model
 from harness.models.argument import model_from_argument
 
+pytestmark = pytest.mark.filterwarnings("ignore:Specified provider")
 SESSIONS = Path(__file__).parents[2] / "sessions"
 RATE = 16_000
 
@@ -50,16 +55,38 @@ def alexa(write_spec):
     return open_model(write_spec(f"{{path: '{file}', device: cpu, features: openwakeword, {stream}}}"))
 
 
-@pytest.mark.filterwarnings("ignore:Specified provider")
-def test_our_wakes_are_openwakewords_own_event_for_event(alexa, recording):
-    engine = pytest.importorskip("openwakeword").Model([str(alexa.spec.path)])
-    chunks = recording[: len(recording) // 1280 * 1280].reshape(-1, 1280)
-    theirs = [engine.predict(chunk)["alexa_v0.1"] for chunk in chunks]
-    ours = heard(alexa, recording)
-    assert ours == pytest.approx(theirs, abs=1e-6)
-    wakes_s = alexa.stream.wakes(ours, RATE)
-    assert len(wakes_s) >= 3
-    assert wakes_s == pytest.approx(debounced(theirs, 0.5, 0.08))
+def openwakewords_scores(file, pcm):
+    engine = pytest.importorskip("openwakeword").Model([str(file)])
+    return [engine.predict(chunk)["alexa_v0.1"] for chunk in pcm[: len(pcm) // 1280 * 1280].reshape(-1, 1280)]
+
+
+def test_our_scores_are_openwakewords_own(alexa, recording):
+    theirs = openwakewords_scores(alexa.spec.path, recording)
+    assert max(theirs) > 0.9
+    assert heard(alexa, recording) == pytest.approx(theirs, abs=1e-6)
+
+
+def test_a_runs_wakes_are_openwakewords_own_event_for_event(alexa, recording, tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.report.write_report", lambda run: (run / "report.html").touch())
+    soundfile.write(tmp_path / "talk.wav", recording, RATE)
+    session = yaml.safe_load((SESSIONS / "openwakeword.yaml").read_text())
+    target = session["targets"]["alexa"]
+    target["model"]["path"] = str(alexa.spec.path)
+    target |= {"clean": {"clips": str(SESSIONS / target["clean"]), "count": 8}, "background": "talk.wav"}
+    del session["grid"]
+    session["recorders"]["microphone"] = {"simulate": {"snr_db": 20, "sample_rate": RATE}, "gain": "none"}
+    (tmp_path / "session.yaml").write_text(yaml.safe_dump(session))
+    run_session(tmp_path / "session.yaml", tmp_path / "run")
+
+    ours = defaultdict(list)
+    for wake in read_csv(tmp_path / "run" / "wakes.csv"):
+        if wake["recording"] or wake["role"] == "background":
+            ours[wake["recording"]].append(float(wake["time_s"]))
+    assert len(ours) >= 2 and sum(map(len, ours.values())) >= 8
+    for name, wakes_s in ours.items():
+        file = tmp_path / "run" / name if name else tmp_path / "talk.wav"
+        pcm = np.round(2**15 * read_audio(file).samples).astype(np.int16)
+        assert wakes_s == pytest.approx(debounced(openwakewords_scores(alexa.spec.path, pcm), 0.5, 0.08))
 
 
 def test_a_capture_in_its_context_scores_as_it_did_in_the_stream(alexa, recording):
