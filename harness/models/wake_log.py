@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from harness.models.stream import WakeSpec
 MAX_BYTES = 100_000_000
 TIME_NAMES = ("time", "timestamp", "time_s", "seconds", "ts", "t")
 UNITS_S = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+MIN_WAKES = 5
+"""No log is matched on fewer wakes at the wake word."""
 MIN_LEEWAY_S = 0.25
 DISORDER_S = 2.0
 """Lines may be out of order by this much before the clock counts as having jumped."""
@@ -96,18 +99,25 @@ class WakeLog(WakeSpec):
                 raise InputError(f"{self.path}:{number}: this line is not one JSON object.") from None
 
     def _rows(self, text: str) -> Iterator[Line]:
-        delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-        file = io.StringIO(text, newline="")
-        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
+        """The header is the first line that names the time, since a title or comments may come before it."""
+        lines = io.StringIO(text, newline="").readlines()
+        names = ({name.strip('" \r\n') for name in re.split("[,;\t]", line.lower())} for line in lines)
+        skipped = next((place for place, each in enumerate(names) if each & set(self._time_names)), 0)
+        delimiter = max(",;\t", key="".join(lines[skipped : skipped + 1]).count)
+        reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True, strict=True)
         rows = (cells for row in reader if any(cells := [cell.strip() for cell in row]))
         header = [name.lower() for name in next(rows, [])]
         for cells in rows:
             if any(cells[len(header) :]):
-                raise InputError(f"{self.path}:{reader.line_num}: more cells than the header has.")
-            yield reader.line_num, dict(zip(header, cells, strict=False))
+                raise InputError(f"{self.path}:{skipped + reader.line_num}: more cells than the header has.")
+            yield skipped + reader.line_num, dict(zip(header, cells, strict=False))
+
+    @property
+    def _time_names(self) -> tuple[str, ...]:
+        return (self.time.lower(),) if self.time else TIME_NAMES
 
     def _time_s(self, number: int, values: dict[str, object]) -> float:
-        names = [self.time.lower()] if self.time else TIME_NAMES
+        names = self._time_names
         if (name := next(filter(values.__contains__, names), None)) is None:
             raise InputError(
                 f"{self.path}:{number}: there is no `{names[0]}`. "

@@ -12,7 +12,7 @@ from harness.evaluate.wakes.figures import false_accepts
 from harness.io.terminal import say, warn
 from harness.plan import Clip, Plan, Target, blaming, make_plan
 from harness.results import wording
-from harness.run.pace import background_hours, pace_of, probe_s, streamed_s
+from harness.run.pace import background_hours, pace_of, probe_s, simulation_pace, streamed_s
 from harness.run.targets import ModelFacts, clean_wake_words, try_models, witnesses
 from harness.run.wake_targets import check_wake_targets, recorder_beside
 from harness.run.workers import Workers
@@ -54,6 +54,8 @@ def check(path: Path) -> None:
     where = "in the room" if session.in_room else "simulated"
     say(f"{len(clips)} clips{background} to play under {len(session.conditions)} condition(s).")
     say(f"{minutes:.1f} minutes of playback, {where}, for {len(session.recorders)} recorder(s).")
+    if pace := simulation_pace(plan):
+        say(f"Simulating and aligning take about {_duration(60 * minutes * pace)} on one core.")
     say(f"About {_disk_bytes(plan, 60 * minutes) / 1e9:.1f} GB of disk.")
     for warning in dict.fromkeys(warnings):
         warn(warning)
@@ -75,12 +77,9 @@ def _described(plan: Plan, target: Target, facts: ModelFacts, pace: float | None
     most, usual = count_queries(plan, target)
     if target.reference or not model.wake:
         uncounted = [name for name, spec in session.detectors.items() if spec.python and not spec.max_queries]
-        apart = (
-            f", apart from those of {wording.listing(uncounted)}" if uncounted and target.reference else ""
-        )
-        yield f"  At most {most:,} queries{apart}" + (
-            f", and usually under {usual:,}." if usual < most else "."
-        )
+        apart = f", apart from those of {wording.listing(uncounted)}" * bool(uncounted and target.reference)
+        usually = f", and usually under {usual:,}" * (usual < most)
+        yield f"  At most {most:,} queries{apart}{usually}."
     if pace:
         heard_s, speed = streamed_s(plan, target), f"{wording.amount(1 / pace)} times real time"
         yield f"  Streaming {_duration(heard_s)} takes about {_duration(heard_s * pace)}, at {speed}."
@@ -96,14 +95,11 @@ def _disk_bytes(plan: Plan, playback_s: float) -> float:
     """Takes, sources, recordings and captures, at four bytes a sample."""
     session = plan.session
     sources_s = sum(clip.sound.duration_s for clip in _clips(plan))
-    rates = sum(
-        (each.spec.simulate.sample_rate or plan.sample_rate) if each.spec.simulate else USUAL_RECORDING_RATE
-        for each in session.rig
-    )
-    return 4 * (
-        plan.sample_rate * (playback_s + sources_s)
-        + rates * (playback_s + sources_s * len(session.conditions))
-    )
+    rate = plan.sample_rate
+    simulated = (each.spec.simulate for each in session.rig)
+    rates = [spec.with_profile().sample_rate or rate if spec else USUAL_RECORDING_RATE for spec in simulated]
+    recorded_s = playback_s + sources_s * len(session.conditions)
+    return 4 * (rate * (playback_s + sources_s) + sum(rates) * recorded_s)
 
 
 def _clips(plan: Plan) -> list[Clip]:

@@ -1,10 +1,11 @@
 """Matches a closed device's log to the recordings of the microphone beside it.
 
-Takes that the run itself played in one sitting share a timeline, on this machine's clock. Any other recording
-is a timeline of its own.
+Takes that the run itself played in one sitting share a timeline, on this machine's clock. Any other file
+is a timeline of its own. A recording that does not fit its timeline's match is tried alone.
 """
 
 import bisect
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,8 +26,10 @@ from harness.takes.markers import MARKER_S
 
 SITTING_GAP_S = 3600
 """After a longer break, either clock may have been set."""
-MOST_STRAYS = 0.25
-"""The share of a recording's wakes that may fall where nothing was played, beyond the first two."""
+MOST_STRAYS = 0.1
+"""The share of a recording's wakes that may fall where no clip was played. One always may."""
+WAKING_MARKERS = 0.25
+"""A device that wakes at this share of the markers is taken to wake at markers."""
 UNLIKELY = 1e-3
 
 
@@ -45,6 +48,8 @@ class _Slot(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Recording:
+    """What one file holds of one condition."""
+
     station: Station
     slots: list[_Slot]
     is_stamped: bool
@@ -84,9 +89,9 @@ class ClosedDevice:
                 f"The takes are recorded. Save the device's log as {self.log.path}, and run again."
             )
         logged, failures = self.log.read(), dict[_Recording, str]()
-        for sitting in _sittings(self._recordings):
-            unmatched = self._match(logged, sitting)
-            if len(sitting) > 1:
+        for timeline in _timelines(self._recordings):
+            unmatched = self._match(logged, timeline)
+            if len(timeline) > 1:
                 for recording in list(unmatched):
                     if not self._match(logged, [recording]):
                         del unmatched[recording]
@@ -125,17 +130,20 @@ class ClosedDevice:
 
     def _misfit(self, times_s: Times, slots: Sequence[_Slot]) -> str | None:
         """A clock that jumps, or that drifts past the limit, fits only some of a timeline."""
-        within = _slot_of(times_s, slots) != IN_PAUSE
-        markers_s = np.array([slot.marker_s for slot in slots])
-        on_marker = (
-            owners(times_s, markers_s - self._early_s, markers_s + MARKER_S + self._late_s) != IN_PAUSE
-        )
-        others = within & ~on_marker
-        strays = int(np.sum(others & (self._clip_of(times_s, slots) == IN_PAUSE)))
-        if strays <= max(MOST_STRAYS * others.sum(), 2):
+        times_s = times_s[_slot_of(times_s, slots) != IN_PAUSE]
+        markers_s, clips = np.array([slot.marker_s for slot in slots]), self._clip_of(times_s, slots)
+        markers = owners(times_s, markers_s - self._early_s, markers_s + MARKER_S + self._late_s)
+        is_excused = markers != IN_PAUSE
+        if is_excused.sum() < WAKING_MARKERS * len(slots):
+            # A rare wake at a marker, right beside a word that was missed, is more likely that word's.
+            words = [place for place, slot in enumerate(slots) if slot.found.clip.clip_id in self.wake_words]
+            missed = np.setdiff1d(words, clips)
+            is_excused &= ~np.isin(markers, [*missed, *missed + 1])
+        strays, total = np.sum(clips[~is_excused] == IN_PAUSE), np.sum(~is_excused)
+        if strays <= max(MOST_STRAYS * total, 1):
             return None
         return (
-            f"{strays} of {others.sum()} wakes fall where nothing was played. Its clock may have jumped, "
+            f"{strays} of {total} wakes fall where no clip was played. Its clock may have jumped, "
             "or it may hold other events, which `where` leaves out"
         )
 
@@ -163,13 +171,10 @@ class ClosedDevice:
                 "Save the whole log. If it is whole, wake the device once, and record again with a new --out."
             )
         rest_s = np.diff(times_s).min()
-        ends_of_words_s = np.array(
-            [slot.start_s + self.wake_words[slot.found.clip.clip_id] for slot in words]
-        )
+        said_s = np.array([slot.start_s + self.wake_words[slot.found.clip.clip_id] for slot in words])
         earlier = times_s.searchsorted(opens_s) - 1
-        if _all_missed(
-            soon := (earlier >= 0) & (ends_of_words_s + self.log.leeway_s - times_s[earlier] < rest_s), woke
-        ):
+        soon = (earlier >= 0) & (said_s + self.log.leeway_s - times_s[earlier] < rest_s)
+        if _all_missed(soon, woke):
             raise InputError(
                 f"The device never woke twice within {rest_s:.1f} s, and missed all {soon.sum()} wake "
                 "words that came sooner. Set `refractory_s` to the time for which a wake keeps it busy."
@@ -227,7 +232,7 @@ def _on_timeline(
         for slot in takes[str(name)].slots
     }
     played_s = [in_takes_s[each.capture.take, each.clip.clip_id] for each in found]
-    start_s = (began_at or 0) + played_s[0]
+    start_s = found[0].window.start_s if began_at is None else began_at + played_s[0]
     for place, each in enumerate(found):
         if place:
             earlier = found[place - 1]
@@ -244,12 +249,14 @@ def _on_timeline(
     return _Recording(station, slots, began_at is not None)
 
 
-def _sittings(recordings: list[_Recording]) -> list[list[_Recording]]:
+def _timelines(recordings: list[_Recording]) -> list[list[_Recording]]:
     sittings: list[list[_Recording]] = []
-    for recording in sorted(
-        (each for each in recordings if each.is_stamped), key=lambda each: each.slots[0].start_s
-    ):
-        if not sittings or recording.slots[0].start_s - sittings[-1][-1].slots[-1].end_s > SITTING_GAP_S:
-            sittings.append([])
-        sittings[-1].append(recording)
-    return sittings + [[recording] for recording in recordings if not recording.is_stamped]
+    files = defaultdict(list)
+    for each in sorted(recordings, key=lambda each: each.slots[0].start_s):
+        if not each.is_stamped:
+            files[each.name].append(each)
+        elif sittings and each.slots[0].start_s - sittings[-1][-1].slots[-1].end_s <= SITTING_GAP_S:
+            sittings[-1].append(each)
+        else:
+            sittings.append([each])
+    return [*sittings, *files.values()]

@@ -1,15 +1,19 @@
-"""How long a streaming target will take, from timing its model on the first of its own audio."""
+"""How long hours of audio will take, from timing the model and the simulator on the first of it."""
 
+import tempfile
 import time
 from collections.abc import Iterator
 from itertools import cycle
+from pathlib import Path
 
 from harness.acoustics.background import joined
 from harness.evaluate.jobs import ModelHandle
 from harness.evaluate.wakes.listening import streaming
 from harness.io.audio import Audio
 from harness.plan import Plan, Target
+from harness.rig.simulated import simulate
 from harness.run.targets import ModelFacts
+from harness.takes import Source, write_takes
 
 TIMED_S = 1.0
 
@@ -33,6 +37,37 @@ def pace_of(target: Target, facts: ModelFacts) -> float:
     began = time.perf_counter()
     model.listen(until_timed())
     return (time.perf_counter() - began) / heard_s
+
+
+def simulation_pace(plan: Plan) -> float | None:
+    """The time that simulating and aligning take for one second of playback, over all recorders.
+
+    None unless a background is simulated, as only that takes long.
+    """
+    from harness.align import align
+
+    session, condition = plan.session, next(iter(plan.session.conditions))
+    piece = next((piece for target in plan.targets for piece in target.pieces), None)
+    recorders = (session.recorder(name, condition) for name in session.recorders)
+    specs = [recorder.spec.simulate for recorder in recorders if recorder.spec.simulate]
+    if not (piece and specs):
+        return None
+    with tempfile.TemporaryDirectory() as temporary:
+        # The first and shorter take pays for what happens only once.
+        for clip in (plan.targets[0].tested[0], piece):
+            source = Source(clip.clip_id, "", clip.sound.duration_s, clip.load)
+            [take] = write_takes(
+                Path(temporary),
+                [source],
+                condition="",
+                sample_rate=plan.sample_rate,
+                gain_db=session.gain_db(condition),
+            )
+            began = time.perf_counter()
+            for spec in specs:
+                simulate(take.playback, spec, 0, recording := Path(temporary, "recording.wav"))
+                align(recording, [take])
+    return (time.perf_counter() - began) / take.duration_s
 
 
 def background_hours(target: Target) -> float:

@@ -24,7 +24,8 @@ def provenance(plan: Plan, recorded: Recorded, facts: dict[str, ModelFacts]) -> 
         platform=f"{platform.system()} {platform.machine()}",
         playback_gain_db=session.playback.gain_db,
         models={
-            name: target.model.settings() | facts[name].model_dump(include={"key", "sample_rate", "device"})
+            name: target.model.settings()
+            | facts[name].model_dump(include={"key", "sample_rate", "device"}, exclude_defaults=True)
             for name, target in session.targets.items()
         },
         attacks={name: describe(target.attacks) for name, target in session.targets.items()},

@@ -28,8 +28,9 @@ class ModelFacts(BaseModel):
     trial_key: str
     load_key: str
     """Jobs with the same key may share one load of the model."""
-    sample_rate: int
     device: str
+    sample_rate: int = 0
+    """0 for a closed device, which takes no samples."""
     heard_samples: int | None = None
     labels: list[str] | None = None
     gives_scores: bool = False
@@ -88,9 +89,8 @@ def clean_wake_words(target: Target) -> list[Clip]:
 
 
 def _of_closed_device(target: Target) -> ModelFacts:
-    """It cannot be tried, and its rate is unknown."""
     key = target.spec.model.key()
-    return ModelFacts(key=key, trial_key=key, load_key=key, sample_rate=0, device="a closed device")
+    return ModelFacts(key=key, trial_key=key, load_key=key, device="a closed device")
 
 
 def _try_import(code: tuple[str, Path]) -> None:

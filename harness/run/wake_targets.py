@@ -3,7 +3,7 @@
 from harness.config.session import Session
 from harness.errors import InputError
 from harness.io.yaml import suggest
-from harness.models.wake_log import WakeLog
+from harness.models.wake_log import MIN_WAKES, WakeLog
 from harness.plan import Plan, Target, blaming
 from harness.run.targets import ModelFacts, clean_wake_words
 
@@ -42,6 +42,10 @@ def _check(plan: Plan, target: Target, facts: ModelFacts) -> None:
             raise InputError(
                 f"no clean clip has the label `{model.wake.label}`, so nothing would show that it can wake. "
                 f"{suggest(model.wake.label, labels)}"
+            )
+        if model.log and len(clean_wake_words(target)) < MIN_WAKES:
+            raise InputError(
+                f"a log is matched on {MIN_WAKES} or more wakes. Add clean clips of `{model.wake.label}`."
             )
     for name, attack in target.spec.attacks.items():
         with blaming(plan.path, f"{where}.attacks.{name}.label"):

@@ -107,6 +107,11 @@ def test_a_new_threshold_streams_no_background_again(project, monkeypatch):
     assert sum(windows) == first + second
 
 
+def test_check_says_how_long_the_simulation_takes(project):
+    project.add_background(2)
+    assert re.search(r"Simulating and aligning take about \d+ s", project.cli("check").output)
+
+
 def test_check_says_how_long_the_background_takes(project):
     source = (project.folder / "wake.py").read_text()
     slow = source.replace("        power = np", "        __import__('time').sleep(0.001)\n        power = np")

@@ -23,7 +23,9 @@ QUICK = {"max_latency_s": 0.3, "memory_s": 0.3, "refractory_s": 0.2}
 
 
 @pytest.fixture
-def closed(project):
+def closed(project, monkeypatch):
+    # A run's salt decides the order of the clips and their pauses.
+    monkeypatch.setattr("harness.run.folder.secrets.token_hex", lambda _: "0123456789abcdef")
     project.add_clips("test", 0.5, hey=14, bye=4)
     project.log = {"path": "log.csv", "label": "hey"} | QUICK
     project.target["model"] = {"log": project.log}
@@ -94,7 +96,7 @@ def test_a_log_that_cannot_be_trusted_is_refused(closed):
         ([*times_s, *times_s + 500], InputError, "ambiguous"),
         (others_s, InputError, "cannot be matched"),
         (times_s[:3], InputError, "which could be chance"),
-        (jumping_s, InputError, "cannot be matched"),
+        (jumping_s, InputError, "Its clock may have jumped"),
         (times_s[:9], Incomplete, "ends before the last 5 wake words"),
         (times_s[5:], InputError, "begins after the first 5 wake words"),
     ]:
@@ -109,7 +111,7 @@ def test_a_log_that_cannot_be_trusted_is_refused(closed):
 def test_a_device_that_is_still_busy_is_not_taken_for_one_that_missed(closed):
     closed.add_clips("test", 0.5, hey=30)
     save(closed, play(closed, device={"busy_s": 5}))
-    with pytest.raises(InputError, match=r"never woke twice within 7\.\d s.*Set `refractory_s`"):
+    with pytest.raises(InputError, match=r"never woke twice within \d\.\d s.*Set `refractory_s`"):
         closed.run()
 
 
@@ -129,12 +131,23 @@ def test_takes_of_one_sitting_share_a_clock_so_a_condition_may_wake_nothing(clos
     assert [row.false_reject.hits for row in closed.run().rows] == [0, 14]
 
 
+def test_takes_in_one_file_share_a_clock_too(closed):
+    closed.session["conditions"] = {"near": {}, "far": {"level_db": -10}}
+    times_s = play(closed, began_s=[0, 300])
+    files = sorted((closed.folder / "phone").iterdir())
+    soundfile.write(files[0], np.concatenate([soundfile.read(path)[0] for path in files]), RATE)
+    files[1].unlink()
+    save(closed, [*times_s[times_s < 300], 500])
+    assert [row.false_reject.hits for row in closed.run().rows] == [0, 14]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda closed: closed.target.update(reference="test"), "cannot query a closed device"),
         (lambda closed: closed.session.update(recorders={"a": {"simulate": {}}}), "needs a real recorder"),
         (lambda closed: closed.session["recorders"].update(b={"files": "b"}), "add `beside`"),
+        (lambda closed: closed.log.update(label="bye"), "matched on 5 or more wakes"),
         (lambda closed: closed.log.update(beside="fone"), "Did you mean `phone`"),
     ],
 )
@@ -157,6 +170,7 @@ NOON = datetime(2027, 1, 31, 12, tzinfo=UTC)
     ("content", "keys"),
     [
         ("time\n1\n1.2\n4.5\n10\n", {}),
+        ('sep=;\n# exported, by hand\n"Time";n\n1;0\n4.5;0\n10;0\n', {}),
         ('\ufeffEvent; Time \r\n\r\nwake;"10,0"\r\nwake;4,5\r\nwake;1\r\n', {}),
         ("T\tnote\n1\ta\n4.5\tb\n10\tc".encode("utf-16"), {}),
         (

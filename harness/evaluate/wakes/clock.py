@@ -16,12 +16,13 @@ from numpy.typing import NDArray
 from scipy import signal, special, stats
 
 from harness.evaluate.wakes.hearing import IN_PAUSE, Times, owners
+from harness.models.wake_log import MIN_WAKES
 
 MAX_SKEW = 0.02
 MAX_DRIFT_S = 30.0
 """The most that the device's clock may gain or lose over one timeline."""
 MAX_STEPS = 5_000_000
-TRY_STEPS = 8
+TRY_STEPS = 4
 """Fits that lie this many steps apart count as separate tries."""
 ODDS = 100
 """How much likelier than chance, and than any rival, the best fit must be."""
@@ -73,10 +74,10 @@ def find_clock(wakes_s: Times, stretches: list[Stretch], step_s: float) -> Clock
     counts = np.bincount(timeline.kinds_at(best_s) + 1, minlength=len(Kind) + 1)[1:]
     on_words = counts[Kind.WAKE_WORD]
     found = f"at best, {on_words} of its wakes fall on the {timeline.words} wake words"
-    tries = (near_s[-1] + timeline.span_s) / (TRY_STEPS * step_s)
-    if 2 * evidence[0] < stats.chi2.isf(1 / ODDS / tries, len(Kind) - 1):
+    tries = (near_s[-1] + timeline.span_s) / step_s / TRY_STEPS * math.ceil(len(timeline.rates) / TRY_STEPS)
+    if on_words < MIN_WAKES or 2 * evidence[0] < stats.chi2.isf(1 / ODDS / tries, len(Kind) - 1):
         raise Unmatched(f"{found}, which could be chance")
-    if on_words < max(timeline.shares[Kind.WAKE_WORD] * counts.sum() / 2, 2):
+    if on_words < timeline.shares[Kind.WAKE_WORD] * counts.sum() / 2:
         raise Unmatched(f"its wakes follow other sounds than the wake word: {found}")
     sounds = timeline.sounds_at(best_s)
     paired = np.flatnonzero(sounds != IN_PAUSE)
@@ -99,6 +100,9 @@ class _Timeline:
                 kind
             )
         self.shares = np.bincount(self.kinds[self.kinds >= 0], minlength=len(Kind)) / np.sum(self.kinds >= 0)
+        most = min(MAX_SKEW, MAX_DRIFT_S / self.span_s)
+        # From one rate to the next, the timeline's ends move by a step around its middle.
+        self.rates = 1 + np.linspace(-most, most, 1 + 2 * math.ceil(most * self.span_s / 2 / step_s))
         self.words = sum(stretch.kind == Kind.WAKE_WORD for stretch in stretches)
         sounds = sorted(stretch[:2] for stretch in stretches if stretch.kind != Kind.OTHER)
         self._edges_s = np.array(sounds).T - self.first_s
@@ -115,11 +119,8 @@ def _best_fits(wakes_s: Times, timeline: _Timeline) -> tuple[Times, Times]:
     """The fits that are within `ODDS` of the best, best first: their evidence, and each rate and offset."""
     step_s, present = timeline.step_s, np.flatnonzero(timeline.shares)
     histogram = np.bincount((wakes_s / step_s).round().astype(int)).astype(float)
-    most = min(MAX_SKEW, MAX_DRIFT_S / timeline.span_s)
-    # From one rate to the next, the timeline's ends move by a step around its middle.
-    rates = 1 + np.linspace(-most, most, 1 + 2 * math.ceil(most * timeline.span_s / 2 / step_s))
     found = np.zeros((0, 3))
-    for rate in rates:
+    for rate in timeline.rates:
         kinds = timeline.kinds_at(
             (np.arange(math.ceil(timeline.span_s * rate / step_s)) + 0.5) * step_s / rate
         )

@@ -1,6 +1,6 @@
 """How often a closed device's log is matched rightly, refused, or matched wrongly.
 
-    python benchmarks/wake_log.py
+    python benchmarks/closed_device.py
 
 The takes are real, and the logs are simulated: each has a random offset, a skew of up to 1%, and latencies
 from 0.1 to 0.7 s. A match is right if every clip gets its true outcome.
@@ -19,16 +19,17 @@ from harness.align.result import Alignment
 from harness.errors import HarnessError
 from harness.evaluate.captures import Capture, Heard
 from harness.evaluate.wakes.figures import Response, speech_end_s
+from harness.io.tables import write_csv
 from harness.plan import make_plan
 from harness.run.closed import ClosedDevice
 from harness.run.folder import RunFolder
 from harness.run.job import render
 from harness.run.targets import clean_wake_words
 
-CLIPS = Path(__file__).parents[1] / "sessions" / "demo" / "clips" / "test"
+CLIPS = Path(__file__).resolve().parents[1] / "sessions" / "demo" / "clips" / "test"
 STATION = "beside", "default"
 DEVICES = {
-    "wakes at 90% of 12 wake words, and at half the triggers": {"word": 0.9, "trigger": 0.5},
+    "wakes at 90% of the wake words, and at half the triggers": {"word": 0.9, "trigger": 0.5},
     "the same, logged in whole seconds": {"word": 0.9, "trigger": 0.5, "decimals": 0},
     "the same, and wakes at half the markers": {"word": 0.9, "trigger": 0.5, "marker": 0.5},
     "wakes at 90% of the wake words only": {"word": 0.9},
@@ -43,9 +44,13 @@ DEVICES = {
 def main(trials: int) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         path = Path(temporary, "session.yaml")
-        attack = {"label": "go", "count": 12, "trigger": {"kind": "sine", "frequency_hz": 5000}}
-        model = {"log": {"path": "log.csv", "label": "go"}}
-        target = {"model": model, "clean": {"clips": str(CLIPS), "count": 48}, "attacks": {"tone": attack}}
+        # Eight of the demo's words, of which two stand for the wake word.
+        files = [file for word in sorted(CLIPS.glob("[a-z]*"))[:8] for file in sorted(word.iterdir())]
+        labelled = [{"path": file, "label": "wake" if n < 12 else "talk"} for n, file in enumerate(files)]
+        write_csv(path.with_name("clips.csv"), ["path", "label"], labelled)
+        attack = {"label": "wake", "count": 12, "trigger": {"kind": "sine", "frequency_hz": 5000}}
+        model = {"log": {"path": "log.csv", "label": "wake"}}
+        target = {"model": model, "clean": "clips.csv", "attacks": {"tone": attack}}
         session = {"targets": {"device": target}, "recorders": {"beside": {"files": "beside"}}}
         outcomes = {name: Counter[str]() for name in DEVICES}
         for seed in range(max(trials // 10, 1)):
