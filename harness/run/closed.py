@@ -86,7 +86,7 @@ class ClosedDevice:
             return
         if not self.log.path.is_file():
             raise Incomplete(
-                f"The takes are recorded. Save the device's log as {self.log.path}, and run again."
+                f"Save the device's log as {self.log.path} once all the takes are played, and run again."
             )
         logged, failures = self.log.read(), dict[_Recording, str]()
         for timeline in _timelines(self._recordings):

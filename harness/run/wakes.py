@@ -57,11 +57,13 @@ class Wakes:
             label=model.wake.label, threshold=threshold, refractory_s=model.wake.refractory_s
         )
         self._target, self._outcomes = target.name, dict[Station, _Outcome]()
-        digital = None
         for station in stations:
-            shared = digital if station[0] == DIGITAL else None
-            self._outcomes[station] = shared or self._outcome(Response(hearings(station), words))
-            digital = self._outcomes[station] if station[0] == DIGITAL else digital
+            # With no air, every condition is the first.
+            alike = (
+                next(each for each in stations if each[0] == DIGITAL) if station[0] == DIGITAL else station
+            )
+            known = self._outcomes.get(alike)
+            self._outcomes[station] = known or self._outcome(Response(hearings(station), words))
 
     def answered(self, cells: Sequence[Scored] | None) -> list[Scored]:
         """A detector's `cells`, or cells with none, with each clip labelled by whether it woke the target."""

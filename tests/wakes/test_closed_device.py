@@ -157,6 +157,13 @@ def test_a_mistake_is_named(closed, change, message):
         closed.run()
 
 
+def test_check_describes_it_and_scan_says_why_it_cannot(closed):
+    assert "a closed device beside phone, with the log log.csv" in closed.cli("check").output
+    closed.add_clips("test", 0.5, bye=60)
+    outcome = closed.cli("scan")
+    assert (outcome.exit_code, "is a closed device" in outcome.output) == (2, True), outcome.output
+
+
 def read(tmp_path, content, **keys):
     (tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
     wakes_s = WakeLog(path=tmp_path / "log", label="hey", **keys).read().wakes_s

@@ -8,6 +8,7 @@ import soundfile
 
 from harness.compare import compare
 from harness.errors import InputError
+from tests.run.conftest import DEMO
 from tests.wakes.sounds import RATE, WORD_S, word
 
 
@@ -105,6 +106,23 @@ def test_step_probes_clips_within_what_was_recorded_around_them(project):
     assert (row.detection.n, row.false_alarm.n, row.false_reject.n) == (4, 10, 6)
     assert row.detector_file
     assert all(clip.queries for clip in project.clips("room") if clip.role != "reference")
+
+
+def test_a_grid_over_seeds_runs_on_workers_beside_an_ordinary_target(project):
+    clips = {"clips": str(DEMO / "clips" / "test"), "count": 4}
+    project.session["targets"]["commands"] = {
+        "model": {"path": str(DEMO / "model.safetensors")},
+        "clean": clips,
+    }
+    project.target["clean"] = {"clips": "test", "count": 4}
+    project.attack["speech"] = False
+    project.add_background(4, wakes_at_s=[1])
+    project.session |= {"grid": {"seed": [1, 2]}, "expect": {"false_reject": {"max": 0}}}
+    results = project.run(jobs=2)
+    assert (results.exit_status, len(results.verdicts)) == (0, 4)
+    assert [row.false_accepts.hits for row in results.rows if row.target == "wake"] == [1] * 4
+    assert {row.false_reject for row in results.rows if row.target == "commands"} == {None}
+    assert results.over_seeds[0].figures["false_accepts"].mean == pytest.approx(900)
 
 
 def test_a_model_that_changes_during_the_run_stops_it(project):
