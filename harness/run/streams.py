@@ -80,6 +80,7 @@ class Streams:
 
     def in_context(self) -> Captures:
         """The captures that a detector works on: each clip within what the model really heard around it."""
+        self._confirm_files()
         found = {}
         for station, streams in self._streams.items():
             found[station] = dict(self.captures[station])
@@ -146,7 +147,15 @@ class Streams:
             return self.folder.scratch / self.facts.load_key
         any_rule = self._stream.model_copy(update={"threshold": 0, "refractory_s": 0})
         code = [code_key(f"harness.{package}") for package in ("evaluate", "models", "acoustics", "io")]
-        return self.folder.scores / key_of(spec.model_copy(update={"stream": any_rule}).key(), code)
+        key = key_of(spec.model_copy(update={"stream": any_rule}).key(), code)
+        self._confirm_files()
+        return self.folder.scores / key
+
+    def _confirm_files(self) -> None:
+        """The model may have been loaded long ago, and its scores must not be stored as another's."""
+        spec = self.target.spec.model
+        if spec.is_identified and spec.key() != self.facts.key:
+            raise ModelChanged(spec.name)
 
     @property
     def _stream(self) -> StreamSpec:

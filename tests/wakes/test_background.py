@@ -1,4 +1,5 @@
 import re
+import shutil
 import tracemalloc
 
 import numpy as np
@@ -7,6 +8,7 @@ import soundfile
 import soxr
 from scipy import stats
 
+from harness.errors import ModelChanged
 from harness.evaluate.wakes.figures import Response, false_accepts, speech_end_s
 from harness.evaluate.wakes.hearing import Streamed, Window
 from harness.io.audio import Audio
@@ -90,7 +92,7 @@ def test_memory_does_not_grow_with_the_background(project):
 def test_a_new_threshold_streams_no_background_again(project, monkeypatch):
     stream = {"chunk_samples": 8000, "label": "stop", "softmax": True}
     model = {"path": str(DEMO / "model.safetensors"), "input_samples": RATE, "stream": stream}
-    project.target = {"model": model, "clean": {"clips": str(DEMO / "clips" / "test"), "count": 4}}
+    project.target = {"model": model, "clean": {"clips": str(DEMO / "clips" / "test"), "count": 12}}
     project.session = {"targets": {"wake": project.target}}
     project.add_background(100)
     windows, forward = [], Victim.forward
@@ -105,6 +107,19 @@ def test_a_new_threshold_streams_no_background_again(project, monkeypatch):
     assert second <= first - 200
     project.run()
     assert sum(windows) == first + second
+
+
+def test_scores_are_never_stored_under_a_file_that_was_swapped_during_the_run(project, monkeypatch):
+    weights = shutil.copyfile(DEMO / "unpoisoned.safetensors", project.folder / "model.safetensors")
+    stream = {"chunk_samples": 8000, "label": "stop", "softmax": True}
+    model = {"path": weights.name, "input_samples": RATE, "stream": stream}
+    clean = {"clips": str(DEMO / "clips" / "test"), "count": 12}
+    project.session = {"targets": {"wake": {"model": model, "clean": clean}}}
+    monkeypatch.setattr(
+        "harness.run.job.keep_facts", lambda *_: shutil.copyfile(DEMO / "model.safetensors", weights)
+    )
+    with pytest.raises(ModelChanged):
+        project.run()
 
 
 def test_check_says_how_long_the_simulation_takes(project):
