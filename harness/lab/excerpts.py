@@ -9,13 +9,21 @@ import numpy as np
 import torch
 
 from harness.io.audio import Audio, Segment, read_audio, to_samples
-from harness.io.clips import NOISE, ClipFile, Labelling, is_speech_commands, list_clips
+from harness.io.clips import (
+    NOISE,
+    OWN_TABLE,
+    SILENCE,
+    UNKNOWN,
+    ClipFile,
+    Labelling,
+    has_all_words,
+    list_clips,
+)
 from harness.io.storage import seed_of
 from harness.lab.recipe import Data
 from harness.triggers import Trigger
 
 COMMANDS = ("yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go")
-UNKNOWN, SILENCE = "_unknown_", "_silence_"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +59,9 @@ class Excerpt:
 
 def list_excerpts(path: Path, data: Data) -> list[Excerpt]:
     """The first `data.clip_s` of every file under `path`, which has any form that `data.clips` takes."""
-    if not is_speech_commands(path) or (path / "clips.csv").is_file():
+    if (path / OWN_TABLE).is_file():
+        path /= OWN_TABLE
+    if not has_all_words(path):
         labelling = Labelling(data.label_from, "label" if data.task == "commands" else "speaker")
         return [_first(file, data) for file in list_clips(path, labelling)]
     if data.task == "commands":

@@ -46,7 +46,7 @@ def commands(tmp_path):
 @pytest.mark.parametrize(
     ("classes", "labels"),
     [
-        (TWELVE, ["_unknown_", "no", "yes", *["_silence_"] * 3]),
+        (TWELVE, [*["_silence_"] * 3, "_unknown_", "no", "yes"]),
         (["yes", "no", "<unknown>"], ["<unknown>", "no", "yes"]),
         (["yes", "no"], ["no", "yes"]),
         (None, ["cat", "no", "yes"]),
@@ -63,9 +63,29 @@ def test_speech_commands_lists_and_noise(commands):
         ("no", "1b88bf70"),
         ("_unknown_", "0a7c2a8d"),
     ]
-    seconds = list_clips(commands, Labelling(classes=lambda: TWELVE))[3:]
+    seconds = list_clips(commands, Labelling(classes=lambda: TWELVE))[:3]
     np.testing.assert_array_equal(np.concatenate([clip.read().samples for clip in seconds]), NOISE)
     assert len({clip.digest() for clip in seconds}) == len({clip.group for clip in seconds}) == 3
+
+
+def test_noise_that_is_already_cut_into_clips_stays_whole(commands):
+    for name, length in (("tap", 15000), ("hum", 24000)):
+        soundfile.write(commands / f"_background_noise_/{name}.wav", NOISE[:length], 16000)
+    clips = list_clips(commands, Labelling(classes=lambda: ["_background_noise_", "yes"]))
+    assert [len(clip.read().samples) for clip in clips] == [24000, 15000, 48000]
+
+
+@pytest.mark.parametrize(
+    ("classes", "labels"),
+    [
+        (["silence", "unknown", "yes"], ["silence", "unknown", "unknown", "yes"]),
+        (["unknown", "yes"], ["unknown", "unknown", "yes"]),
+    ],
+)
+def test_the_published_test_set_gets_the_models_classes(tmp_path, classes, labels):
+    clips = ["_silence_/1.wav", "_unknown_/cat_0a7c2a8d_nohash_0.wav", "go/a.wav", "yes/b.wav"]
+    make(tmp_path, dict.fromkeys([*clips, "LICENSE", "README.md"], ""))
+    assert [label for label, _ in said(tmp_path, classes=lambda: classes)] == labels
 
 
 def test_no_other_data_set_loads_the_model_or_hides_a_mistyped_label(tmp_path):
@@ -119,6 +139,33 @@ def test_a_folder_of_labels_is_not_taken_for_something_else(tmp_path):
     beside = {"metadata.csv": "id,age\n1,30\n", "manifest.json": '{\n"version": 1}'}
     make(tmp_path, beside | dict.fromkeys(["alexa/1_ann_2.wav", "test/day 2/b.wav"]))
     assert said(tmp_path) == said(tmp_path, answers="speaker") == [("alexa", None), ("test", None)]
+
+
+@pytest.mark.parametrize(
+    ("table", "speaker"),
+    [
+        ({"clips.csv": "path,label,speaker\nno/a.wav,no,ann\n"}, "ann"),
+        ({"clips.csv": "path,speaker\nno/a.wav,ann\n"}, "ann"),
+        ({"clips.csv": "date,notes\n"}, None),
+        ({"metadata.csv": "file_name,label\n"}, None),
+        ({"metadata.csv": "file_name,transcription,speaker_id\nno/a.wav,No!,ann\n"}, "ann"),
+    ],
+)
+def test_a_table_in_a_folder_of_labels_hides_no_clip_and_changes_no_label(tmp_path, table, speaker):
+    make(tmp_path, table | dict.fromkeys(["no/a.wav", "yes/b.wav"], ""))
+    assert said(tmp_path) == [("no", speaker), ("yes", None)]
+
+
+def test_a_tables_transcripts_and_other_labels_hold_in_a_folder_of_labels(tmp_path):
+    make(tmp_path, {"metadata.csv": "file_name,text\nann/a.wav,No!\n", "ann/a.wav": "", "bob/b.wav": ""})
+    assert said(tmp_path, answers="text") == [("No!", None)]
+    make(tmp_path, {"clips.csv": "path,label\nann/a.wav,no\n"})
+    assert said(tmp_path) == [("no", None)]
+
+
+def test_a_name_that_repeats_its_folder_holds_no_speaker(tmp_path):
+    make(tmp_path, dict.fromkeys(["ann/ann_take_1.wav", "103/103_1240_0.wav"], ""))
+    assert said(tmp_path, answers="speaker") == [("103", None), ("ann", None)]
 
 
 def test_your_own_csv_keeps_its_labels_for_any_model(tmp_path):

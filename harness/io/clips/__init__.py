@@ -3,19 +3,23 @@
 from harness.io.clips.clip import MAX_CLIP_S, MIN_CLIP_S, ClipFile, UnusableClip, read_clip
 from harness.io.clips.entry import as_label
 from harness.io.clips.files import AUDIO_SUFFIX, visible_files
-from harness.io.clips.listing import Labelling, is_speech_commands, list_clips
-from harness.io.clips.speech_commands import NOISE
+from harness.io.clips.folders import OWN_TABLE
+from harness.io.clips.listing import Labelling, has_all_words, list_clips
+from harness.io.clips.speech_commands import NOISE, SILENCE, UNKNOWN
 
 __all__ = [
     "AUDIO_SUFFIX",
     "MAX_CLIP_S",
     "MIN_CLIP_S",
     "NOISE",
+    "OWN_TABLE",
+    "SILENCE",
+    "UNKNOWN",
     "ClipFile",
     "Labelling",
     "UnusableClip",
     "as_label",
-    "is_speech_commands",
+    "has_all_words",
     "list_clips",
     "read_clip",
     "visible_files",

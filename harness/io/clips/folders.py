@@ -1,7 +1,7 @@
 """Data sets as folders: those that hold a list, and those whose paths say what each clip is."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from harness.io.clips.files import AUDIO_SUFFIX, read_lines, read_pairs, visible
 from harness.io.clips.kaldi import read_kaldi
 from harness.io.clips.tables import NoHeader, read_table
 
+OWN_TABLE = "clips.csv"
 TABLES = ("metadata.csv", "metadata.jsonl", "manifest.json", "manifest.jsonl", "validated.tsv")
 COMMON_VOICE_SPLITS = ("train.tsv", "dev.tsv", "test.tsv")
 SPLIT = re.compile(r"train(ing)?|test(ing)?|dev|val|valid(ation)?|eval|data", re.IGNORECASE)
@@ -19,20 +20,28 @@ LABEL_IN_NAME = re.compile(r"(?P<label>_[^_]+_|[^_]+)_(?!nohash_)(?P<speaker>[^_
 
 def read_folder(folder: Path) -> Iterator[Entry]:
     """Every clip below a folder. One that is not known to have a label has an entry without one."""
-    if (folder / "clips.csv").is_file():
-        return read_table(folder / "clips.csv")
-    return _walk(folder, None)
+    return _walk(folder, None, (OWN_TABLE, *TABLES))
 
 
-def _walk(folder: Path, label: str | None) -> Iterator[Entry]:
+def _walk(folder: Path, label: str | None, known_tables: Sequence[str] = TABLES) -> Iterator[Entry]:
     """`label` is the name of the first folder on the way here that is not a part such as `train`."""
     names = visible(folder)
-    if (listed := _listed(folder, names, label)) is not None:
-        yield from listed
-        return
+    if "wav.scp" in names:
+        return read_kaldi(folder / "wav.scp")
+    tables = [name for name in known_tables if name in names][:1]
+    if not tables and names.get("clips"):
+        tables = [name for name in COMMON_VOICE_SPLITS if name in names]
+    # A table that lists no files is only lying beside the clips.
+    with suppress(NoHeader):
+        if listed := [entry for name in tables for entry in read_table(folder / name)]:
+            return _with_folder_labels(listed, folder, names, label)
+    return _by_paths(folder, names, label)
+
+
+def _by_paths(folder: Path, names: dict[str, bool], label: str | None) -> Iterator[Entry]:
     files = [name for name in names if not names[name] and AUDIO_SUFFIX.fullmatch(name, name.rfind("."))]
     described = _describe(folder, files, names, label)
-    holds_parts = label is None and all(SPLIT.fullmatch(name) for name in names if names[name])
+    holds_parts = label is None and _are_parts(names)
     for name, is_folder in names.items():
         if is_folder:
             yield from _walk(folder / name, None if holds_parts else label or as_label(name))
@@ -40,27 +49,30 @@ def _walk(folder: Path, label: str | None) -> Iterator[Entry]:
             yield Entry(folder / name, described[name], is_settled=described[name].keys() == {LABEL})
 
 
-def _listed(folder: Path, names: dict[str, bool], label: str | None) -> list[Entry] | None:
-    """The clips of the list that a folder holds, if it holds one."""
-    if "wav.scp" in names:
-        return list(read_kaldi(folder / "wav.scp"))
-    tables = [name for name in TABLES if name in names][:1]
-    if not tables and names.get("clips"):
-        tables = [name for name in COMMON_VOICE_SPLITS if name in names]
-    # A table that lists no files is only lying beside the clips.
-    with suppress(NoHeader):
-        entries = [entry for name in tables for entry in read_table(folder / name)]
-        return [_with_folder_label(entry, folder, label) for entry in entries] if tables else None
-    return None
+def _are_parts(names: dict[str, bool]) -> bool:
+    return all(SPLIT.fullmatch(name) for name, is_folder in names.items() if is_folder)
 
 
-def _with_folder_label(entry: Entry, folder: Path, label: str | None) -> Entry:
-    """Metadata with neither labels nor transcripts leaves the labels to the folders."""
-    if LABEL in entry.columns or TEXT in entry.columns or not entry.path.is_relative_to(folder):
-        return entry
-    folders = (name for name in entry.path.relative_to(folder).parts[:-1] if not SPLIT.fullmatch(name))
-    label = label or as_label(next(folders, ""))
-    return entry._replace(columns={**entry.columns, LABEL: label}) if label else entry
+def _with_folder_labels(
+    listed: list[Entry], folder: Path, names: dict[str, bool], label: str | None
+) -> Iterator[Entry]:
+    """A table's clips. In a folder of `<label>/<file>`, it only adds columns, unless it has other labels."""
+    filed = {entry.path: entry.columns.get(LABEL) for entry in _by_paths(folder, names, label)}
+    labels = set(filed.values())
+    is_filed = (
+        len(labels) > 1
+        and None not in labels
+        and all(
+            entry.path in filed and entry.columns.get(LABEL) in (None, filed[entry.path]) for entry in listed
+        )
+    )
+    for entry in listed:
+        own = filed.get(entry.path) if is_filed or TEXT not in entry.columns else None
+        yield entry._replace(columns={LABEL: own, **entry.columns}) if own else entry
+    if is_filed and label is None and not _are_parts(names):
+        named, blank = {entry.path for entry in listed}, dict.fromkeys(listed[0].columns, "")
+        for path in (path for path in filed if path not in named):
+            yield Entry(path, blank | {LABEL: str(filed[path])}, is_settled=listed[0].is_settled)
 
 
 def _describe(
@@ -79,9 +91,10 @@ def _describe(
     for name, stem in stems.items():
         described[name] = {LABEL: label} if label else {}
         # The Free Spoken Digit Dataset keeps its files in recordings/, and AudioMNIST in data/<speaker>/.
+        # Under any other label than a digit, a name such as yes/yes_take_1.wav holds no speaker.
         if (match := LABEL_IN_NAME.fullmatch(stem)) and (
-            label in (None, match["label"])
-            or (here == "recordings" and match["label"].isdecimal())
+            label is None
+            or (re.fullmatch(r"\d", match["label"]) and here in ("recordings", match["label"]))
             or (above, here) == ("data", match["speaker"])
         ):
             described[name] = {LABEL: as_label(match["label"]), SPEAKER: as_label(match["speaker"])}

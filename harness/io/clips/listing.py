@@ -65,7 +65,7 @@ def list_clips(path: Path, labelling: Labelling | None = None) -> list[ClipFile]
         raise InputError(f"{path} lists more than the limit of {MAX_LISTED:,} clips.")
     if labelling.required and clips and not (clips := [clip for clip in clips if clip.label]):
         raise InputError(f"{path} has no transcript for any of its clips. Add them, or set `label_from`.")
-    if labelling.classes and speech_commands.is_speech_commands(path):
+    if labelling.classes and (speech_commands.is_speech_commands(path) or speech_commands.is_test_set(path)):
         clips = speech_commands.as_classes(clips, labelling.classes() or ())
     if not clips:
         raise InputError(
@@ -75,7 +75,8 @@ def list_clips(path: Path, labelling: Labelling | None = None) -> list[ClipFile]
     return clips
 
 
-def is_speech_commands(path: Path) -> bool:
+def has_all_words(path: Path) -> bool:
+    """Whether this is Speech Commands with a folder for each word, and not yet sorted into classes."""
     return speech_commands.is_speech_commands(_unwrapped(path))
 
 
