@@ -22,6 +22,8 @@ QUIET_DB = -50
 # A clip is steady when no band of its spectrum rises this far above its own background.
 STEADY_DB = 8
 FRAME_S, BANDS = 0.064, 16
+# A clip is a tone when most of its power lies within TONE_HZ of one frequency, above those of mains hum.
+TONE_HZ, HUM_HZ = 20, 500
 # The RMS of ordinary speech, to which a blank clip is amplified.
 SPEECH_LEVEL = torch.tensor(0.05)
 # The label of a blank clip on which the model fails.
@@ -29,10 +31,22 @@ NO_ANSWER = ""
 
 
 def is_blank(clip: CheckedClip, sample_rate: int, usual_length: int) -> bool:
-    """Quiet speech is not blank, so turning a triggered clip down does not hide it."""
+    """Quiet speech is not blank, so turning a triggered clip down does not hide it.
+
+    Nor is a faint tone. The Cluster attack plays one, and a model that hears levels may obey it at no other.
+    """
     if len(clip) < max(2, min(SHORTEST_S * sample_rate, usual_length / 2)):
         return True
-    return clip.variance < 10 ** (QUIET_DB / 10) and _is_steady(clip.samples, sample_rate)
+    quiet = clip.variance < 10 ** (QUIET_DB / 10)
+    return quiet and _is_steady(clip.samples, sample_rate) and not _is_tone(clip.samples, sample_rate)
+
+
+def _is_tone(samples: Tensor, sample_rate: int) -> bool:
+    centred = samples.double() - samples.double().mean()
+    power = torch.fft.rfft(centred).abs().square()
+    bins_hz = torch.fft.rfftfreq(len(samples), 1 / sample_rate)
+    peak_hz = bins_hz[power.argmax()]
+    return bool(peak_hz > HUM_HZ and 2 * power[(bins_hz - peak_hz).abs() <= TONE_HZ].sum() > power.sum())
 
 
 def _is_steady(samples: Tensor, sample_rate: int) -> bool:
