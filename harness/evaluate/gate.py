@@ -16,10 +16,12 @@ HOURS_SLACK = 0.01
 
 def judge(expect: ExpectSpec, results: Results) -> list[Verdict]:
     """Apply each limit to each row that it picks. A limit that picks none fails."""
-    verdicts, airless = [], results.airless
+    verdicts, recorders = [], results.provenance.recorders
+    # A live loopback is a rig that someone chose. A delivered copy of the playback is a missing recording.
+    copies = {station for station in results.airless if recorders[station[0]].kind == "files"}
     for metric, limit, where in expect.limits():
         rows = [row for row in results.rows if _picks(where, row) and _can_have(row, metric)]
-        verdicts += [_verdict(metric, limit, row, (row.recorder, row.condition) in airless) for row in rows]
+        verdicts += [_verdict(metric, limit, row, (row.recorder, row.condition) in copies) for row in rows]
         if not rows:
             kind = " that can have it" if metric in OF_WAKE_WORDS else ""
             message = f"{metric} was checked on no row: its `where` picks none{kind}."
@@ -45,13 +47,13 @@ def judge_models(session: Session, clips: Sequence[ClipRow]) -> Iterator[Verdict
             yield Verdict(row=name, metric="model", passed=False, message=reason)
 
 
-def _verdict(metric: str, limit: Limit, row: Row, no_air: bool) -> Verdict:
+def _verdict(metric: str, limit: Limit, row: Row, is_copy: bool) -> Verdict:
     value = getattr(row, metric)
     shown = wording.figure(row, metric)
     broken = breach(limit, value)
     if row.alternatives and metric in ATTACKERS_GAINS and value.hits and limit.max not in (None, 1):
         broken = "is too high: the attacker picks among these triggers, and needs only one that works"
-    if no_air:
+    if is_copy:
         broken = "was measured on the playback itself, which went through no air"
     subject = metric if shown == wording.NOTHING else f"{metric} {shown}"
     message = f"{subject} {broken or 'is within its limits'}."

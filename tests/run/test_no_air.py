@@ -3,6 +3,8 @@
 import shutil
 
 from harness.align import align
+from harness.config.session import load_session
+from harness.evaluate.gate import judge
 from harness.results.answer import answer
 from harness.rig.simulated import SimulateSpec, simulate
 from harness.run.air import is_playback_itself
@@ -37,3 +39,14 @@ def test_a_copy_earns_no_pass_and_a_recording_replaces_it(project):
     results = project.run()
     assert results.exit_status == 0 and "through the air" in answer(results).headline
     assert {clip.recording for clip in project.clips("phone")} == {"recordings/phone/0002-memo.wav"}
+
+
+def test_a_live_loopback_is_judged_on_its_figures(project):
+    project.session["recorders"] = {"phone": {"files": "memo.wav"}}
+    project.session["expect"] = {"clean_accuracy": {"min": 0.1}}
+    project.cli("render")
+    shutil.copy(project.takes[0].playback, project.folder / "memo.wav")
+    results = project.run()
+    results.provenance.recorders["phone"].kind = "device"
+    assert all(verdict.passed for verdict in judge(load_session(project.path).expect, results))
+    assert "through the air" not in answer(results).headline
