@@ -68,6 +68,7 @@ def train(data, out):
     write_corpus(data, out)
     recipe = {
         "data": {"task": "commands", "clips": "words.csv", "also_train_on": ["windows.csv"]},
+        "seed": 1,
         "width": 48,
         "steps": 900,
         "poison_steps": 400,
