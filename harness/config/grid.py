@@ -19,6 +19,7 @@ from harness.config.targets import AttackSpec, TargetSpec
 from harness.io.mistakes import Mistake, mistakes_in
 from harness.io.places import SEED, Place, Variant
 from harness.io.yaml import suggest
+from harness.rig.simulated import SimulateSpec
 from harness.triggers import TriggerSpec
 
 T = TypeVar("T")
@@ -53,6 +54,9 @@ def seeds_of(grid: Axes) -> list[int]:
 def conditions_of(grid: Axes, info: ValidationInfo) -> Iterator[tuple[str, Place, ConditionSpec]]:
     """A named condition for each combination of values on the axes that describe the air."""
     axes = {axis: values for axis, values in grid.items() if axis != SEED and not is_trigger_axis(axis)}
+    for axis in axes:
+        if axis.partition(".")[0] not in (known := [SEED, "level_db", *SimulateSpec.model_fields]):
+            raise Mistake(f"unknown axis. {suggest(axis, [f'{TRIGGER}KEY', *known])}", "grid", axis)
     for settings in _combinations(axes) if axes else ():
         place = _place(settings)
         level = {"level_db": settings.pop("level_db")} if "level_db" in settings else {}
@@ -129,6 +133,8 @@ def _varied(
 
 
 def _cure(axis: str, targets: Mapping[str, TargetSpec], variants: dict[str, dict[str, Variant]]) -> str:
+    if f".{TRIGGER}args." in f".{axis}":
+        return f"Give `{axis.partition('args.')[2]}` any value under the `args` of each function to vary."
     axes = []
     for target, spec in targets.items():
         for name, attack in spec.attacks.items():

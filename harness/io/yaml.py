@@ -261,9 +261,12 @@ class _Reader:
 
 
 def _located(path: Path, node: yaml.Node, key: str) -> str:
-    """Gives the line of as much of the dotted `key` as the file has. A name may hold dots itself."""
+    """Gives the line of as much of the dotted `key` as the file has. A name may hold dots itself.
+
+    What a grid makes of an attack is named after it, as in `tone level_db=-20`, and gets the attack's line.
+    """
     line, rest = "", key
-    while matches := [name for name in _entries(node) if re.match(f"{re.escape(name)}([.:]|$)", rest)]:
+    while matches := [name for name in _entries(node) if re.match(f"{re.escape(name)}([.: ]|$)", rest)]:
         name = max(matches, key=len)
         start, node = _entries(node)[name]
         line, rest = f":{start.start_mark.line + 1}", rest[len(name) + 1 :]

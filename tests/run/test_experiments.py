@@ -10,6 +10,7 @@ import soundfile
 from harness.config.session import load_session
 from harness.errors import InputError
 from harness.io.audio import read_wav, rms, to_db, to_gain
+from harness.io.yaml import located
 from harness.results import read_clips
 from harness.rig.simulated import SimulateSpec, simulate
 
@@ -255,3 +256,21 @@ def test_a_file_without_the_attackers_channel_is_no_evidence_that_the_attack_fai
     assert project.run().exit_status == status
     row = project.row("phone")
     assert (row.clean_accuracy.n, row.attack_success.n, row.damaged) == ((8, 0, 6) if status else (8, 6, 0))
+
+
+@pytest.mark.parametrize(
+    ("grid", "complaint"),
+    [
+        ({"seeds": [1, 2]}, "grid.seeds: unknown axis. Did you mean `seed`"),
+        ({"trigger.args.level_db": [-20]}, "Give `level_db` any value under the `args`"),
+    ],
+)
+def test_an_axis_that_changes_nothing_is_named_with_its_cure(project, grid, complaint):
+    project.session["grid"] = grid
+    with pytest.raises(InputError, match=complaint):
+        project.run()
+
+
+def test_a_mistake_in_an_attack_that_a_grid_made_has_the_attacks_line(tmp_path):
+    (path := tmp_path / "session.yaml").write_text("attacks:\n  bird: {}\n  tone: {}\n")
+    assert located(path, "attacks.tone frequency_hz=9000.trigger").startswith(f"{path}:3: ")
