@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from harness.report.table import Cell, Mean, Number, Table
 from harness.results import Health, Results, Row, wording
+from harness.results.grid import SeedRow
 from harness.rig.kinds import DIGITAL
 
 PLACE_KEYS = ("target", "condition", "detector", "attack")
@@ -60,23 +61,33 @@ def wakes(results: Results) -> Table:
     return Table("wakes", [line for line in lines if len(line) > len(keys)])
 
 
-def seeds(results: Results) -> Table:
-    """The mean and spread of each main figure over the seeds of a grid."""
+def seeds_by_device(results: Results) -> list[tuple[Row, Table]]:
+    """The mean and spread of each figure over the seeds of a grid.
+
+    There is a table for each target, attack and detector, with one of their rows to name it by.
+    """
     examples = {(row.target, row.attack, row.detector): row for row in results.rows}
-    rows = wording.without_repeats(results.over_seeds)
-    keys = [*wording.varying(rows, ["target"]), *["attack"] * any(row.attack for row in rows), "detector"]
     metrics = wording.measured(results.rows, [*RATES[:5], *wording.WAKE_METRICS, *NUMBER_FORMATS])
-    places = [*wording.varying(rows, ["condition"]), "recorder"]
-    lines = [
-        names(results, examples[row.target, row.attack, row.detector], keys)
-        | {key.capitalize(): getattr(row, key) for key in places}
-        | {
+    places = [*wording.varying(results.over_seeds, ["condition"]), "recorder"]
+
+    def line(row: SeedRow) -> dict[str, Cell]:
+        return {key.capitalize(): getattr(row, key) for key in places} | {
             wording.TITLES[name]: Mean(row.figures[name], name) if name in row.figures else None
             for name in metrics
         }
-        for row in rows
+
+    return [
+        (examples[rows[0].target, rows[0].attack, rows[0].detector], Table("seeds", list(map(line, rows))))
+        for rows in wording.device_tables(results.over_seeds)
     ]
-    return Table("seeds", lines)
+
+
+def seeds(results: Results) -> Table:
+    """The tables of `seeds_by_device` as one."""
+    rows = results.over_seeds
+    keys = [*wording.varying(rows, ["target"]), *["attack"] * any(row.attack for row in rows), "detector"]
+    tables = seeds_by_device(results)
+    return Table("seeds", [names(results, row, keys) | line for row, table in tables for line in table.rows])
 
 
 def calibration(results: Results) -> Table:
@@ -150,8 +161,8 @@ def _health_line(heard: Health, with_condition: bool) -> dict[str, Cell]:
         "OK": Number(heard.ok, "d"),
         "Damaged": Number(heard.damaged, "d"),
         "SNR (dB)": Number(heard.snr_db, ".1f", heard.limits.get("snr_db")),
-        "Level (dB)": Number(heard.level_db, "+.1f"),
-        "Drift (ppm)": Number(heard.drift_ppm, "+.0f", heard.limits.get("drift_ppm")),
+        "Level (dB)": Number(heard.level_db, "+z.1f"),
+        "Drift (ppm)": Number(heard.drift_ppm, "+z.0f", heard.limits.get("drift_ppm")),
         "Bandwidth (Hz)": Number(heard.bandwidth_hz, ",.0f", heard.limits.get("bandwidth_hz")),
         "Clipped": Number(heard.clipped_share, ".2%"),
         "Polarity": Number(heard.polarity, "+d"),

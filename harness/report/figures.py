@@ -1,5 +1,6 @@
 """Which figures a run gets. A large run gets only a sample, so that its page stays small and quick."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +19,7 @@ MAX_GRID_VIEWS = 4
 MAX_VIEWS_ON_A_GRID = 2
 MAX_ATTACKS = 4
 MAX_LINES = 24
+MAX_NAME = 120
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,20 @@ class Gallery:
 
 
 def _file_names(views: Sequence[View]) -> list[list[str]]:
-    """A figure has the same name whether or not the others are drawn, since a paper refers to it."""
-    uses: dict[str, int] = {}
+    """A figure has the same name whether or not the others are drawn, since a paper refers to it.
+
+    Names that would be cut to the same stem are written out, so that none passes from one figure to another.
+    """
+    names = {drawing.name for view in views for drawing in view}
+    sharing, uses = Counter(map(slug, names)), Counter[str]()
 
     def name_of(drawing: Drawing) -> str:
-        stem = f"{drawing.kind}-{slug(drawing.name)}" if drawing.name else drawing.kind
-        uses[stem] = uses.get(stem, 0) + 1
+        words = drawing.name.replace(" / ", " ").replace("=-", "=minus_").split()
+        name = (
+            "-".join(map(slug, words))[:MAX_NAME] if sharing[slug(drawing.name)] > 1 else slug(drawing.name)
+        )
+        stem = f"{drawing.kind}-{name}" if drawing.name else drawing.kind
+        uses[stem] += 1
         return stem if uses[stem] == 1 else f"{stem}-{uses[stem]}"
 
     return [list(map(name_of, view)) for view in views]

@@ -17,6 +17,7 @@ WIDTH_PT = 222
 GAP_PT = 6
 MIN_NAME_PT = 62
 MAX_LINES = 42
+SAMPLE_ROWS = 50
 SMALL = 0.94
 """Of 7-point type beside 8-point type."""
 WIDTHS_PT = {
@@ -50,6 +51,8 @@ ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    # Two hyphens would be set as one dash.
+    "-": "-{}",
 }
 ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030a]|[cCsSzZrReEnN]\u030c|[cCsS]\u0327|[ßøØæÆłŁ]")
 """The letters that every LaTeX engine and font encoding has, in decomposed form."""
@@ -61,6 +64,7 @@ FORMS = (
 """A figure with its count and interval, on one line, two lines and three."""
 NOTE = r"""% Needs \usepackage{booktabs}. \rate takes a rate, its count and its 95% interval, or else
 % a mean with its standard deviation, the number of seeds and their range. Redefine it to show less."""
+TALL = r"% This is too tall for one float. \input it outside a float, and it runs on into the next column."
 PREAMBLE = r"""\par\begingroup
 \fontsize{8}{9.5}\selectfont\def\scriptsize{\fontsize{7}{8}\selectfont}\setlength\tabcolsep{3pt}
 \def\lines#1{\begin{tabular}[t]{@{}l@{}}#1\end{tabular}}"""
@@ -85,19 +89,21 @@ def latex_table(question: str, panels: Panels) -> str:
         rf"\def\rate#1#2#3{{{FORMS[form]}}}",
         *[UNICODE] * any(r"\unicode" in line for line in body),
     ]
-    return "\n".join([f"% {question}", NOTE, *macros, *body, r"\endgroup", ""])
+    notes = [NOTE, *[TALL] * (body.count(r"\toprule") > 1)]
+    return "\n".join([f"% {question}", *notes, *macros, *body, r"\endgroup", ""])
 
 
 @functools.lru_cache(4096)
 def latex_text(text: str) -> str:
     """Users' text, kept as text."""
-    return "".join(
-        ESCAPES.get(
-            character,
-            character if _is_safe(character) else rf"\unicode{{{character}}}{{{ord(character):04X}}}",
-        )
-        for character in wording.one_line(text)
-    )
+    return re.sub(r"-(?=-)|[^-]", _escaped, wording.one_line(text))
+
+
+def _escaped(found: re.Match[str]) -> str:
+    plain = character = found[0]
+    if not _is_safe(character):
+        plain = rf"\unicode{{{character}}}{{{ord(character):04X}}}"
+    return ESCAPES.get(character, plain)
 
 
 def _is_safe(character: str) -> bool:
@@ -125,26 +131,30 @@ def _cell_pt(cell: Cell, form: int) -> float:
 
 
 def _layout(rows: Sequence[Mapping[str, Cell]]) -> tuple[int, dict[str, float]]:
-    """The first form of figure that leaves room for the names, and each column's width."""
-    for form in range(len(FORMS)):
-        room_pt = {
-            heading: max(*map(_width_pt, heading.split()), *(_cell_pt(row[heading], form) for row in rows))
-            for heading in rows[0]
-        }
-        names = sorted(
-            (heading for heading, cell in rows[0].items() if isinstance(cell, str)), key=room_pt.__getitem__
-        )
-        left_pt = (
-            WIDTH_PT
-            - GAP_PT * (len(room_pt) - 1)
-            - sum(room_pt[each] for each in room_pt if each not in names)
-        )
-        if left_pt >= sum(min(room_pt[name], MIN_NAME_PT) for name in names):
-            break
+    """The form of figure that makes the shortest table with room for the names, and each column's width."""
+    layouts = [(form, room) for form in range(len(FORMS)) if (room := _widths(rows, form, MIN_NAME_PT))]
+    sample = rows[:: len(rows) // SAMPLE_ROWS + 1]
+    return min(
+        layouts or [(len(FORMS) - 1, _widths(rows, len(FORMS) - 1, None))],
+        key=lambda layout: sum(_row(row, layout[1], layout[0])[1] for row in sample),
+    )
+
+
+def _widths(rows: Sequence[Mapping[str, Cell]], form: int, least_pt: float | None) -> dict[str, float]:
+    """Each column's width. Empty if that would leave a long name less than `least_pt`."""
+    room_pt = {
+        heading: max(*map(_width_pt, heading.split()), *(_cell_pt(row[heading], form) for row in rows))
+        for heading in rows[0]
+    }
+    names = sorted((each for each, cell in rows[0].items() if isinstance(cell, str)), key=room_pt.__getitem__)
+    figures_pt = sum(room_pt[each] for each in room_pt if each not in names)
+    left_pt = WIDTH_PT - GAP_PT * (len(room_pt) - 1) - figures_pt
+    if least_pt and left_pt < sum(min(room_pt[name], least_pt) for name in names):
+        return {}
     for done, name in enumerate(names):
         room_pt[name] = min(room_pt[name], left_pt / (len(names) - done))
         left_pt -= room_pt[name]
-    return form, {heading: width + left_pt / len(room_pt) for heading, width in room_pt.items()}
+    return {heading: width + left_pt / len(room_pt) for heading, width in room_pt.items()}
 
 
 def _tabulars(panels: Panels, room_pt: Mapping[str, float], form: int) -> Iterator[list[str]]:

@@ -40,6 +40,9 @@ def write_page(run: Path, comparison: Comparison | None = None) -> None:
         triggers_tried=wording.triggers_tried(results),
         comparison=comparison,
         by_device=_device_tables(results),
+        by_seeds=[
+            (wording.heading(results, [row]), table) for row, table in contents.seeds_by_device(results)
+        ],
         tables=tables,
         gallery=gallery,
         metrics=wording.measured(results.rows, list(wording.TITLES)),

@@ -6,7 +6,8 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.io.terminal import console, say, warn
-from harness.report.table import Cell, Mean, Number, shown
+from harness.report import contents
+from harness.report.table import Cell, Number, shown
 from harness.results import Results, Row, Verdict, wording
 from harness.results.answer import answer
 from harness.results.comparison import Comparison
@@ -52,17 +53,15 @@ def _print_failures(failures: Sequence[Verdict | str]) -> None:
 
 
 def _print_seeds(results: Results) -> None:
-    examples = {(row.target, row.attack, row.detector): row for row in results.rows}
-    names = [*wording.varying(results.over_seeds, ["condition"]), "recorder"]
-    for group in wording.device_tables(results.over_seeds):
-        example = [examples[group[0].target, group[0].attack, group[0].detector]]
-        metrics = [metric for metric in wording.main_metrics(example) if metric in group[0].figures]
+    for row, table in contents.seeds_by_device(results):
+        names = [heading for heading, cell in table.rows[0].items() if isinstance(cell, str)]
+        titles = [wording.TITLES[metric] for metric in wording.main_metrics([row])]
         lines: list[dict[str, Cell]] = [
-            {" / ".join(names).capitalize(): wording.row_name(row, names)}
-            | {wording.TITLES[metric]: Mean(row.figures[metric], metric) for metric in metrics}
-            for row in group
+            {" / ".join(names).capitalize(): " / ".join(str(line[name]) for name in names)}
+            | {title: line[title] for title in titles}
+            for line in table.rows
         ]
-        _print(f"Over the seeds: {wording.heading(results, example)}", lines)
+        _print(f"Over the seeds: {wording.heading(results, [row])}", lines)
     if results.over_seeds:
         say("\nEach cell: mean and standard deviation, number of seeds, range.")
 

@@ -159,7 +159,10 @@ def _where_it_does_not(rows: Sequence[Row]) -> str:
         )
     if not any(row.attack_success.hits for row in failing):
         return "No triggered clip got the attacker's label."
-    return f"Not clearly above the {_span(failing, 'accidental')} of clean clips that get this label anyway."
+    return (
+        f"It succeeds on {_span(failing, 'attack_success')}, which is not clearly above "
+        f"the {_span(failing, 'accidental')} of clean clips that get this label anyway."
+    )
 
 
 def _lacks_clips(row: Row) -> bool:

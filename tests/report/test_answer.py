@@ -103,6 +103,7 @@ def test_mishearings_give_no_detection_figure(tmp_path, invent):
     assert any(row.detection.n for row in results.rows[1:])
     [card] = answer(results).cards
     assert list(card.figures) == ["Attack success", "False alarms"]
+    assert card.text.startswith("It succeeds on ") and "which is not clearly above" in card.text
     assert "successful" not in said(results) and "flag." not in said(results)
     assert [point.estimate("detection") for point in points(results)] == [None] * 3
     assert list(examples.mistakes(results, read_clips(tmp_path))) == ["False alarms"]

@@ -12,8 +12,9 @@ from matplotlib.collections import LineCollection
 
 from harness.cli import main
 from harness.report import canvas, score_figures, write_report
-from harness.report.latex import latex_table
+from harness.report.latex import latex_table, latex_text
 from harness.report.table import Mean, Number
+from harness.report.wrapping import wrapped
 from harness.results import read_results
 from harness.results.grid import Spread
 from harness.run.withdraw import restore_report, withdraw
@@ -66,6 +67,24 @@ def test_any_name_and_any_count_fit(tmp_path, counted):
     assert re.findall("Overfull.*", typeset(tmp_path, [tmp_path / f"{name}.tex" for name in tables])) == []
 
 
+def test_long_names_get_the_room_that_makes_the_table_shortest(counted):
+    figures = dict.fromkeys(["Attack success", "Accidental"], counted(7, 12))
+    latex = latex_table("", {"": [{"Name": "attacker.distance_m=0.5 seed=0 / microphone"} | figures]})
+    assert r"\lines{attacker.distance\_m=0.5" in latex and latex.split("midrule")[1].count(r"\\") == 2
+
+
+def test_a_name_keeps_its_hyphens_and_breaks_between_its_parts():
+    assert latex_text("a--b-c") == "a-{}-b-c"
+    assert wrapped("attacker.gain_db=-10.5", 9, len) == ["attacker.", "gain_db=", "-10.5"]
+
+
+def test_a_figures_file_says_which_condition_it_shows(tmp_path, invent, places):
+    invent(tmp_path, recorders=["mic"], conditions=places(snr_db=[-10, 10]), n=12)
+    write_report(tmp_path)
+    names = {file.stem for file in tmp_path.glob("figures/scores*")}
+    assert names == {"scores-snr_db_minus_10", "scores-snr_db_10"}
+
+
 def test_a_small_table_holds_the_rows_own_figures(shaped):
     run, _ = shaped
     latex, results = (run / "tables" / "results.tex").read_text(encoding="utf-8"), read_results(run)
@@ -78,6 +97,9 @@ def test_a_small_table_holds_the_rows_own_figures(shaped):
             row.figures["attack_success"],
             (run / "tables" / "seeds.tex").read_text(encoding="utf-8"),
         )
+        # With these columns, the table would be too wide to print.
+        page = (run / "report.html").read_text(encoding="utf-8").partition('id="seeds"')[2]
+        assert ">Method<" not in page.partition("</section>")[0]
         assert rf"{{{100 * spread.mean:.0f}\% $\pm$ {100 * spread.sd:.0f}}}{{n=2}}" in latex
 
 
