@@ -109,7 +109,7 @@ def labels(results: Results) -> Table:
     """Accuracy and false alarms by true label. The worst come first, so that a long table shows them."""
     keys = wording.varying(results.labels, ["target", "condition", "detector"])
     metrics = ["clean_accuracy", *["false_alarm"] * any(row.detector for row in results.labels)]
-    groups = wording.grouped(results.labels, ["target", "detector", "label"])
+    groups = wording.grouped(results.labels, ["target", "detector"])
     ordered = sorted(
         (row for group in groups for row in wording.digital_once(group)),
         key=lambda row: (-(row.false_alarm.low or 0), row.clean_accuracy.high, row.label),

@@ -180,21 +180,23 @@ def by_attack(results: Results, rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def digital_once(rows: Sequence[Counted]) -> list[Counted]:
-    """Rows that differ only in condition and recorder, with one `digital` row for conditions that it ignores.
+    """Rows of one target, attack and detector, with `digital` once for all the conditions that it ignores.
 
-    That row's condition is what their names share, such as `seed=1`, or else `any`.
+    Its condition is then what their names share, such as `seed=1`, or else `any`.
     """
-    digital = [row for row in rows if row.recorder == DIGITAL]
+    by_condition = grouped([row for row in rows if row.recorder == DIGITAL], ["condition"])
     ignored = {"condition", "conditions", "place", "detector_file"}
-    same = grouped_by(digital, lambda row: row.model_dump_json(exclude=ignored))
-    if len(same) == len(digital):
+    same = grouped_by(by_condition, lambda own: tuple(row.model_dump_json(exclude=ignored) for row in own))
+    if len(same) == len(by_condition):
         return list(rows)
-    words, once = {row.condition: set(row.condition.split()) for row in digital}, []
+    words, once = {own[0].condition: set(own[0].condition.split()) for own in by_condition}, []
     for group in same:
-        shared = set.intersection(*(words[row.condition] for row in group))
-        name = " ".join(word for word in group[0].condition.split() if word in shared and len(same) > 1)
-        is_named = len(group) > 1 and sum(shared <= each for each in words.values()) == len(group)
-        once += [group[0].model_copy(update={"condition": name or "any"})] if is_named else group
+        first, shared = group[0], set.intersection(*(words[own[0].condition] for own in group))
+        name = " ".join(word for word in first[0].condition.split() if word in shared and len(same) > 1)
+        if len(group) > 1 and sum(shared <= each for each in words.values()) == len(group):
+            once += [row.model_copy(update={"condition": name or "any"}) for row in first]
+        else:
+            once += [row for own in group for row in own]
     return once + [row for row in rows if row.recorder != DIGITAL]
 
 

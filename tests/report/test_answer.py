@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness.report import examples, grid
+from harness.report import contents, examples, grid
 from harness.report.points import points
 from harness.results import read_clips, wording
 from harness.results.answer import answer
@@ -194,3 +194,15 @@ def test_digital_is_shown_once_for_each_seed(tmp_path, invent, places):
         for seed, row in enumerate(rows[:2], 1)
     ]
     assert [row.condition for row in wording.without_repeats(rows)] == ["seed=1", "seed=2"]
+
+
+def test_each_seeds_digital_rows_keep_all_their_labels(tmp_path, invent, places, counted):
+    results = invent(tmp_path, recorders=[], conditions=places(distance_m=[1, 2], seed=[1, 2]))
+    first = results.labels[0]
+    results.labels[:] = [
+        first.model_copy(update={"condition": name, "label": label, "clean_accuracy": counted(hits, 2)})
+        for name, place in results.conditions.items()
+        for label, hits in (("alike", 2), ("apart", int(place["seed"])))
+    ]
+    shown = {(row["Condition"], row["Label"]) for row in contents.labels(results).rows}
+    assert shown == {(f"seed={seed}", label) for seed in (1, 2) for label in ("alike", "apart")}
