@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +20,8 @@ from harness.takes import Take
 from harness.takes.markers import MARKER_S
 from harness.takes.playback import GAP_S
 
+EXACT_DRIFT = MAX_DRIFT / 2
+"""More drift than this stretches the markers themselves, which biases its measurement by up to 3%."""
 NEAR_TIE_DB = 3.0
 CLIPPING_PENALTY_DB = 100.0  # multiplied by the square root of the clipped share, so 1% costs 10 dB
 
@@ -32,14 +33,19 @@ def align(recording: Path, takes: Sequence[Take], *, channel: int | None = None)
     with the clearest markers is used. If no clip is found, other sound tracks and sample rates are tried.
     """
     tried: list[Alignment] = []
+    unfit: list[InputError] = []
     for sound_track in sound_tracks(recording):
-        # A further track may lack the channel, or be unfit in another way, and the first one's result stands.
-        with suppress(*[InputError] * bool(tried)):
+        try:
             tried.append(_align(recording, sound_track, takes, channel))
-        if _is_settled(tried[-1]):
+        except InputError as error:  # as when this track lacks the channel, which another may have
+            unfit.append(error)
+            continue
+        if _is_settled(tried[-1]) or not takes:
             return tried[-1]
-    again = [_at_true_rate(recording, failed, takes, channel) for failed in tried if takes]
-    return max(again + tried, key=lambda alignment: (_whole_clips(alignment), len(alignment.takes)))
+    if not tried:
+        raise unfit[0]
+    again = (_at_true_rate(recording, failed, takes, channel) for failed in tried)
+    return max(again, key=lambda alignment: (_whole_clips(alignment), len(alignment.takes)))
 
 
 def _at_true_rate(
@@ -49,9 +55,11 @@ def _at_true_rate(
     again = failed
     if not _whole_clips(again) and (rate := true_rate(recording, failed, takes)):
         again = _align(recording, failed.sound_track, takes, channel, rate)
-    if _whole_clips(again):
+    if again.takes:
         speed = 1 + float(np.median([take.drift_ppm for take in again.takes])) * 1e-6
         again = _align(recording, failed.sound_track, takes, channel, Rate(again.sample_rate, speed))
+    if not again.takes:
+        return failed
     if again.sample_rate == failed.sample_rate:
         return again
     fault = f"its header says {failed.sample_rate} Hz, but it was recorded at {again.sample_rate} Hz"
@@ -64,9 +72,9 @@ def _whole_clips(alignment: Alignment) -> int:
 
 
 def _is_settled(alignment: Alignment) -> bool:
-    """Whether the takes were found, at a drift that is small enough to follow them from end to end."""
+    """Whether the takes were found, at a drift that is small enough to be measured exactly."""
     return _whole_clips(alignment) > 0 and all(
-        abs(take.drift_ppm) <= MAX_DRIFT * 1e6 for take in alignment.takes
+        abs(take.drift_ppm) <= EXACT_DRIFT * 1e6 for take in alignment.takes
     )
 
 

@@ -211,8 +211,8 @@ def test_files_that_cannot_be_recordings_are_named(studio, take, tmp_path):
         align(studio.save(np.zeros(4000), 4000), [take])
 
 
-@pytest.mark.parametrize("drift_ppm", [1500, -12_000])
-def test_drift_past_what_can_be_followed_is_measured_and_undone(studio, take, drift_ppm):
+@pytest.mark.parametrize("drift_ppm", [-900, 1500, -12_000])
+def test_any_drift_is_measured_and_undone(studio, take, drift_ppm):
     stretch, played = 1 + drift_ppm * 1e-6, read_wav(take.playback).samples
     path = studio.save(soxr.resample(played, 1, stretch))
     alignment = align(path, [take])
@@ -221,6 +221,15 @@ def test_drift_past_what_can_be_followed_is_measured_and_undone(studio, take, dr
         assert placement.start_s == pytest.approx(slot.start_s * stretch, abs=1e-4)
         source = played[round(slot.start_s * 16000) :][: len(capture.samples)]
         assert np.corrcoef(source, capture.samples)[0, 1] > 0.99
+
+
+def test_drift_is_measured_even_if_no_clip_is_whole(studio, recording):
+    samples = recording.samples
+    for clip in ALL:
+        samples[recording.at(clip, 0.4) :][:800] = 0
+    alignment = align(studio.save(soxr.resample(samples, 1, 1.0015)), [recording.take])
+    assert set(statuses(alignment).values()) == {"damaged"}
+    assert alignment.takes[0].drift_ppm == pytest.approx(1580, abs=3)
 
 
 @pytest.mark.parametrize(("true_hz", "header_hz"), [(48000, 44100), (16000, 48000), (16000, 8000)])
@@ -239,9 +248,10 @@ def test_a_wrong_rate_in_the_header_is_put_right_and_named(studio, recording, tr
 
 def quicktime(path, *tracks):
     with av.open(str(path), "w", format="mov") as container:
-        streams = [container.add_stream("pcm_f32le", 16000, layout="mono") for _ in tracks]
+        layouts = ["mono" if samples.ndim == 1 else "stereo" for samples in tracks]
+        streams = [container.add_stream("pcm_f32le", 16000, layout=layout) for layout in layouts]
         for stream, samples in zip(streams, tracks, strict=True):
-            frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+            frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", stream.layout.name)
             frame.sample_rate, frame.pts = 16000, 0
             container.mux([*stream.encode(frame), *stream.encode(None)])
     return path
@@ -258,6 +268,14 @@ def test_a_take_on_the_second_sound_track_is_found(studio, recording, first_codi
     whole = cut(recording.path, alignment.model_copy(update={"sound_track": 1}), [recording.take])
     for (_, found), (_, expected) in zip(cut(path, alignment, [recording.take]), whole, strict=True):
         np.testing.assert_array_equal(found.samples, expected.samples)
+
+
+def test_a_channel_may_be_one_that_only_the_second_sound_track_has(studio, recording):
+    path = quicktime(studio.path(".qta"), noise(3), np.outer(recording.samples, np.float32([0, 1])))
+    alignment = align(path, [recording.take], channel=2)
+    assert (alignment.sound_track, len(recording.errors_ms(alignment))) == (2, 12)
+    with pytest.raises(InputError, match="no channel 3"):
+        align(path, [recording.take], channel=3)
 
 
 def test_a_memo_with_no_index_is_named(studio, recording):
