@@ -20,7 +20,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from harness.errors import InputError
-from harness.io.headers import SIZE_WHEN_PIPED, closes_ogg, is_stale_aiff, lacks_index, wav_samples
+from harness.io.headers import SIZE_WHEN_PIPED, closes_ogg, is_stale_aiff_or_caf, lacks_index, wav_samples
 from harness.io.storage import damaged, replacing
 
 Samples = NDArray[np.float32]
@@ -36,7 +36,7 @@ FULL_SCALES = {"s16": 2**15, "s32": 2**31, "flt": 1}
 """The full scale of each FFmpeg sample format that we can read without converting it."""
 WAVES = (b"RIFF", b"riff")
 """How WAV and W64 files start."""
-PLAIN_SUBTYPES = ("PCM_16", "PCM_24", "PCM_32", "FLOAT")
+PLAIN_SUBTYPES = ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 UNKNOWN_LENGTH = 2**62
 """libsndfile gives at least this for a FLAC file that was written to a pipe."""
 CODEC_PADDING_S = 0.2
@@ -176,7 +176,7 @@ def open_container(path: Path) -> Iterator[InputContainer]:
             raise UnreadableAudio(
                 path, "has no index (its `moov` box), because the recording or the copy was not finished"
             )
-        if is_stale_aiff(file):
+        if is_stale_aiff_or_caf(file):
             raise UnreadableAudio(path, "goes on past the size in its header, because it was not finished")
         wav = wav_samples(file)
         file.seek(0)

@@ -47,12 +47,19 @@ def wav_samples(file: BinaryIO) -> WavSamples | None:
     return None
 
 
-def is_stale_aiff(file: BinaryIO) -> bool:
-    """Whether this is an AIFF file whose samples go on past its stated end. FFmpeg cannot recover those."""
+def is_stale_aiff_or_caf(file: BinaryIO) -> bool:
+    """Whether the samples of such a file go on past its stated end. FFmpeg cannot recover those."""
     file_end = file.seek(0, os.SEEK_END)
     file.seek(0)
     header = file.read(8)
-    return header[:4] == b"FORM" and _holds_samples(file, 8 + int.from_bytes(header[4:]), file_end)
+    if header[:4] == b"FORM":
+        return _holds_samples(file, 8 + int.from_bytes(header[4:]), file_end)
+    for _ in range(MAX_CHUNKS if header[:4] == b"caff" else 0):
+        chunk = file.read(12)
+        end = file.seek(min(file.tell() + int.from_bytes(chunk[4:]), file_end))
+        if chunk[:4] == b"data":
+            return _holds_samples(file, end, file_end)
+    return False
 
 
 def _holds_samples(file: BinaryIO, start: int, end: int) -> bool:

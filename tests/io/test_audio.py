@@ -112,13 +112,32 @@ def test_a_file_with_next_to_nothing_in_it_prints_no_traceback(tmp_path, capfd, 
     assert capfd.readouterr().err == ""
 
 
-def test_an_unfinished_aiff_or_w64_file_is_never_read_in_part(tmp_path, capfd):
-    soundfile.write(aiff := tmp_path / "a.aiff", TONE[:4000], 16000)
-    aiff.write_bytes(aiff.read_bytes() + (TONE[4000:] * 2**15).astype(">i2").tobytes())
-    soundfile.write(w64 := tmp_path / "a.w64", np.random.default_rng(0).normal(0, 0.1, 48000), 16000)
-    stated(w64, 8024, (b"data", 16))
+@pytest.mark.parametrize("name", ["a.aiff", "a.caf"])
+def test_an_unfinished_aiff_or_caf_file_is_never_read_in_part(tmp_path, name):
+    soundfile.write(path := tmp_path / name, TONE[:4000], 16000)
+    assert len(read_clip(path).samples) == 4000
+    path.write_bytes(path.read_bytes() + (TONE[4000:] * 2**15).astype(">i2").tobytes())
     with pytest.raises(InputError, match="past the size in its header"):
-        read_clip(aiff)
+        read_clip(path)
+
+
+@pytest.mark.parametrize(
+    ("size", "tail"),
+    [(-1, b""), (4 + 32000, b"free" + (600).to_bytes(8) + b"x" * 600)],
+    ids=["open", "chunk"],
+)
+def test_a_caf_file_may_leave_its_size_open_or_end_with_another_chunk(tmp_path, size, tail):
+    soundfile.write(path := tmp_path / "a.caf", TONE, 16000)
+    head, samples = path.read_bytes().split(b"data", 1)
+    path.write_bytes(head + b"data" + size.to_bytes(8, signed=True) + samples[8:] + tail)
+    np.testing.assert_allclose(read_audio(path).samples, TONE, atol=1e-4)
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "DOUBLE", "ULAW"])
+def test_an_unfinished_w64_file_is_read_to_its_end(tmp_path, capfd, subtype):
+    noise = np.random.default_rng(0).normal(0, 0.1, 48000)
+    soundfile.write(w64 := tmp_path / "a.w64", noise, 16000, subtype)
+    stated(w64, 8024, (b"data", 16))
     assert len(read_audio(w64).samples) == 48000
     with open_container(w64):
         assert capfd.readouterr().err == ""
