@@ -68,13 +68,14 @@ def measure(
     pauses = find_pauses(impulse, sweeps, len(response.samples) / rate)
     quiet = np.concatenate(pauses) if pauses else None
     pink = impulse.heard_during(sweeps.pink_s) if sweeps.pink_s else None
-    noise_dbfs = None if quiet is None else to_db(rms(quiet - quiet.mean()))
+    noise = quiet if quiet is not None and to_db(quiet.std()) > SILENT_DBFS else None
+    noise_dbfs = None if noise is None else to_db(noise.std())
     swing_db = gain_swing_db(impulse, sweeps, pauses)
     # The simulator replays the swing as half of it each way: down during the sweeps, and up in the pauses.
     agc_db = min(round(swing_db / 2, 1), 60)
     floor_db = None if quiet is None else third_octaves_db(quiet, rate, centres_hz) - agc_db
     sweep_dbfs = to_db(rms(sweeps.sweep.samples) * response.speech_gain)
-    snr_db = sweep_dbfs - noise_dbfs + swing_db if noise_dbfs and noise_dbfs > SILENT_DBFS else None
+    snr_db = noise_dbfs and sweep_dbfs - noise_dbfs + swing_db
     measured = Measured(
         recorder=recorder,
         offset_s=round(impulse.offset_s, 5),
@@ -86,7 +87,7 @@ def measure(
         noise_dbfs=noise_dbfs and round(noise_dbfs, 1),
         snr_db=snr_db and round(snr_db, 1),
         notes=_notes(sweeps, response, decay, quiet, pink, swing_db),
-        **(_sound_levels(meter, sweeps, quiet, pink) if meter and pink is not None else {}),
+        **(_sound_levels(meter, sweeps, noise, pink) if meter and pink is not None else {}),
     )
     profile = Profile(
         sample_rate=excerpt.audio.sample_rate,
@@ -140,11 +141,11 @@ def _played_pink(sweeps: Sweeps, through: Response) -> Samples:
 
 
 def _sound_levels(
-    meter: MeterReading, sweeps: Sweeps, quiet: Samples | None, pink: Samples
+    meter: MeterReading, sweeps: Sweeps, noise: Samples | None, pink: Samples
 ) -> dict[str, Any]:
     rate = sweeps.playback.sample_rate
     full_scale = meter.db_spl - weighted_db(pink, rate, meter.weighting)
-    noise_db_spl = None if quiet is None else full_scale + weighted_db(quiet, rate, meter.weighting)
+    noise_db_spl = None if noise is None else full_scale + weighted_db(noise, rate, meter.weighting)
     return {
         "meter_db_spl": meter.db_spl,
         "meter_weighting": meter.weighting,
@@ -168,7 +169,7 @@ def _notes(
         notes.append(
             "The recording has no pause long enough to show the noise floor, so a twin has no noise."
         )
-    elif to_db(rms(quiet)) < SILENT_DBFS:
+    elif to_db(quiet.std()) <= SILENT_DBFS:
         notes.append("The pauses are digital silence: a loopback, or a noise gate, which a twin lacks.")
     if pink is None and sweeps.pink_s:
         notes.append("The recording starts after the pink noise, so a meter reading cannot be used.")

@@ -61,7 +61,7 @@ def _response(axes: Axes, measurement: Measurement) -> None:
 def _noise(axes: Axes, measurement: Measurement) -> None:
     measured = measurement.measured
     title = "Noise floor: not recorded"
-    if measurement.profile.noise_floor_db:
+    if measurement.profile.noise_floor_db and measured.noise_dbfs is not None:
         _by_frequency(axes, measurement.profile.noise_floor_db)
         title = f"Noise floor: {measured.noise_dbfs} dBFS"
     if measured.noise_db_spl is not None:

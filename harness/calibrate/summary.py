@@ -39,8 +39,8 @@ def print_outcome(outcome: CalibrationResult, beside: Path) -> None:
 
 def _band(low_hz: float, high_hz: float) -> str:
     """A band that reaches an end of the sweep may go further."""
-    low, high = " or less" * (low_hz <= LOW_HZ), " or more" * (high_hz >= HIGH_HZ)
-    return f"{low_hz:.0f}{low} to {high_hz:.0f} Hz{high}"
+    bound = "at least " if low_hz <= LOW_HZ or high_hz >= HIGH_HZ else ""
+    return f"{bound}{low_hz:.0f} to {high_hz:.0f} Hz"
 
 
 def _figures(profile: Profile) -> dict[str, str | None]:

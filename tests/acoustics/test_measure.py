@@ -48,7 +48,8 @@ def test_the_figures_are_those_of_the_simulated_room(record, drift_ppm, polarity
 
 
 def test_a_loopback_is_flat_and_has_no_room(record):
-    measured = measure_file(record()).measured
+    measured = measure_file(record(), MeterReading(70)).measured
+    assert (measured.noise_dbfs, measured.noise_db_spl) == (None, None)  # digital silence has no level
     assert max(abs(db) for hz, db in measured.frequency_response_db.items() if hz >= 60) <= 0.3
     assert (measured.rt60_s, measured.snr_db, measured.bandwidth_hz) == (None, None, (20, 23000))
 
