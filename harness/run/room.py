@@ -105,7 +105,7 @@ class RoomPlayer(Player):
         else:
             self._arrange(condition)
         listening, noisy = self._listening(wanted), bool(self.session.conditions[condition].noise)
-        everyone = len(listening) == len(self.live)
+        everyone = len(listening) == len(self._listening(self.live))
         self._rig.sound_check(takes[0].playback, listening, self._bands, noisy=noisy, everyone=everyone)
         ask_to_start([name for name in wanted if name not in self.live], unattended=self.unattended)
         for number, take in enumerate(takes, 1):

@@ -32,7 +32,7 @@ class InstantRig:
         self.reset()
 
     def reset(self):
-        self.opened, self.plays, self.noises = None, [], []
+        self.opened, self.plays, self.noises, self.checks = None, [], [], []
 
     def __call__(self, loudspeaker, microphones, phones, browser, recordings):
         self.opened, self.recordings = [*microphones, *phones], recordings
@@ -53,6 +53,7 @@ class InstantRig:
 
     def sound_check(self, playback, only, bands, **options):
         assert set(only) <= set(self.opened)
+        self.checks.append((only, options["everyone"]))
 
     def play(self, playback, stem, *, only, **options):
         self.plays.append({"take": playback.parent.name, "only": only} | options)
@@ -196,3 +197,13 @@ def test_a_new_set_up_with_more_captures_replaces_the_old_aloud(afternoon, rig, 
     assert "14 earlier captures are set aside" in capsys.readouterr().out
     assert played(rig, store)[1:] == [set(first.plan.playlist)]
     assert not select(store, "a", "default").lost
+
+
+def test_a_phone_that_uses_its_own_app_does_not_excuse_a_trigger_that_nobody_hears(
+    afternoon, rig, record, monkeypatch
+):
+    afternoon.session["recorders"]["pixel"] = {"browser": True}
+    afternoon.session["playback"] = {"max_retakes": 0}
+    monkeypatch.setattr(Phones, "using_apps", lambda _: ["pixel"])
+    record()
+    assert rig.checks == [(["a"], True)]
