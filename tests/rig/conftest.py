@@ -1,6 +1,7 @@
 import ctypes.util
 import os
 import shutil
+import sys
 import threading
 import time
 
@@ -28,16 +29,24 @@ def require(found, packages):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs: apt install {packages}")
 
 
+def become_user(monkeypatch, folder):
+    """Put the user's settings, where the phones' server keeps its secrets, under `folder`."""
+    variable = {"darwin": "HOME", "win32": "LOCALAPPDATA"}.get(sys.platform, "XDG_CONFIG_HOME")
+    monkeypatch.setenv(variable, str(folder))
+
+
+@pytest.fixture(autouse=True)
+def own_settings(monkeypatch, tmp_path):
+    become_user(monkeypatch, tmp_path / "config")
+
+
 @pytest.fixture
-def room(monkeypatch, tmp_path):
+def room(monkeypatch):
     """The only sound devices that this test and its child processes can see."""
     require(
         shutil.which("pulseaudio") and shutil.which("pactl") and ctypes.util.find_library("portaudio"),
         "pulseaudio pulseaudio-utils libasound2-plugins libportaudio2",
     )
-    monkeypatch.setenv(
-        "XDG_CONFIG_HOME", str(tmp_path / "config")
-    )  # where the phones' server keeps its secrets
     with virtual_room() as room:
         for name, value in room.environment.items():
             monkeypatch.setenv(name, value)

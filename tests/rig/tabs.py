@@ -46,6 +46,10 @@ class Tab:
         if state and (folder := os.environ.get("OTA_HARNESS_SCREENSHOTS")):
             self.page.screenshot(path=Path(folder, f"{state}.png"))
 
+    def plays_past(self, share):
+        """Wait until this much of the playback that the page shows is over."""
+        self.page.wait_for_function("(share) => document.querySelector('progress').value > share", arg=share)
+
     def press_start(self):
         self.page.click("#start")
 

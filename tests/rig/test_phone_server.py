@@ -22,6 +22,7 @@ from harness.rig.browser.phone import Cue, Phone
 from harness.rig.browser.phones import Phones
 from harness.rig.browser.server import serve
 from harness.rig.specs import BrowserSettings
+from tests.rig.conftest import become_user
 
 LOOPBACK = {"host": "127.0.0.1", "port": 0}
 SAMPLES = np.linspace(-0.5, 0.5, 3000, dtype="<f4")
@@ -40,12 +41,6 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
-
-
-@pytest.fixture(autouse=True)
-def config(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    return tmp_path / "config"
 
 
 @pytest.fixture
@@ -134,6 +129,26 @@ def test_an_oversized_or_unreadable_upload_leaves_nothing(client, make_sound, tm
     assert client.post("upload", content=iter([large])).status_code == 413  # with no stated length
     assert client.post("upload", content=b"a shopping list").status_code == 415
     assert stored(tmp_path) == []
+
+
+def test_a_memo_that_was_not_finished_is_refused_with_the_cause(client):
+    response = client.post("upload", content=b"\0\0\0\x10ftypM4A \0\0\0\0\0\0\0\0mdat" + bytes(999))
+    assert (response.status_code, response.text[:15]) == (415, "It has no index")
+
+
+def test_only_one_phone_can_send_files_through_a_link(client, phone, make_sound, tmp_path):
+    first, second = (make_sound(1, name=name).read_bytes() for name in ("a.wav", "bb.wav"))
+
+    def overtaken():
+        yield second[:1000]
+        until(lambda: phone.uploading)
+        assert client.post("upload", params={"device": "a"}, content=first).is_success
+        yield second[1000:]
+
+    assert client.post("upload", params={"device": "c"}, content=b"no sound").status_code == 415
+    for content in (overtaken(), second):
+        assert "Another phone" in client.post("upload", params={"device": "b"}, content=content).text
+    assert [path.read_bytes() for path in (tmp_path / "pixel").iterdir()] == [first]
 
 
 def test_a_dropped_upload_leaves_nothing(client, phone, make_sound, tmp_path):
@@ -286,7 +301,7 @@ def test_a_link_belongs_to_one_run_and_one_user(tmp_path, monkeypatch):
     assert link("other").path != first.path
     with socket.create_server(("127.0.0.1", first.port)):
         assert link("run").port != first.port
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "someone who was sent the run"))
+    become_user(monkeypatch, tmp_path / "someone who was sent the run")
     assert link("run").path != first.path
 
 

@@ -107,8 +107,9 @@ def test_two_phones_join_clumsily_and_outlast_a_restart(new_phone, room, tmp_pat
         # The Wi-Fi of one phone drops, and the run is stopped before it is back.
         pixel.shows("take-001")
         pixel.page.context.set_offline(True)
-        run.play_past(1, "iphone")
         pixel.shows("will be sent when it is back", "offline")
+        iphone.shows("take-001")
+        iphone.plays_past(0.4)
         with ctrl_c(room, run):
             iphone.shows("The run was stopped", "stopped")
             assert iphone.holds == []
@@ -142,7 +143,7 @@ def test_two_phones_join_clumsily_and_outlast_a_restart(new_phone, room, tmp_pat
     ]
 
 
-def test_the_only_phone_sends_memos_and_is_then_reloaded_in_a_take(new_phone, tmp_path):
+def test_the_only_phone_sends_memos_is_reloaded_in_a_take_and_outlasts_a_kill(new_phone, tmp_path):
     with short_afternoon(tmp_path, "pixel") as afternoon:
         afternoon.session["loudspeaker"]["sound_check"] = False
         afternoon.session["conditions"] = {"memo": {}, "page": {"level_db": -3}}
@@ -172,7 +173,7 @@ def test_the_only_phone_sends_memos_and_is_then_reloaded_in_a_take(new_phone, tm
 
         pixel.start()
         pixel.shows("take-002")
-        pixel.page.wait_for_function("() => document.querySelector('progress').value > 0.6")
+        pixel.plays_past(0.3)
         pixel.shows(re.compile(r"^0:0\d left$"), "recording")
         pixel.page.reload()
         run.says("`pixel` is down: its page was closed or reloaded")
@@ -182,8 +183,19 @@ def test_the_only_phone_sends_memos_and_is_then_reloaded_in_a_take(new_phone, tm
         run.says("take-002: pixel has [0-3] of 4 clips.\nWaiting up to 300 s for `pixel`")
         kept = recordings(afternoon.out)
         pixel.start()
+
+        # The page rejoins a run that was killed, and nobody presses anything.
+        run.says(r"(?s)has [0-3] of 4 clips.*: playing")
+        run.process.kill()
+        assert run.finish() == -9
+        pixel.shows("No connection")
+        assert pixel.holds == ["wake lock", "microphone"]
+        kept |= recordings(afternoon.out)
+        run = afternoon.start()
+        assert invitation(run)[0] == {"pixel": link}
         for tab in (pixel, other):
             tab.shows("Recording has finished")
+        assert pixel.holds == []
         assert run.finish() == 0, run.output
 
     assert_whole(afternoon, "pixel")

@@ -1,7 +1,7 @@
 """The pages that are open on one phone's link, and which of them may record.
 
-A recorder's row must describe one microphone. So one page records at a time, and once a take has been played
-to a phone, no other phone can use its link.
+A recorder's row must describe one microphone. So one page records at a time, and once a phone has recorded
+a take or sent a file, no other phone can use its link.
 """
 
 import time

@@ -170,6 +170,12 @@ class Phone:
             self.link.owner, self.app = sender.device, "recording"
         say(f"`{self.name}` is recording with its own app.")
 
+    def accept_file(self, sender: Sender) -> None:
+        """A file has arrived whole. Two phones may have been sending at once, and only the first is kept."""
+        with self._lock:
+            self.link.check(sender)
+            self.link.owner = sender.device
+
     def end_cue(self) -> list[Path]:
         with self._lock:
             cue, self.cue, self.progress = self.cue, None, None

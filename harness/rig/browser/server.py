@@ -17,7 +17,7 @@ from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import InputError
-from harness.io.audio import decode
+from harness.io.audio import unreadable
 from harness.io.storage import file_digest
 from harness.io.terminal import say, warn
 from harness.rig.browser.address import choose_address, interface_addresses
@@ -176,8 +176,8 @@ class _Routes:
         return web.json_response({})
 
     async def upload(self, request: web.Request) -> web.Response:
-        phone = request[PHONE]
-        phone.link.check(_sender(request))
+        phone, sender = request[PHONE], _sender(request)
+        phone.link.check(sender)
         self._check_size(request.content_length or 0)
         if len(phone.uploads) + phone.uploading >= MAX_UPLOADS:
             raise web.HTTPTooManyRequests(text=f"One run takes at most {MAX_UPLOADS} files from a phone.")
@@ -186,6 +186,9 @@ class _Routes:
         phone.uploading += 1
         try:
             await self._download(request, partial)
+            if fault := await asyncio.to_thread(unreadable, partial):
+                raise web.HTTPUnsupportedMediaType(text=f"It {fault}.")
+            phone.accept_file(sender)
             stored = await asyncio.to_thread(_keep, partial, request.query.get("name", ""))
             holds = await asyncio.to_thread(self.examine, stored) if self.examine else ""
             say(f"`{phone.name}` sent {stored.name}. {holds}")
@@ -225,12 +228,6 @@ def _sender(request: web.Request) -> Sender:
 
 def _keep(partial: Path, given_name: str) -> Path:
     """Name an upload after its content, so that it replaces no other and is stored once if sent twice."""
-    try:
-        has_sound = any(True for _ in decode(partial))
-    except InputError:
-        has_sound = False
-    if not has_sound:
-        raise web.HTTPUnsupportedMediaType(text="That file holds no audio that can be read.")
     given = PurePosixPath(given_name)
     stem = re.sub(r"[^A-Za-z0-9]+", "-", given.stem).strip("-")[:40]
     suffix = given.suffix.lower() if re.fullmatch(r"\.[A-Za-z0-9]{1,5}", given.suffix) else ""
