@@ -75,7 +75,8 @@ def measure(recording: Path, programme: Programme, handed_over_s: float | None) 
         lost=sorted(programme.take.clip_ids - whole),
     )
     if found:
-        heard.dropouts = found.faults[audio.sample_rate != stated.sample_rate :]  # a false rate comes first
+        # The aligner lists a false rate as the first fault, and here that has a check of its own.
+        heard.dropouts = found.faults if audio.sample_rate == stated.sample_rate else found.faults[1:]
         heard.clock_ppm = (audio.sample_rate / stated.sample_rate * stretch - 1) * 1e6
         heard.latency_s = None if handed_over_s is None else origin_s - handed_over_s
         heard.tones_db = _tones_db(audio, programme, starts_s["tones"] * stretch)

@@ -63,7 +63,6 @@ def with_talking(audio):
 @pytest.mark.parametrize(
     "rig",
     [
-        {},
         {"room": None, "snr_db": None},
         {"room": CALIBRATION / "rooms/hall.yaml", "snr_db": 20, "drift_ppm": -400, "polarity": -1},
         {"loudspeaker": CALIBRATION / "loudspeakers/portable.yaml", "sample_rate": 44_100, "latency_s": 0.9},
@@ -76,7 +75,8 @@ def test_a_good_rig_passes_every_check(checks, rig):
 
 
 def test_the_figures_are_the_rigs(checks):
-    figures = {name: check.figure for name, check in checks().items()}
+    assert len(having("passed", found := checks())) == len(CHECKS), found
+    figures = {name: check.figure for name, check in found.items()}
     assert (figures["latency"], figures["drift"], figures["band"]) == ("0.40 s", "+80 ppm", "63 to 7000 Hz")
 
 
@@ -191,8 +191,10 @@ def test_a_device_that_fails_still_leaves_a_file(room, tmp_path, monkeypatch):
     assert "`mic-1` was lost: it is unplugged" in json.loads(out.read_text())["stopped"]
 
 
-def test_real_portaudio_is_tested_channel_by_channel(room, tmp_path):
+def test_real_portaudio_is_tested_channel_by_channel(room, tmp_path, monkeypatch):
     """The second channel of `pair` hears nothing. A busy machine may cause dropouts and delay."""
+    for name, shortest in {"STEADY_S": 1, "TONES_HZ": (250, 1000, 16_000), "FILLER_S": 60}.items():
+        monkeypatch.setattr(f"harness.selftest.programme.{name}", shortest)  # since it plays in real time
     out, names = tmp_path / "selftest.json", ["--loudspeaker", "speaker", "--microphone", "pair"]
     result = selftest(*names, "--channel", 1, "--channel", 2, "--seconds", 50, "--out", out)
     assert result.exit_code == 3, result.output
