@@ -27,6 +27,7 @@ ONSET = 30  # frames after a fall within which a dropout shows what it has taken
 SHORTFALL_DB = 6.0
 CLIFF_DB = 22.0
 ABSENCE_DB = 30.0
+TAIL_DB = -60.0  # with no noise, the end of a simulated room's response is a fall from below this
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Contour:
             from_db = float(self.side_db[first - SMEARED - SIDE // 2])
             back_db = min(float(self.heard_db[first:stop].min()) + 20, from_db - CLIFF_DB)
             back = _first_above(self.heard_db, stop, back_db)
-            if self._is_lacking(first, back):
+            if self._is_lacking(first, back, of_noise=from_db > TAIL_DB):
                 yield Drop(first - 1, back + 1, from_db)
 
     def absences(self) -> Iterator[Drop]:
@@ -118,10 +119,10 @@ class Contour:
         step[: 2 * SMEARED] = step[-2 * SMEARED :] = 0
         return step
 
-    def _is_lacking(self, first: int, stop: int) -> bool:
+    def _is_lacking(self, first: int, stop: int, *, of_noise: bool = True) -> bool:
         """Whether a drop takes away predicted sound or steady noise. The end of another sound does not."""
         inside = slice(first, min(stop, first + ONSET))
-        due_db = _db(self.least[inside] + self.scale.lull + self.scale.silence)
+        due_db = _db(self.least[inside] + self.scale.lull * of_noise + self.scale.silence)
         return bool((self.heard_db[inside] < due_db - SHORTFALL_DB).any())
 
 

@@ -23,6 +23,7 @@ FRAME_S = FRAME / RATE
 MARGIN_S = 0.2
 PAUSE_S = 0.1  # the end of each guard, where the marker's reverberation has died
 MAX_SNR_DB = 100.0
+SILENT_CLIP = 1e-8  # as a share of the markers' power
 BANDWIDTH_DB = -30.0
 # Working in parts that fit the processor's cache is twice as fast as working on a whole take.
 CHUNK = 4096  # frames
@@ -138,7 +139,13 @@ def snr_db(stretches: Sequence[Levels]) -> float:
         noise = float(np.median(pauses))
     else:
         noise = float(np.percentile(np.concatenate([levels.plain for levels in stretches]), 20))
-    if clips := [(levels, slice(*span)) for levels in stretches for span in levels.clips]:
+    spans = [(levels, slice(*span)) for levels in stretches for span in levels.clips]
+    # A trigger with no speech may leave the talker's channel silent, and says nothing of the speech's level.
+    if clips := [
+        (levels, clip)
+        for levels, clip in spans
+        if levels.dry[clip].mean() > SILENT_CLIP * levels.dry[levels.words].max(initial=0)
+    ]:
         heard = np.concatenate([levels.plain[clip] for levels, clip in clips])
         expected = np.concatenate([levels.predicted[clip] for levels, clip in clips])
         signal = (float(heard.mean()) - noise) / active_share(expected)
