@@ -75,7 +75,8 @@ def test_a_good_rig_passes_every_check(checks, rig):
 
 
 def test_the_figures_are_the_rigs(checks):
-    assert len(having("passed", found := checks())) == len(CHECKS), found
+    found = checks()
+    assert len(having("passed", found)) == len(CHECKS), found
     figures = {name: check.figure for name, check in found.items()}
     assert (figures["latency"], figures["drift"], figures["band"]) == ("0.40 s", "+80 ppm", "63 to 7000 Hz")
 
