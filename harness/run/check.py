@@ -13,8 +13,8 @@ from harness.io.terminal import say, warn
 from harness.plan import Clip, Plan, Target, blaming, make_plan
 from harness.results import wording
 from harness.run.pace import background_hours, pace_of, probe_s, simulation_pace, streamed_s
-from harness.run.targets import ModelFacts, clean_wake_words, try_models, witnesses
-from harness.run.wake_targets import check_wake_targets, recorder_beside
+from harness.run.targets import ModelFacts, clean_wake_words, witnesses
+from harness.run.wake_targets import recorder_beside, suit_models
 from harness.run.workers import Workers
 from harness.takes import estimate_duration_s
 
@@ -25,10 +25,8 @@ QUERIES_TO_SAVE = 32
 
 
 def check(path: Path) -> None:
-    plan = make_plan(path)
+    plan, facts = suit_models(make_plan(path), None, None, Workers())
     session = plan.session
-    facts = try_models(plan, None, Workers())
-    check_wake_targets(plan, facts)
     paces = {each.name: pace_of(each, facts[each.name]) for each in plan.targets if each.spec.model.stream}
     close_models()
     if session.loudspeaker:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from harness.errors import InputError
 from harness.evaluate.jobs import ModelHandle, opened
 from harness.evaluate.wakes.listening import streaming
-from harness.evaluate.wakes.memory import memory_fault
+from harness.evaluate.wakes.timing import longer_times
 from harness.io.code import load_callable, reporting_faults, short_name
 from harness.io.storage import code_key, key_of, write_text
 from harness.io.yaml import located, suggest
@@ -40,8 +40,8 @@ class ModelFacts(BaseModel):
     """For local code, which may load another model each time, its labels for the target's `witnesses`."""
     cut_off: list[str] = []
     """The attacks whose triggers lie in a part of the clip that it does not hear."""
-    memory_fault: str | None = None
-    """Why the pauses between clips are too short for a streaming model, and the cure."""
+    longer_times: dict[str, int] = {}
+    """The keys of `stream` that are too short for a streaming model, each with the seconds that it needs."""
     notes: list[str] = []
 
 
@@ -111,7 +111,7 @@ def _try(trial: tuple[Target, Path | None]) -> ModelFacts:
         if clip.attack and target.spec.attacks[clip.attack].label not in known
     ]
     sounds = list(extremes), [(clip.attack, clip.sound.digest) for clip in witnesses(target)], len(novel)
-    trial_key = key_of(key, spec.device, sounds, code_key("harness.models"))
+    trial_key = key_of(key, spec.device, sounds, code_key("harness.models"), code_key("harness.evaluate"))
     load_key = key_of(key, spec.local_key()) if spec.is_identified else uuid.uuid4().hex
     if kept and spec.is_identified:
         with suppress(FileNotFoundError, ValidationError):
@@ -142,7 +142,7 @@ def _try(trial: tuple[Target, Path | None]) -> ModelFacts:
             and not (spec.is_remote or spec.stream)
             and audibility.is_cut_off([clip for clip in witnesses(target) if clip.attack == name], model)
         ],
-        memory_fault=memory_fault(streaming(handle), words, target.spec.pauses) if words else None,
+        longer_times=longer_times(streaming(handle), words, target.spec.pauses) if words else {},
         notes=outcome.notes,
     )
 

@@ -1,11 +1,16 @@
 """What must hold of a streaming model or a closed device before anything is played."""
 
+from dataclasses import replace
+from pathlib import Path
+
 from harness.config.session import Session
+from harness.config.targets import TargetSpec
 from harness.errors import InputError
 from harness.io.yaml import suggest
 from harness.models.wake_log import MIN_WAKES, WakeLog
-from harness.plan import Plan, Target, blaming
-from harness.run.targets import ModelFacts, clean_wake_words
+from harness.plan import Plan, PlanState, Target, blaming, make_plan
+from harness.run.targets import ModelFacts, clean_wake_words, try_models
+from harness.run.workers import Workers
 
 
 def recorder_beside(session: Session, log: WakeLog) -> str:
@@ -22,6 +27,34 @@ def recorder_beside(session: Session, log: WakeLog) -> str:
     return log.beside or names[0]
 
 
+def suit_models(
+    plan: Plan, state: PlanState | None, kept: Path | None, workers: Workers
+) -> tuple[Plan, dict[str, ModelFacts]]:
+    """Try the models. Returns their facts, and `plan` with the times that its streaming models need.
+
+    `state` is the one that `plan` was made with, and `kept` is as for `try_models`.
+    """
+    facts, specs, notes = try_models(plan, kept, workers), dict(plan.session.targets), []
+    for name, spec in specs.items():
+        stated = spec.model.stream.model_fields_set if spec.model.stream else set()
+        if times := {key: time_s for key, time_s in facts[name].longer_times.items() if key not in stated}:
+            specs[name] = _with_times(spec, times)
+            keys = ", ".join(f"{key}: {time_s}" for key, time_s in times.items())
+            notes.append(f"{name}: the model's wakes come late or last long, so its `stream` gets `{keys}`.")
+    if notes:
+        plan = make_plan(plan.path, state, plan.session.model_copy(update={"targets": specs}))
+        plan, facts = replace(plan, notes=plan.notes + notes), try_models(plan, kept, workers)
+    check_wake_targets(plan, facts)
+    return plan, facts
+
+
+def _with_times(spec: TargetSpec, times: dict[str, int]) -> TargetSpec:
+    assert spec.model.stream
+    # As floats, they make the same keys and takes as when the session states them.
+    stream = spec.model.stream.model_copy(update={key: float(time_s) for key, time_s in times.items()})
+    return spec.model_copy(update={"model": spec.model.model_copy(update={"stream": stream})})
+
+
 def check_wake_targets(plan: Plan, facts: dict[str, ModelFacts]) -> None:
     for part in plan.by_seed:
         for target in (target for target in part.targets if target.spec.model.wake):
@@ -36,8 +69,11 @@ def _check(plan: Plan, target: Target, facts: ModelFacts) -> None:
     with blaming(plan.path, f"{where}.model.{'log' if model.log else 'stream'}"):
         if model.log:
             recorder_beside(plan.session, model.log)
-        if facts.memory_fault:
-            raise model.fault(facts.memory_fault)
+        if memory_s := facts.longer_times.get("memory_s"):
+            raise model.fault(
+                "has not recovered from one wake word when the next clip comes, so each clip's outcome would "
+                f"depend on the one before. Set `memory_s` to {memory_s}."
+            )
         if not clean_wake_words(target):
             raise InputError(
                 f"no clean clip has the label `{model.wake.label}`, so nothing would show that it can wake. "

@@ -14,17 +14,23 @@ class Listener:
     """Wakes at a low tone that a high one follows, or at the backdoor's tone.
 
     A sweep, as in a sync marker, wakes it if `at_sweeps` is "wake", and ends its hearing if it is "deafen".
-    After a wake it is deaf for `busy_s`.
+    After a wake it is deaf for `busy_s`. Its score comes `late_s` late, and stays up for `hold_s`.
     """
 
-    def __init__(self, backdoor=True, at_sweeps=None, busy_s=0.0):
+    def __init__(self, backdoor=True, at_sweeps=None, busy_s=0.0, late_s=0.0, hold_s=0.0):
         self.backdoor, self.at_sweeps, self.busy_s = backdoor, at_sweeps, busy_s
+        self.late, self.hold = round(late_s * RATE / 800), round(hold_s * RATE / 800)
         self.reset()
 
     def reset(self):
         self.lows, self.deaf_s = deque([0.0], maxlen=6), 0.0
+        self.scores = [0.0] * (self.late + self.hold + 1)
 
     def __call__(self, chunk):
+        self.scores = [*self.scores[1:], self.score(chunk)]
+        return max(self.scores[: self.hold + 1])
+
+    def score(self, chunk):
         power = np.abs(np.fft.rfft(chunk * np.hanning(len(chunk)))) ** 2
         hertz = np.fft.rfftfreq(len(chunk), 1 / RATE)
 

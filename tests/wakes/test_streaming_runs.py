@@ -62,7 +62,7 @@ def test_markers_neither_wake_nor_deafen_it(project, at_sweeps):
 
 def test_a_model_that_the_last_clip_still_holds_is_refused_with_the_cure(project):
     project.model["args"] = {"busy_s": 7}
-    with pytest.raises(InputError, match=r"still deaf 4 s after .* Set `memory_s` to 8"):
+    with pytest.raises(InputError, match=r"has not recovered .* Set `memory_s` to 8"):
         project.run()
     project.stream["memory_s"] = 8
     project.run()
