@@ -17,8 +17,8 @@ from harness.run.crew import hire
 from harness.run.folder import OVERWRITTEN, RunFolder
 from harness.run.measure import Measuring
 from harness.run.publish import publish, publish_unfinished
-from harness.run.targets import keep_facts, try_models
-from harness.run.wake_targets import check_wake_targets
+from harness.run.targets import keep_facts
+from harness.run.wake_targets import suit_models
 from harness.run.workers import Workers
 from harness.takes import Take
 
@@ -35,9 +35,14 @@ class Options:
 
 
 def render(path: Path, out: Path, *, retake: bool = False) -> list[Take]:
-    """Write the takes, and return those to play. No model is loaded."""
+    """Write the takes, and return those to play. Models are tried only if one streams, for its pauses."""
     folder = RunFolder(out)
     plan = make_plan(path, folder.state.memory)
+    if any(target.spec.model.stream for target in plan.targets):
+        try:
+            plan, _ = suit_models(plan, folder.state.memory, folder.models, Workers())
+        finally:
+            close_models()
     with folder.opened():
         return record.render(plan, folder, retake=retake)
 
@@ -60,8 +65,8 @@ def _run(plan: Plan, folder: RunFolder, options: Options) -> Results:
     refuse_overwriting([folder.path / name for name in OVERWRITTEN], _inputs(plan))
     # The models are tried first, so that a session with a mistake leaves no run folder behind.
     with _trial_workers(plan.session) as trial_workers:
-        facts = try_models(plan, None if options.fresh else folder.models, trial_workers)
-    check_wake_targets(plan, facts)
+        kept = None if options.fresh else folder.models
+        plan, facts = suit_models(plan, folder.state.memory, kept, trial_workers)
     with folder.opened(), ExitStack() as stack:
         keep_facts(plan, facts, folder.models)
         for answers in (folder.scores, folder.journals) if options.fresh else ():
