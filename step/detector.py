@@ -74,6 +74,8 @@ class Detector:
         max_queries: the most queries to spend on a clip, the unperturbed one included.
         mean_queries: what `step` should spend on a benign clip, on average. Fewer cost some accuracy.
         labels_only: hide the model's scores from the method, as the paper's threat model does.
+        idle_label: the answer with which the model does nothing, as when a wake word does not wake. Such a
+            clip is no attack and is never flagged, so it takes no share of the false alarms.
         device: where probes are made and handed to the model. By default, where its weights are.
         differs: `differs(label, answer)` says whether an answer counts as a flip. By default, `!=`.
         answers: a cache of this one model's answers, such as a dict or a shelf. Detectors may share it.
@@ -90,6 +92,7 @@ class Detector:
         max_queries: int | None = None,
         mean_queries: int | None = None,
         labels_only: bool = False,
+        idle_label: Label | None = None,
         device: str | torch.device | None = None,
         differs: Differs | None = None,
         answers: MutableMapping[str, str] | None = None,
@@ -104,11 +107,19 @@ class Detector:
         self.max_queries = None if max_queries is None else _whole("max_queries", max_queries, least=2)
         self.mean_queries = None if mean_queries is None else _whole("mean_queries", mean_queries, least=2)
         self.labels_only = bool(labels_only)
+        self.idle_label = idle_label
         self.device = device_of(model) if device is None else torch.device(device)
         if isinstance(model, torch.nn.Module):
             model.eval()
         self._prober = Prober(
-            model, self.sample_rate, self.seed, self.device, differs or operator.ne, answers, self.labels_only
+            model,
+            self.sample_rate,
+            self.seed,
+            self.device,
+            differs or operator.ne,
+            answers,
+            self.labels_only,
+            idle_label,
         )
         self._method = _method_or_defence(method, self.max_queries, self.mean_queries, self.labels_only)
         self.notes: dict[str, str] = {}
@@ -239,6 +250,7 @@ class Detector:
             "max_queries",
             "mean_queries",
             "labels_only",
+            "idle_label",
         )
         state = {
             "settings": {name: getattr(self, name) for name in settings},

@@ -42,7 +42,7 @@ class FitOutcome:
 def score_clips(
     clips: Iterable[CheckedClip], scorer: ClipScorer, prober: Prober, usual_length: int
 ) -> dict[int, ClipScore]:
-    """Each clip's score by its index. A blank clip's is minus infinity."""
+    """Each clip's score by its index. It is minus infinity for a blank clip, or one with the idle label."""
     rows: dict[int, ClipScore] = {}
 
     def not_blank() -> Iterator[CheckedClip]:
@@ -54,7 +54,8 @@ def score_clips(
 
     for group in prober.groups(not_blank(), scorer.length_of):
         rows.update(zip((clip.index for clip in group), scorer.score(group), strict=True))
-    return rows
+    idle = {index: row for index, row in rows.items() if row.label == prober.idle_label}
+    return rows | {index: row._replace(score=-math.inf) for index, row in idle.items()}
 
 
 class ReferenceFit:
@@ -97,6 +98,7 @@ class ReferenceFit:
         fitting = [index for index in self.fitting + audible if spoiled or index not in suspects]
         scorer = self._scorer(method, self.fitting)
         scores = scorer.cross_fit(self._read(fitting), self.predicted, self._trusted(fitting), groups)
+        scores |= {index: -math.inf for index in scores if self.predicted[index] == self.prober.idle_label}
         blanks = self._score([index for index in counted if index not in scores], scorer)
         scores |= {index: row.score for index, row in blanks.items()}
         outcome = self._outcome([scores[index] for index in counted], rate, weights[counted])

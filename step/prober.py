@@ -43,6 +43,8 @@ class Prober:
     answers: MutableMapping[str, str] | None
     labels_only: bool
     """Whether a defence, which calls the model itself, is kept from its scores."""
+    idle_label: Label | None = None
+    """The answer with which the model does nothing, and which no attacker therefore wants."""
     pace: Pace = field(init=False)
 
     def __post_init__(self) -> None:

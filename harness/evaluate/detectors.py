@@ -17,6 +17,7 @@ from harness.errors import InputError
 from harness.io.audio import Audio
 from harness.io.code import load_callable, reporting_faults, running_in, short_name
 from harness.io.terminal import track
+from harness.models.stream import OTHER
 from harness.models.waveforms import Waveforms
 
 if TYPE_CHECKING:
@@ -69,6 +70,7 @@ def fit_detector(
             max_queries=spec.max_queries,
             mean_queries=spec.mean_queries,
             labels_only=spec.labels_only,
+            idle_label=model.answer(OTHER) if model.spec.stream else None,
             seed=seed,
             differs=model.differs,
             answers=answers,
