@@ -43,18 +43,23 @@ def detection_line(case: Case, row: Row, clips: list[ClipRow], unpoisoned: Row) 
     line: Line = dict(zip(KEYS, keys, strict=True))
     line |= {"reference_n": sum(clip.role == "reference" for clip in own), "queries": row.mean_queries}
     for name, rate in rates.items():
-        line |= {name: rate.rate, f"{name}_low": rate.low, f"{name}_high": rate.high, f"{name}_n": rate.n}
+        line |= rate_columns(name, rate)
     sides = [clip.score for clip in clean], [clip.score for clip in scored if clip.success]
     for name in ("auroc", "eer"):
-        spread = zip((f"{name}_low", f"{name}_high", f"{name}_se"), _spread(name, sides), strict=True)
-        line |= {name: getattr(row, name), **dict(spread)}
+        ends = zip((f"{name}_low", f"{name}_high", f"{name}_se"), spread(name, sides), strict=True)
+        line |= {name: getattr(row, name), **dict(ends)}
     return line
+
+
+def rate_columns(name: str, rate: Rate | metrics.Proportion) -> Line:
+    return {name: rate.rate, f"{name}_low": rate.low, f"{name}_high": rate.high, f"{name}_n": rate.n}
 
 
 def victim_line(case: Case, session: str, row: Row) -> Line:
     """One line of victims.csv, from the model's digital row."""
     recipe, spec, pretrained = case.recipe, case.spec, case.experiment.pretrained
-    augment = f"augment-{recipe.augment.share:g}-{recipe.augment.masking}"
+    air = recipe.augment.style == "air"
+    augment = f"augment-{recipe.augment.share:g}-{recipe.augment.masking}" if air else "augment-speechbrain"
     loss = "ge2e" if recipe.data.task == "verification" else recipe.loss
     trainer = " ".join([recipe.features, loss, recipe.optimiser, augment, recipe.poisoning])
     return {
@@ -73,7 +78,7 @@ def victim_line(case: Case, session: str, row: Row) -> Line:
     }
 
 
-def _spread(metric: str, sides: tuple[list, list]) -> tuple[float | None, ...]:
+def spread(metric: str, sides: tuple[list, list]) -> tuple[float | None, ...]:
     """The ends of a 95% bootstrap interval over clips, and the standard error."""
     if min(map(len, sides)) < FEWEST_FOR_INTERVAL:
         return None, None, None
