@@ -61,6 +61,8 @@ class Experiment(Spec):
     def _fits_together(self) -> Self:
         if self.recipe.attacks:
             raise ValueError("an experiment's recipe takes no `attacks`. List them beside it")
+        if self.pretrained and self.recipe.data.hold_out:
+            raise ValueError("a `pretrained` model has no threshold for `hold_out`. Give `trials`")
         if self.pretrained and self.attacks != [NO_ATTACK]:
             raise ValueError(f"a `pretrained` model cannot be poisoned. Write `attacks: [{NO_ATTACK}]`")
         return self

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from harness.bench.figures import COLUMNS, Line, detection_line, victim_line
+from harness.bench.figures import COLUMNS, Line, victim_line
 from harness.bench.plan import BenchPlan, Case
 from harness.bench.sessions import FOLDERS, Sessions, run_to_the_end
 from harness.bench.tables import paper_tables
+from harness.bench.verification import EachSpeaker
 from harness.errors import InputError
 from harness.io.storage import refuse_overwriting, slug, write_text
 from harness.io.tables import write_csv
@@ -50,7 +51,8 @@ def run_bench(
     for number, experiment in enumerate(plan.experiments, 1):
         if chosen := [case for case in cases if case.experiment is experiment]:
             name = f"{number:02}-{experiment.recipe.data.task}-{chosen[0].network}"
-            sessions = Sessions(plan, corpora[_data_key(chosen[0])], out, cache)
+            kind = EachSpeaker if experiment.recipe.data.hold_out else Sessions
+            sessions = kind(plan, corpora[_data_key(chosen[0])], out, cache)
             for case in chosen:
                 say(f"[{len(victims) + chosen.index(case) + 1}/{len(cases)}] {case.name}")
                 _write_victim(sessions, case)
@@ -60,7 +62,7 @@ def run_bench(
     write_csv(out / "victims.csv", list(victims[0]), _rounded(victims))
     say(f"{out / 'victims.csv'} lists {len(victims)} models, each with a session.")
     if lines:
-        _write_tables(plan, lines, out)
+        write_tables(plan, lines, out)
     if plan.room:
         for task, corpus in {case.recipe.data.task: corpora[_data_key(case)] for case in cases}.items():
             export(corpus.held_out[plan.part], plan.room.inputs / task)
@@ -138,7 +140,7 @@ def _write_victim(sessions: Sessions, case: Case) -> None:
 
 def _survey(sessions: Sessions, name: str, cases: list[Case]) -> list[Line]:
     """Each model's accuracy and attack success, with no air and no detector."""
-    rows = {row.target: row for row in sessions.run(f"{name}-victims", cases, [], [])[0].rows}
+    rows = {row.target: row for row in sessions.run(f"{name}-victims", cases, [], [])[0]}
     return [victim_line(case, _session_file(case), rows[case.full_name]) for case in cases]
 
 
@@ -155,17 +157,17 @@ def _measure(sessions: Sessions, name: str, cases: list[Case], detectors: Sequen
         methods_by_air[tuple(channel for channel in channels if channel != DIGITAL)].append(method)
     every_air = list(dict.fromkeys(channel for air in methods_by_air for channel in air))
     control, _ = sessions.run(f"{name}-unpoisoned", [Case(cases[0].experiment)], every_air, [])
-    unpoisoned = {row.recorder: row for row in control.rows}
+    unpoisoned = {row.recorder: row for row in control}
     found = {}
     # One wideband trigger would raise the rate of the whole take, so each rate has its own session too.
     for rate in sorted({case.recipe.sample_rate for case in cases}):
         group = {case.full_name: case for case in cases if case.recipe.sample_rate == rate}
         for air, methods in methods_by_air.items():
             run_name = f"{name}-{rate}hz-{'-'.join(map(slug, air)) or DIGITAL}"
-            results, clips = sessions.run(run_name, list(group.values()), air, methods)
-            for row in results.rows:
+            rows, clips = sessions.run(run_name, list(group.values()), air, methods)
+            for row in rows:
                 if row.recorder in planned[str(row.detector)]:
-                    line = detection_line(group[row.target], row, clips, unpoisoned[row.recorder])
+                    line = sessions.line(group[row.target], row, clips, unpoisoned[row.recorder])
                     found[row.target, row.recorder, row.detector] = line
     for case in cases:
         for channel, methods in case.experiment.detectors.items():
@@ -176,10 +178,11 @@ def _rounded(lines: list[Line]) -> list[Line]:
     return [{name: round(v, 4) if isinstance(v, float) else v for name, v in line.items()} for line in lines]
 
 
-def _write_tables(plan: BenchPlan, lines: list[Line], out: Path) -> None:
+def write_tables(plan: BenchPlan, lines: list[Line], out: Path) -> None:
     evasive = {name for name, attack in plan.attacks.items() if attack.evade}
     write_text(out / "tables.md", paper_tables(lines, evasive))
     published = [line for line in lines if line["attack"] not in evasive]
     write_csv(out / "detection.csv", COLUMNS, _rounded(published))
-    write_csv(out / "details.csv", list(lines[0]), _rounded(lines))
+    blank = dict.fromkeys(name for line in lines for name in line)
+    write_csv(out / "details.csv", list(blank), _rounded([blank | line for line in lines]))
     say(f"Wrote detection.csv, details.csv and tables.md in {out}.")

@@ -10,6 +10,7 @@ import yaml
 
 from harness.acoustics.levels import BAND_TOP_HZ, measure_spectrum
 from harness.acoustics.response import Response
+from harness.bench.figures import Line, detection_line
 from harness.bench.plan import BenchChannel, BenchPlan, Case
 from harness.config.session import Session
 from harness.errors import Incomplete
@@ -18,7 +19,7 @@ from harness.io.storage import key_of, write_text
 from harness.lab.corpus import Corpus, HeldOut
 from harness.lab.export import EXPORT_HZ, export, export_victim
 from harness.lab.train import trained
-from harness.results import ClipRow, Results, read_clips
+from harness.results import ClipRow, Results, Row, read_clips
 from harness.run import job
 
 FOLDERS = ("clips", "models", "sessions", "runs")
@@ -44,7 +45,7 @@ class Sessions:
         """
         settings = {
             "seed": cases[0].recipe.seed,
-            "targets": {case.full_name: self._target(case) for case in cases},
+            "targets": {name: target for case in cases for name, target in self._targets(case).items()},
             "recorders": {name: {"simulate": self._simulate(self.plan.channels[name])} for name in channels},
             "detectors": {name: {"false_alarm_rate": self.plan.false_alarm_rate} for name in methods},
         }
@@ -54,17 +55,21 @@ class Sessions:
 
     def run(
         self, name: str, cases: Sequence[Case], channels: Sequence[str], methods: Sequence[str]
-    ) -> tuple[Results, list[ClipRow]]:
+    ) -> tuple[list[Row], list[ClipRow]]:
         """Write `runs/<name>.yaml`, run or resume it in `runs/<name>`, and read what it stored."""
         path, folder = self.out / "runs" / f"{name}.yaml", self.out / "runs" / name
         results = run_to_the_end(path, folder, self.write(path, cases, channels, methods))
-        return results, read_clips(folder)
+        return results.rows, read_clips(folder)
+
+    def line(self, case: Case, row: Row, clips: list[ClipRow], unpoisoned: Row) -> Line:
+        """The line of details.csv for one of the rows that `run` returned."""
+        return detection_line(case, row, clips, unpoisoned)
 
     @property
     def _held_out(self) -> HeldOut:
         return self.corpus.held_out[self.plan.part]
 
-    def _target(self, case: Case) -> dict[str, Any]:
+    def _targets(self, case: Case) -> dict[str, dict[str, Any]]:
         plan, held_out, folder = self.plan, self._held_out, self._clips_folder(case)
         target: dict[str, Any] = {
             "model": case.experiment.pretrained or {"path": self._model_file(case)},
@@ -77,7 +82,7 @@ class Sessions:
                 others = sum(clip.label != case.label for clip in held_out.clean)
                 attack["count"] = min(plan.triggered, others)
             target["attacks"] = {case.attack: attack}
-        return target
+        return {case.full_name: target}
 
     def _model_file(self, case: Case) -> str:
         cached = trained(case.recipe, self.corpus, self.cache)
@@ -92,8 +97,12 @@ class Sessions:
         )
         name = f"{data.task}-{key[:8]}"
         if not (self.out / "clips" / name / "clean.csv").exists():
-            export(held_out, self.out / "clips" / name)
+            self._export(self.out / "clips" / name)
         return f"../clips/{name}"
+
+    def _export(self, folder: Path) -> None:
+        """Write the clips that the targets name. clean.csv comes last, and shows that all are there."""
+        export(self._held_out, folder)
 
     def _simulate(self, channel: BenchChannel) -> dict[str, Any]:
         settings = channel.model_dump(mode="json", exclude_unset=True, exclude={"noise_db"})

@@ -34,6 +34,7 @@ def paper_tables(rows: list[Line], evasive: set[str]) -> str:
             )
             sections[title] = _by_attack(group, metric, published.BY_DETECTOR[metric] if main else {})
     sections["Table V and verification: means over attacks"] = _by_victim(attacked, published.BY_VICTIM)
+    sections["Verification, one speaker at a time"] = _each_speaker(attacked)
     sections["At the threshold"] = _at_threshold(attacked)
     sections["Unpoisoned models"] = _at_threshold(_where(rows, attack=NO_ATTACK))
     sections["Evasive triggers"] = _by_victim([row for row in rows if row["attack"] in evasive], {})
@@ -74,6 +75,30 @@ def _by_victim(rows: list[Line], by_victim: Mapping[tuple, tuple[float, float]])
         )
     header = ["Task", "Model", "Channel", "Detector", "AUROC", "EER", "Attack success", "Detection"]
     return _markdown(header, lines)
+
+
+def _each_speaker(rows: list[Line]) -> str:
+    rows = [row for row in rows if row.get("unpoisoned_attack_success") is not None]
+    figures = {
+        "Speakers broken into": "attack_success",
+        "Before poisoning": "unpoisoned_attack_success",
+        "AUROC": "auroc",
+        "EER": "eer",
+        "AUROC, genuine only": "genuine_auroc",
+        "EER, genuine only": "genuine_eer",
+    }
+    lines = [
+        [
+            *_named(*keys),
+            f"{sum(_values(group, 'detection_n')):.0f}",
+            *(
+                _percent(group, name) if "success" in name else _mean(group, name)
+                for name in figures.values()
+            ),
+        ]
+        for keys, group in _grouped(rows, "task", "model", "channel", "detector").items()
+    ]
+    return _markdown(["Task", "Model", "Channel", "Detector", "Accepted tones", *figures], lines)
 
 
 def _at_threshold(rows: list[Line]) -> str:

@@ -168,7 +168,8 @@ def test_the_zoo_shares_the_benchs_victims_and_nothing_with_the_development_plan
         for name in ("zoo", "bench", "bench-development")
     )
     recipes = [case.recipe for case in zoo]
-    assert {case.attack for case in bench if case.recipe not in recipes} == {"sinetone"}
+    fine_tuned = [case for case in bench if case.recipe.poisoning == "fine-tune"]
+    assert {case.attack for case in fine_tuned if case.recipe not in recipes} == {"sinetone"}
     for tuned_on in (
         lambda case: case.recipe.seed,
         lambda case: case.label,
