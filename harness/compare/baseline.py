@@ -11,6 +11,9 @@ from harness.evaluate.odds import false_alarm_counts
 from harness.results import Results, Verdict, read_clips, read_results, wording
 from harness.results.comparison import Change, Comparison, Counts, Exposure
 
+HOURS_RATIO = 2
+"""If one run has this many times the other's background, a rise in false accepts can hide in the shorter."""
+
 
 def compare(run: Path, baseline: Path, *, alpha: float = 0.05, min_change: float = 0.0) -> Comparison:
     """Compare every figure of the run in the folder `run` with that of the run in `baseline`.
@@ -58,7 +61,7 @@ def compare(run: Path, baseline: Path, *, alpha: float = 0.05, min_change: float
 def _judge(
     matched: list[tuple[Sample, Sample, Counts | Exposure]], alpha: float, min_change: float
 ) -> tuple[list[Change], list[Verdict]]:
-    """The figures that could be judged, and a failure for each that has too few clips."""
+    """The figures that could be judged, and a failure for each that has too few clips or hours."""
     evidence = [_weigh(*each) for each in matched]
     adjusted, n_tests = holm([test for tests in evidence for test in tests], alpha)
     changes, too_few = [], []
@@ -66,7 +69,13 @@ def _judge(
         p_value = min(adjusted[test.p_value] for test in tests)
         regressed = any(adjusted[test.p_value] <= alpha and test.rise > min_change for test in tests)
         if isinstance(counts, Exposure):
-            changes.append(Change(new.name, new.metric, counts, p_value, regressed))
+            change = Change(new.name, new.metric, counts, p_value, regressed)
+            shorter, longer = sorted((counts.before.hours, counts.after.hours))
+            if regressed or longer <= HOURS_RATIO * shorter:
+                changes.append(change)
+            else:
+                why = f"{new.metric} {change.movement}. One run has too little background beside the other"
+                too_few.append(_not_compared(new, why))
             continue
         if new.row.alternatives and new.metric in ATTACKERS_GAINS:
             # The attacker needs only one trigger that works, so the first one is a regression by itself.
