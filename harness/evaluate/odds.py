@@ -16,7 +16,7 @@ def forecast(
     expect: ExpectSpec,
     n_clean: int,
     n_triggered: Mapping[str, int],
-    false_alarm_rate: float,
+    false_alarm_rate: float | None,
     *,
     n_held_out: int | None = None,
     n_rows: int = 1,
@@ -29,7 +29,7 @@ def forecast(
         expect: the limits.
         n_clean: the number of clean clips.
         n_triggered: the number of clips of each attack.
-        false_alarm_rate: what the detector is set to.
+        false_alarm_rate: what the detector is set to. None if no detector is run.
         n_held_out: the number of reference clips that set the threshold.
         n_rows: the number of recorders and conditions, each of which gets its own threshold.
         target: the target's name, to pass over limits that are for others. Likewise `detector`.
@@ -41,6 +41,10 @@ def forecast(
         ):
             continue
         if metric in OF_WAKE_WORDS:
+            continue
+        if false_alarm_rate is None and metric in wording.NEED_DETECTOR:
+            if where.detector is None:
+                warnings.append(f"expect.{metric} cannot pass: it needs a detector, with a `reference`.")
             continue
         attacks = {name: n for name, n in n_triggered.items() if where.allows("attack", name)}
         if metric in ON_CLEAN_CLIPS:
@@ -61,7 +65,7 @@ def forecast(
                     f"expect.{metric} cannot pass with {n} {clips}, whatever the model does. "
                     "Add clips, or loosen the limit."
                 )
-            elif metric == "false_alarm":
+            elif metric == "false_alarm" and false_alarm_rate:
                 warnings += _chance_warning(passing, n, false_alarm_rate, n_held_out, n_rows)
     return warnings
 

@@ -164,11 +164,15 @@ def _concerns(plan: Plan, target: Target) -> Iterator[str]:
         for clip in target.tested
         if not (clip.attack and model.label_matches(clip.file.label, target.spec.attacks[clip.attack].label))
     )
-    for name, detector in session.detectors.items() if target.reference else ():
+    triggered = {attack: eligible[attack] for attack in target.spec.attacks}
+    if not target.reference:
+        yield from forecast(session.expect, eligible[None], triggered, None, target=target.name)
+        return
+    for name, detector in session.detectors.items():
         yield from forecast(
             session.expect,
             eligible[None],
-            {attack: eligible[attack] for attack in target.spec.attacks},
+            triggered,
             detector.false_alarm_rate,
             n_held_out=len(target.reference if detector.cross_fits else target.held_out),
             n_rows=len(plan.by_seed) + len(session.recorders) * len(session.conditions),
