@@ -160,14 +160,17 @@ class _TargetPlanner:
 
     def _triggered(self, name: str, attack: AttackSpec, clean: Pool, reference: list[Clip]) -> list[Clip]:
         pool, trigger = self.reader.pool(attack.clips, self.spec) if attack.clips else clean, attack.trigger
-        useful = sum(file.label != attack.label for file in pool.values())
+        wake = self.spec.model.wake
+        as_answer = wake.label_of if wake else str
+        wanted = as_answer(attack.label)
+        useful = sum(as_answer(file.label) != wanted for file in pool.values())
         if not useful:
             raise InputError(
                 f"every clip has the attacker's label `{attack.label}`. File clips under their true labels."
             )
 
         def attacker_last(labels: Mapping[str, str]) -> list[str]:
-            return sorted(self.balanced(labels), key=lambda digest: labels[digest] == attack.label)
+            return sorted(self.balanced(labels), key=lambda digest: as_answer(labels[digest]) == wanted)
 
         count = (1 if trigger.replaces_clip else attack.count or useful) if trigger else attack.count
         if not attack.speech and count:
