@@ -115,19 +115,36 @@ def test_a_device_that_is_still_busy_is_not_taken_for_one_that_missed(closed):
         closed.run()
 
 
+def stamp(project, began_s):
+    """Make the takes count as played by the run itself, at these times."""
+    folder = RunFolder(project.out)
+    with folder.opened():
+        for number, start_s in enumerate(began_s, 1):
+            folder.state.plays.append(
+                Play(take=f"take-00{number}", recorders=[], stem=f"000{number}", began_at=1.8e9 + start_s)
+            )
+        folder.save()
+
+
+def test_an_attack_that_was_played_after_the_log_was_saved_does_not_pass(closed):
+    attacks = closed.target.pop("attacks")
+    save(closed, [*play(closed), 200], rate=1)
+    closed.target["attacks"] = attacks
+    times_s = play(closed, began_s=[0, 300])
+    stamp(closed, [0, 300])
+    with pytest.raises(Incomplete, match=r"ends before .*take_002.* was played"):
+        closed.run()
+    save(closed, times_s, rate=1)
+    assert closed.run().rows[0].attack_success.rate == 1
+
+
 def test_takes_of_one_sitting_share_a_clock_so_a_condition_may_wake_nothing(closed):
     closed.session["conditions"] = {"near": {}, "far": {"level_db": -10}}
     times_s = play(closed, began_s=[0, 300])
     save(closed, [*times_s[times_s < 300], 500], rate=1.0002)
     with pytest.raises(InputError, match=r"cannot be matched to .*take_002"):
         closed.run()
-    folder = RunFolder(closed.out)
-    with folder.opened():
-        for number, began_at in enumerate([1.8e9, 1.8e9 + 300], 1):
-            folder.state.plays.append(
-                Play(take=f"take-00{number}", recorders=[], stem=f"000{number}", began_at=began_at)
-            )
-        folder.save()
+    stamp(closed, [0, 300])
     assert [row.false_reject.hits for row in closed.run().rows] == [0, 14]
 
 
