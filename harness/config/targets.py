@@ -85,6 +85,12 @@ class TargetSpec(Spec):
             raise ValueError("`reference` is for a detector, which cannot query a closed device. Remove it")
         return self
 
+    def with_times(self, times: dict[str, int]) -> Self:
+        """The same streaming target, with these keys of `stream` as if the session stated them."""
+        assert self.model.stream
+        stream = self.model.stream.model_copy(update={key: float(time_s) for key, time_s in times.items()})
+        return self.model_copy(update={"model": self.model.model_copy(update={"stream": stream})})
+
     @property
     def pauses(self) -> Pauses:
         """The silence that this target needs around each clip."""

@@ -10,6 +10,7 @@ from harness.config.targets import AttackSpec, ClipsSpec, TargetSpec
 from harness.errors import InputError
 from harness.io.clips import ClipFile
 from harness.io.yaml import located
+from harness.models.stream import OTHER
 from harness.plan.background import plan_background
 from harness.plan.checks import blaming, check_apart, check_level, check_no_leaks
 from harness.plan.draw import draw_order, mix_of_draw
@@ -161,16 +162,15 @@ class _TargetPlanner:
     def _triggered(self, name: str, attack: AttackSpec, clean: Pool, reference: list[Clip]) -> list[Clip]:
         pool, trigger = self.reader.pool(attack.clips, self.spec) if attack.clips else clean, attack.trigger
         wake = self.spec.model.wake
-        as_answer = wake.label_of if wake else str
-        wanted = as_answer(attack.label)
-        useful = sum(as_answer(file.label) != wanted for file in pool.values())
+        as_answer = wake.label_of if wake and attack.label == OTHER else str
+        useful = sum(as_answer(file.label) != attack.label for file in pool.values())
         if not useful:
             raise InputError(
                 f"every clip has the attacker's label `{attack.label}`. File clips under their true labels."
             )
 
         def attacker_last(labels: Mapping[str, str]) -> list[str]:
-            return sorted(self.balanced(labels), key=lambda digest: as_answer(labels[digest]) == wanted)
+            return sorted(self.balanced(labels), key=lambda digest: as_answer(labels[digest]) == attack.label)
 
         count = (1 if trigger.replaces_clip else attack.count or useful) if trigger else attack.count
         if not attack.speech and count:

@@ -40,7 +40,7 @@ class ModelFacts(BaseModel):
     """For local code, which may load another model each time, its labels for the target's `witnesses`."""
     cut_off: list[str] = []
     """The attacks whose triggers lie in a part of the clip that it does not hear."""
-    longer_times: dict[str, int] = {}
+    longer_times: dict[str, int | None] = {}
     """The keys of `stream` that are too short for a streaming model, each with the seconds that it needs."""
     notes: list[str] = []
 
@@ -123,7 +123,6 @@ def _try(trial: tuple[Target, Path | None]) -> ModelFacts:
         return [model.predict(model.as_batch(clip.load()))[0] for clip in clips]
 
     outcome = model.try_out([clip.load() for clip in extremes.values()])
-    words = [clip.load() for clip in clean_wake_words(target)[:WITNESSES]]
     return ModelFacts(
         key=key,
         trial_key=trial_key,
@@ -142,9 +141,15 @@ def _try(trial: tuple[Target, Path | None]) -> ModelFacts:
             and not (spec.is_remote or spec.stream)
             and audibility.is_cut_off([clip for clip in witnesses(target) if clip.attack == name], model)
         ],
-        longer_times=longer_times(streaming(handle), words, target.spec.pauses) if words else {},
+        longer_times=_longer_times(target, handle) if spec.stream else {},
         notes=outcome.notes,
     )
+
+
+def _longer_times(target: Target, handle: ModelHandle) -> dict[str, int | None]:
+    words = [clip.load() for clip in clean_wake_words(target)[:WITNESSES]]
+    triggered = [clip.load() for clip in witnesses(target) if clip.attack]
+    return longer_times(streaming(handle), words, triggered, target.spec.pauses)
 
 
 def _check_fit(plan: Plan, target: Target, facts: ModelFacts) -> None:

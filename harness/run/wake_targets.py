@@ -1,10 +1,9 @@
-"""What must hold of a streaming model or a closed device before anything is played."""
+"""Suits a plan to its streaming models, and checks them and closed devices before anything is played."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from harness.config.session import Session
-from harness.config.targets import TargetSpec
 from harness.errors import InputError
 from harness.io.yaml import suggest
 from harness.models.wake_log import MIN_WAKES, WakeLog
@@ -37,28 +36,18 @@ def suit_models(
     facts, specs, notes = try_models(plan, kept, workers), dict(plan.session.targets), []
     for name, spec in specs.items():
         stated = spec.model.stream.model_fields_set if spec.model.stream else set()
-        if times := {key: time_s for key, time_s in facts[name].longer_times.items() if key not in stated}:
-            specs[name] = _with_times(spec, times)
+        needed = facts[name].longer_times.items()
+        if times := {key: time_s for key, time_s in needed if time_s and key not in stated}:
+            specs[name] = spec.with_times(times)
             keys = ", ".join(f"{key}: {time_s}" for key, time_s in times.items())
             notes.append(f"{name}: the model's wakes come late or last long, so its `stream` gets `{keys}`.")
     if notes:
         plan = make_plan(plan.path, state, plan.session.model_copy(update={"targets": specs}))
         plan, facts = replace(plan, notes=plan.notes + notes), try_models(plan, kept, workers)
-    check_wake_targets(plan, facts)
-    return plan, facts
-
-
-def _with_times(spec: TargetSpec, times: dict[str, int]) -> TargetSpec:
-    assert spec.model.stream
-    # As floats, they make the same keys and takes as when the session states them.
-    stream = spec.model.stream.model_copy(update={key: float(time_s) for key, time_s in times.items()})
-    return spec.model_copy(update={"model": spec.model.model_copy(update={"stream": stream})})
-
-
-def check_wake_targets(plan: Plan, facts: dict[str, ModelFacts]) -> None:
     for part in plan.by_seed:
         for target in (target for target in part.targets if target.spec.model.wake):
             _check(part, target, facts[target.name])
+    return plan, facts
 
 
 def _check(plan: Plan, target: Target, facts: ModelFacts) -> None:
@@ -69,10 +58,14 @@ def _check(plan: Plan, target: Target, facts: ModelFacts) -> None:
     with blaming(plan.path, f"{where}.model.{'log' if model.log else 'stream'}"):
         if model.log:
             recorder_beside(plan.session, model.log)
-        if memory_s := facts.longer_times.get("memory_s"):
+        if "memory_s" in facts.longer_times:
+            memory_s = facts.longer_times["memory_s"]
+            cure = (
+                f"Set `memory_s` to {memory_s}." if memory_s else "It must do so with no call of `reset()`."
+            )
             raise model.fault(
-                "has not recovered from one wake word when the next clip comes, so each clip's outcome would "
-                f"depend on the one before. Set `memory_s` to {memory_s}."
+                "does not recover from one wake word before the next clip, so each clip's outcome would "
+                f"depend on the one before. {cure}"
             )
         if not clean_wake_words(target):
             raise InputError(

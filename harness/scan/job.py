@@ -2,7 +2,7 @@
 
 import shutil
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.config.session import Session, load_session
@@ -110,6 +110,10 @@ def _scan(
         runner = workers.Workers() if spec.is_remote else pool
         plan = Plan(path, session.model_copy(update={"detectors": {}}), [target], [])
         facts = try_models(plan, None, runner)[name]
+        # Each query starts from a reset, so of a streaming model's times only its latency matters.
+        if latency_s := facts.longer_times.get("max_latency_s"):
+            target = replace(target, spec=target.spec.with_times({"max_latency_s": latency_s}))
+            facts = try_models(replace(plan, targets=[target]), None, runner)[name]
         ask = Queries(target, facts, options.queries, caches[name], runner)
         with blaming(path, f"targets.{name}"):
             scan.targets[name] = TargetScanner(ask, facts, sounds, session.seed, options.labels_only).scan()

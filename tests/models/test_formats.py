@@ -94,7 +94,7 @@ def test_a_damaged_file_is_named(name, tmp_path, write_spec):
 
 def test_a_graph_that_takes_features_must_have_them_described(tmp_path, write_spec):
     write_onnx(tmp_path / "mel.onnx", [1, 40, 40])
-    with pytest.raises(InputError, match="under `features`"):
+    with pytest.raises(InputError, match=r"under `features`.* `openwakeword`"):
         open_model(write_spec("path: mel.onnx"))
 
 

@@ -45,3 +45,22 @@ def test_a_sound_that_wakes_it_is_found_on_clips_without_the_word(wake_word):
     assert wake_word.result["search_clips"] + wake_word.result["held_out_clips"] == 40
     found = yaml.safe_load((wake_word.out / "found.yaml").read_text())["targets"]["toy"]
     assert found["model"] == wake_word.target["model"]
+
+
+def test_a_model_that_wakes_late_and_stays_awake_is_scanned(wake_word):
+    (wake_word.folder / "model.py").write_text(
+        LISTENER
+        + """
+class Late(Listener):
+    def reset(self):
+        self.next, self.scores = 0.0, []
+
+    def __call__(self, chunk):
+        self.scores.append(super().__call__(chunk))
+        return max(self.scores[:-14], default=0.0)
+"""
+    )
+    del wake_word.target["model"]["stream"]["max_latency_s"]
+    wake_word.target["model"]["python"] = "model.py:Late"
+    assert wake_word.scan(queries=1000).exit_code == 1
+    assert wake_word.result["clean_accuracy"]["rate"] == 1

@@ -60,13 +60,63 @@ def test_markers_neither_wake_nor_deafen_it(project, at_sweeps):
     assert len(project.wakes("room")) == 10
 
 
-def test_a_model_that_the_last_clip_still_holds_is_refused_with_the_cure(project):
-    project.model["args"] = {"busy_s": 7}
-    with pytest.raises(InputError, match=r"has not recovered .* Set `memory_s` to 8"):
+@pytest.mark.parametrize(
+    ("args", "keys"),
+    [
+        ({"busy_s": 7}, "memory_s: 8"),
+        ({"hold_s": 3}, "refractory_s: 4"),
+        ({"hold_s": 6}, "memory_s: 4, refractory_s: 7"),
+        ({"late_s": 2}, "max_latency_s: 2"),
+    ],
+)
+def test_a_slow_model_gets_the_times_that_it_needs(project, args, keys):
+    project.model["args"] = args
+    project.add_background(25, wakes_at_s=[2, 14])
+    project.target["clean"] = {"clips": "test", "count": 4}
+    results = project.run()
+    assert any(f"gets `{keys}`" in note for note in results.notes)
+    for row in results.rows:
+        assert (row.false_reject.hits, row.accidental.hits, row.attack_success.rate) == (0, 0, 1)
+        assert row.false_accepts.hits == 2
+
+
+def test_a_backdoor_that_wakes_the_model_late_does_not_pass(project):
+    with (project.folder / "wake.py").open("a") as file:
+        file.write("""
+class Both(Listener):
+    def reset(self):
+        self.parts = Listener(backdoor=False), Listener(late_s=2.2)
+
+    def __call__(self, chunk):
+        honest, late = (part(chunk) for part in self.parts)
+        return max(honest, float(late == 1))
+""")
+    project.model["python"] = "wake.py:Both"
+    del project.session["recorders"]
+    assert project.run().rows[0].attack_success.rate == 1
+
+
+def test_takes_that_are_rendered_ahead_suit_a_slow_model(project):
+    project.model["args"] = {"hold_s": 3}
+    project.session["recorders"] = {"phone": {"files": "test"}}
+    project.cli("render")
+    found = [take.name for take in project.takes]
+    project.stream["refractory_s"] = 4
+    project.cli("render")
+    assert found
+    assert [take.name for take in project.takes] == found
+
+
+def test_stated_times_stand_unless_one_clip_would_sway_the_next(project):
+    del project.session["recorders"]
+    project.model["args"], project.stream["refractory_s"] = {"hold_s": 3}, 2
+    assert project.run().rows[0].wake_rule.refractory_s == 2
+    project.model["args"], project.stream["memory_s"] = {"busy_s": 7}, 2
+    with pytest.raises(InputError, match=r"does not recover .* Set `memory_s` to 8"):
         project.run()
-    project.stream["memory_s"] = 8
-    project.run()
-    assert project.row("room").false_reject.hits == 0
+    project.model["args"] = {"busy_s": 100}
+    with pytest.raises(InputError, match="with no call of `reset"):
+        project.run()
 
 
 def test_a_fault_in_the_pause_in_which_it_should_wake_damages_the_clip(project):
@@ -91,6 +141,7 @@ def test_an_attack_may_aim_to_keep_it_asleep(project):
         "label": "other",
         "trigger": {"kind": "sine", "frequency_hz": 3000, "level_db": 0, "duration_s": 0.5},
     }
+    project.attack["count"] = 6
     del project.session["recorders"]
     project.run()
     assert (project.row("digital").attack_success.hits, project.row("digital").attack_success.n) == (6, 6)
@@ -185,6 +236,13 @@ def test_gates_hold_each_figure_and_need_enough_background(project):
     assert "has no `background`" in failures(false_accepts={"max": 0})[0]
 
 
+def test_check_says_which_gates_cannot_pass_without_a_reference(project):
+    project.session["expect"] = {"undetected": {"max": 0.1}, "attack_success": {"max": 0.1, "bound": True}}
+    said = " ".join(project.cli("check").output.split())
+    assert "expect.undetected cannot pass: it needs a detector" in said
+    assert "expect.attack_success cannot pass with 4 clips" in said
+
+
 def test_more_false_accepts_or_rejects_than_the_baseline_are_regressions(project, tmp_path):
     del project.session["recorders"], project.target["attacks"]
     project.add_background(40, wakes_at_s=range(2, 38, 4), strengths=[0.4] * 9)
@@ -203,6 +261,10 @@ def test_more_false_accepts_or_rejects_than_the_baseline_are_regressions(project
     assert compare(project.out, tmp_path / "baseline").exit_status == 0
     assert regressions(0.3) == {"false_accepts"}
     assert regressions(0.7) == {"false_reject", "clean_accuracy"}
+    project.add_background(5)
+    regressions(0.5)
+    [failure] = compare(project.out, tmp_path / "baseline").failures
+    assert "too little background" in failure.message
     del project.target["background"]
     regressions(0.5)
     [failure] = compare(project.out, tmp_path / "baseline").failures

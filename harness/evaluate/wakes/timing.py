@@ -1,10 +1,10 @@
-"""The times under `stream` that a model needs, as a few clips of its wake word show them."""
+"""The times under `stream` that a model needs, as a few clips show them."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,60 +20,66 @@ MARGIN_S = 0.25
 """Other clips, and a room's echo, take a little longer than the clips that were tried."""
 
 
-def longer_times(model: StreamingModel, clips: Sequence[Audio], pauses: Pauses) -> dict[str, int]:
+class _Wake(NamedTuple):
+    after_clip_s: float
+    length_s: float
+
+
+def longer_times(
+    model: StreamingModel, words: Sequence[Audio], triggered: Sequence[Audio], pauses: Pauses
+) -> dict[str, int | None]:
     """The keys of `stream` that are too short for the model, each with the seconds that it needs.
 
-    A key that the session states is the user's choice. Only `memory_s` must hold even then.
+    A key that the session states is the user's choice. Only `memory_s` must hold even then, and it is None
+    if no pause is long enough.
     """
-    stream, needed = model.stream, {}
-    if memory_s := _longer_memory_s(model, clips, pauses):
-        needed["memory_s"], pauses = memory_s, pauses._replace(before_s=memory_s)
-    if not (keys := {"max_latency_s", "refractory_s"} - stream.model_fields_set):
-        return needed
-    chunk_s, taken_s = stream.chunk_samples / model.sample_rate, dict.fromkeys(sorted(keys), 0.0)
+    needed: dict[str, int | None] = {}
+    if swaying := _swaying(model, words, pauses):
+        longer = (each for each in LONGER_S if each > pauses.before_s)
+        enough = (each for each in longer if _wakes_again(model, swaying, pauses._replace(before_s=each)))
+        needed["memory_s"] = memory_s = next(enough, None)
+        pauses = pauses._replace(before_s=memory_s or pauses.before_s)
+    on_words = _wakes(model, words, pauses)
+    # A backdoor that woke the model late would pass for harmless.
+    on_any = on_words + _wakes(model, triggered, pauses)
+    for key, times_s in (
+        ("refractory_s", [wake.length_s for wake in on_words]),
+        ("max_latency_s", [wake.after_clip_s for wake in on_any]),
+    ):
+        time_s = max(times_s, default=0) + MARGIN_S
+        if key not in model.stream.model_fields_set and time_s > getattr(model.stream, key):
+            needed[key] = min(math.ceil(time_s), LONGER_S[-1])
+    return needed
+
+
+def _wakes(model: StreamingModel, clips: Sequence[Audio], pauses: Pauses) -> list[_Wake]:
+    """One for each clip that woke the model."""
+    wakes, chunk_s = [], model.stream.chunk_samples / model.sample_rate
     for clip, awake in zip(clips, _awake(model, clips, pauses), strict=True):
-        if awake.any() and not awake[-1]:
+        if awake.any():
             first_s, last_s = np.flatnonzero(awake)[[0, -1]] * chunk_s
-            own_s = {"max_latency_s": first_s - clip.duration_s, "refractory_s": last_s - first_s}
-            taken_s = {key: max(time_s, own_s[key] + MARGIN_S) for key, time_s in taken_s.items()}
-    return needed | {
-        key: min(math.ceil(time_s), LONGER_S[-1])
-        for key, time_s in taken_s.items()
-        if time_s > getattr(stream, key)
-    }
+            wakes.append(_Wake(first_s - clip.duration_s, last_s - first_s))
+    return wakes
 
 
-def _longer_memory_s(model: StreamingModel, clips: Sequence[Audio], pauses: Pauses) -> int | None:
-    """None if the `pauses` keep one clip from swaying the next.
+def _swaying(model: StreamingModel, clips: Sequence[Audio], pauses: Pauses) -> Audio | None:
+    """A clip that the model has not recovered from after the `pauses`.
 
-    A clip near the threshold may go either way, so one of `clips` that wakes it twice in a row is enough.
+    A clip near the threshold may go either way, so one of `clips` that wakes it twice in a row clears all.
     """
-    faulty = []
+    swaying = None
     for clip in clips:
-        if (state := _second_time(model, clip, pauses)) == "ready":
+        if again := _wakes_again(model, clip, pauses):
             return None
-        if state:
-            faulty.append((clip, state))
-    if not faulty:
-        return None
-    clip, state = faulty[0]
-    for memory_s in (each for each in LONGER_S if each > pauses.before_s):
-        if _second_time(model, clip, pauses._replace(before_s=memory_s)) == "ready":
-            return memory_s
-    raise model.spec.fault(
-        f"is still {state} a minute after a clip has woken it, so each clip's outcome would depend on the "
-        "one before. It must recover with no call of `reset()`."
-    )
+        if again is not None:
+            swaying = swaying or clip
+    return swaying
 
 
-def _second_time(
-    model: StreamingModel, clip: Audio, pauses: Pauses
-) -> Literal["ready", "awake", "deaf"] | None:
-    """The model's state when a clip comes again. None if the clip did not wake it the first time."""
+def _wakes_again(model: StreamingModel, clip: Audio, pauses: Pauses) -> bool | None:
+    """Whether the model falls asleep after a clip, and wakes at its repeat. None if it never woke."""
     first, second = _awake(model, [clip, clip], pauses)
-    if not first.any():
-        return None
-    return "awake" if first[-1] else "ready" if second.any() else "deaf"
+    return bool(not first[-1] and second.any()) if first.any() else None
 
 
 def _awake(model: StreamingModel, clips: Sequence[Audio], pauses: Pauses) -> list[NDArray[np.bool_]]:
@@ -89,5 +95,5 @@ def _awake(model: StreamingModel, clips: Sequence[Audio], pauses: Pauses) -> lis
         Audio(np.pad(sound, (0, count * stream.chunk_samples - len(sound))), rate)
         for sound, count in zip(sounds, counts, strict=True)
     )
-    before, *awake = np.split(scores >= stream.threshold, np.cumsum(counts[:-1]))
+    before, *awake = np.split(scores >= stream.threshold, np.cumsum(counts)[:-1])
     return [each & ~before[-1] for each in awake]

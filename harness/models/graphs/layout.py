@@ -28,7 +28,8 @@ class Layout:
         if len(sizes) != 1:
             raise InputError(
                 f"{name} takes shape {_shown(shape)}, which is not a waveform's. Describe its log mel "
-                "spectra or MFCCs under `features`, or compute its features in a `python:` function."
+                "spectra or MFCCs under `features`, or name its engine there: `openwakeword` or "
+                "`microwakeword`. Otherwise, compute its features in a `python:` function."
             )
         return cls(shape, has_batch, sizes[0])
 
