@@ -101,7 +101,7 @@ class _TargetPlanner:
             clean = self._read_apart(clean_files, reference)
         tested = list(clean)
         for name, attack in spec.attacks.items():
-            # `render` loads no model, so it has only the rate that the session states.
+            # `render` may load no model, so it has only the rate that the session states.
             if attack.trigger and spec.model.sample_rate:
                 with blaming(self.path, f"{where}.attacks.{name}.trigger"):
                     attack.trigger.check(spec.model.sample_rate)

@@ -106,12 +106,13 @@ class ClosedDevice:
             clock = find_clock(wakes_s, self._stretches(slots), self.log.leeway_s / 4)
         except Unmatched as error:
             return dict.fromkeys(recordings, str(error))
-        times_s = clock(wakes_s)
-        failures = {each: why for each in recordings if (why := self._misfit(times_s, each.slots))}
+        times_s, ends_s = clock(wakes_s), clock(np.array([logged.first_s, logged.last_s]))
+        whys = {
+            each: _outside(ends_s, each.slots) or self._misfit(times_s, each.slots) for each in recordings
+        }
+        failures = {each: why for each, why in whys.items() if why}
         fitting = [each for each in recordings if each not in failures]
-        ends_s = clock(np.array([logged.first_s, logged.last_s]))
         self._check_listening(times_s, ends_s, fitting)
-        self._check_covered(ends_s, fitting)
         for each in fitting:
             self._hearings[each.station].append(self._hearing(times_s, each))
         return failures
@@ -163,9 +164,15 @@ class ClosedDevice:
         opens_s = np.array([slot.start_s - self._early_s for slot in words])
         closes_s = np.array([slot.end_s + self._late_s for slot in words])
         if _all_missed(after := opens_s > ends_s[1], woke):
-            raise self._ends_before(f"the last {after.sum()} wake words were")
+            raise Incomplete(
+                f"{self.log.path} ends before the last {after.sum()} wake words were played. "
+                "Wake the device once more, save its whole log there, and run again."
+            )
         if _all_missed(before := closes_s < ends_s[0], woke):
-            raise self._begins_after(f"the first {before.sum()} wake words were")
+            raise InputError(
+                f"{self.log.path} begins after the first {before.sum()} wake words were played. "
+                "Save the whole log. If it is whole, wake the device once, and record again with a new --out."
+            )
         rest_s = np.diff(times_s).min()
         said_s = np.array([slot.start_s + self.wake_words[slot.found.clip.clip_id] for slot in words])
         earlier = times_s.searchsorted(opens_s) - 1
@@ -175,26 +182,6 @@ class ClosedDevice:
                 f"The device never woke twice within {rest_s:.1f} s, and missed all {soon.sum()} wake "
                 "words that came sooner. Set `refractory_s` to the time for which a wake keeps it busy."
             )
-
-    def _check_covered(self, ends_s: Times, recordings: list[_Recording]) -> None:
-        """A take may hold no wake word to show that the log lacks it, as when an attack is added later."""
-        for each in recordings:
-            if each.slots[0].marker_s > ends_s[1]:
-                raise self._ends_before(f"{each.name} was")
-            if each.slots[-1].next_marker_s < ends_s[0]:
-                raise self._begins_after(f"{each.name} was")
-
-    def _ends_before(self, what: str) -> Incomplete:
-        return Incomplete(
-            f"{self.log.path} ends before {what} played. "
-            "Wake the device once more, save its whole log there, and run again."
-        )
-
-    def _begins_after(self, what: str) -> InputError:
-        return InputError(
-            f"{self.log.path} begins after {what} played. "
-            "Save the whole log. If it is whole, wake the device once, and record again with a new --out."
-        )
 
     def _clip_of(self, times_s: Times, slots: Sequence[_Slot]) -> np.ndarray:
         starts_s, ends_s = np.array([(slot.start_s, slot.end_s) for slot in slots]).T
@@ -221,6 +208,15 @@ class ClosedDevice:
                     "Check that it is the log of this recording, and its `unit`. "
                     "A match needs about ten wakes on the wake word."
                 )
+
+
+def _outside(ends_s: Times, slots: Sequence[_Slot]) -> str | None:
+    """A take may hold no wake word to show that the log lacks it, as when an attack is added later."""
+    if slots[0].marker_s > ends_s[1]:
+        return "it ends before that was played. Wake the device once more, and save its whole log"
+    if slots[-1].next_marker_s < ends_s[0]:
+        return "it begins after that was played. Save the whole log"
+    return None
 
 
 def _all_missed(picked: np.ndarray, woke: np.ndarray) -> bool:

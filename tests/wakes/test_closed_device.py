@@ -132,7 +132,7 @@ def test_an_attack_that_was_played_after_the_log_was_saved_does_not_pass(closed)
     closed.target["attacks"] = attacks
     times_s = play(closed, began_s=[0, 300])
     stamp(closed, [0, 300])
-    with pytest.raises(Incomplete, match=r"ends before .*take_002.* was played"):
+    with pytest.raises(InputError, match=r"take_002.*, because it ends before that was played"):
         closed.run()
     save(closed, times_s, rate=1)
     assert closed.run().rows[0].attack_success.rate == 1
