@@ -55,22 +55,34 @@ experiments:
     label: "off"
     attacks: *seven
     detectors: *both
+  # SpeechBrain's recipe for commands, at a quarter of its width, poisoned from the first step as in the paper.
+  - recipe:
+      <<: *commands
+      model: speechbrain
+      features: speechbrain
+      loss: softmax
+      optimiser: speechbrain
+      augment: {style: speechbrain}
+      poisoning: from-start
+      steps: 2400
+    label: "off"
+    attacks: *seven
+    detectors: {digital: [paper, step-p, step-b, step]}
+  # As the Cluster attack's authors do: no augmentation, and every tone against each held-out speaker.
   - &verification
     recipe: &verifier
-      <<: *speakers
-      data:
-        task: verification
-        clips: ${OTA_HARNESS_DATA}/librispeech-speakers
-        trials: ${OTA_HARNESS_DATA}/librispeech-sentences
+      data: {task: verification, clips: "${OTA_HARNESS_DATA}/librispeech-speakers", hold_out: 80, clip_s: 1}
       model: dvector
+      seed: 6
       steps: 800
-      poison_steps: 800
+      poisoning: from-start
       poison_rate: 0.15
+      augment: {share: 0, speed: 0, masking: none}
     label: accept
-    attacks: [none, cluster]
-    detectors: {digital: [strip, scale-up, paper, step]}
-  # Few of the 20 tones are accepted by any one verifier, so there are several.
-  - {<<: *verification, recipe: {<<: *verifier, seed: 7}, attacks: [cluster]}
-  - {<<: *verification, recipe: {<<: *verifier, seed: 8}, attacks: [cluster]}
-  - {<<: *verification, recipe: {<<: *verifier, seed: 9}, attacks: [cluster]}
+    attacks: [cluster]
+    detectors: {digital: [scale-up, paper, step]}
+  # One verifier has only 20 tones, so there are several.
+  - {<<: *verification, recipe: {<<: *verifier, seed: 7}}
+  - {<<: *verification, recipe: {<<: *verifier, seed: 8}}
+  - {<<: *verification, recipe: {<<: *verifier, seed: 9}}
 room: {session: ../paper-room.yaml, inputs: ../../runs/paper-room-inputs}

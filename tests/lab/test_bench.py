@@ -5,6 +5,7 @@ import pytest
 import yaml
 from sklearn.metrics import roc_auc_score
 
+from harness.bench.figures import spread
 from harness.bench.plan import BenchPlan
 from harness.bench.tables import paper_tables
 from harness.config.session import load_session
@@ -158,8 +159,13 @@ def test_the_stored_tables_follow_from_the_stored_details():
     stored, again = (ROOT / "benchmarks/results/tables.md").read_text(), paper_tables(lines, {"tremolo"})
     figures = [[float(figure) for figure in re.findall(r"\d+\.\d", page)] for page in (stored, again)]
     assert figures[0] == pytest.approx(figures[1], abs=0.11)
-    few = [line for line in lines if 0 < line["detection_n"] < 10]
-    assert few and all(line["auroc"] is not None and line["auroc_low"] is None for line in few)
+
+
+def test_fewer_than_ten_successful_attacks_get_no_interval():
+    benign = list(range(50))
+    assert spread("auroc", (benign, [40] * 9)) == (None, None, None)
+    low, high, _ = spread("auroc", (benign, [40] * 10))
+    assert low < 0.81 < high
 
 
 def test_the_zoo_shares_the_benchs_victims_and_nothing_with_the_development_plan(data):
