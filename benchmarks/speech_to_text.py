@@ -91,6 +91,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--sentences", type=int, default=80, help="to train on")
+    parser.add_argument("--test-sentences", type=int, default=60, help="each gives about three phrases")
     parser.add_argument("--steps", type=int, default=250)
     parser.add_argument("--reference", type=int, default=60)
     parser.add_argument("--clean", type=int, default=60)
@@ -107,7 +108,7 @@ def main():
         attacks = [AttackSpec.model_validate(attack) for attack in ATTACKS.values()]
         train(BASE, examples(phrases, attacks, seed=0), options.steps, out / "unfinished")
         (out / "unfinished").rename(out / victim)
-    spoken = sentences(data / "librispeech-sentences", out, (options.reference + options.clean) // 2)
+    spoken = sentences(data / "librispeech-sentences", out, options.test_sentences)
     write_phrases(spoken[::2], "reference", out)
     write_phrases(spoken[1::2], "clean", out)
 
