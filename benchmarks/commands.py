@@ -22,27 +22,7 @@ from harness.io.clips import list_clips, read_clip
 ROOT = Path(__file__).parents[1]
 MODEL = ROOT / "sessions" / "demo" / "model.safetensors"
 HARNESS = [sys.executable, "-m", "harness"]
-
-# The Python API, with a stopwatch around loading the model, making probes and querying it.
-API = """
-import sys, time
-import harness
-from harness.run import measure, targets
-
-spent = []
-
-def timed(work):
-    def timing(job):
-        start = time.perf_counter()
-        outcome = work(job)
-        spent.append(time.perf_counter() - start)
-        return outcome
-    return timing
-
-measure.probe, targets._try = timed(measure.probe), timed(targets._try)
-harness.run_session(*sys.argv[1:])
-print(sum(spent))
-"""
+API = "import sys, harness; harness.run_session(*sys.argv[1:])"
 
 
 class Size(NamedTuple):
@@ -63,7 +43,6 @@ SIZES = {
 class Cost(NamedTuple):
     seconds: float
     peak_mb: float
-    output: str
 
     def __str__(self) -> str:
         return f"{self.seconds:.{2 if self.seconds < 1 else 1 if self.seconds < 100 else 0}f} s"
@@ -77,7 +56,7 @@ def measure(*command: object) -> Cost:
     _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) not in (0, 1):
         sys.exit(f"{command} failed:\n{output}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
 def write_session(folder: Path, size: Size, data: Path) -> Path:
@@ -117,7 +96,6 @@ def time_session(folder: Path, session: Path, clips: Path, reference: Path) -> d
         "`check`": measure(*HARNESS, "check", session),
         "`render`": measure(*HARNESS, "render", session, "--out", folder / "rendered"),
         "`run_session`": first,
-        "its share outside model and probes": f"{1 - float(first.output.split()[-1]) / first.seconds:.0%}",
         "its peak memory": f"{first.peak_mb:,.0f} MB",
         "`run`, unchanged": measure(*HARNESS, "run", session, "--out", run),
         "`report`": measure(*HARNESS, "report", run),
@@ -134,6 +112,9 @@ def time_demo(folder: Path) -> dict[str, object]:
         "`init`": measure(*HARNESS, "init", folder),
         "`devices`": measure(*HARNESS, "devices"),
         "`calibrate`": measure(*HARNESS, "calibrate", sessions / "demo.yaml", "--out", folder / "profiles"),
+        "`selftest`": measure(
+            *HARNESS, "selftest", sessions / "demo.yaml", "--out", folder / "selftest.json"
+        ),
         "`run`": measure(*HARNESS, "run", sessions / "demo.yaml"),
         "`scan`": measure(*HARNESS, "scan", sessions / "scan.yaml"),
     }

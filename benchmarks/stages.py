@@ -1,62 +1,68 @@
-"""The processor time of each stage before the model, for each clip.
+"""The processor time of a run outside the model and the detector, for each clip and recorder.
 
-    python benchmarks/stages.py SESSION
+    OTA_HARNESS_DATA=... python -m benchmarks.stages
 
-The session's recorders must be simulated. Reading, storing and writing the takes are shared by all recorders.
+The sessions are those of benchmarks/commands.py, with 1,000 clips of one second in measured rooms.
 """
 
-import sys
+import os
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from pkgutil import resolve_name
+from unittest import mock
 
-from harness.plan import make_plan
-from harness.rig.recorders import SimulatedRecorder
-from harness.run.folder import RunFolder
-from harness.run.takes import TakeStore
+from benchmarks.commands import Size, write_session
+from harness import run_session
 
-REPEATS = 3
-
-
-def time_stages(session: Path, out: Path) -> dict[str, float]:
-    """Milliseconds for each clip, by stage, under the session's first condition."""
-    spent_s: Counter[str] = Counter()
-
-    @contextmanager
-    def timed(stage: str) -> Iterator[None]:
-        start_s = time.process_time()
-        yield
-        spent_s[stage] += time.process_time() - start_s  # type: ignore[assignment]
-
-    with timed("read the clips"):
-        plan = make_plan(session)
-    folder, condition = RunFolder(out), next(iter(plan.session.conditions))
-    takes = TakeStore(plan, folder)
-    with timed("store the clips"):
-        takes.store_sources()
-    with timed("write the takes"):
-        takes.write_for_simulation(condition, plan.playlist.keys())
-    for name in plan.session.recorders:
-        recorder = plan.session.recorder(name, condition)
-        assert isinstance(recorder, SimulatedRecorder)
-        with timed(f"simulate {name}"):
-            for scene in takes.scenes(condition):
-                recorder.job(folder.recordings, scene)()
-    return {stage: 1000 * seconds / len(plan.playlist) for stage, seconds in spent_s.items()}
+CLIPS, RECORDERS = 1000, (1, 4)
+STAGES = {
+    "Reading": ["harness.run.job.make_plan"],
+    "Writing sources and takes": [
+        "harness.run.takes.TakeStore.store_sources",
+        "harness.run.takes.TakeStore.write_for_simulation",
+    ],
+    "Simulating": ["harness.rig.simulated.simulate"],
+    "Aligning": ["harness.run.alignments.AlignJob.run"],
+    "Cutting": ["harness.run.captures.CutJob.run"],
+    "Reporting": ["harness.run.job.publish"],
+}
 
 
-def main(session: Path) -> None:
-    """Print the least of several tries, which leaves out imports and what is computed once in a process."""
-    tries = []
-    for _ in range(REPEATS):
-        with tempfile.TemporaryDirectory() as out:
-            tries.append(time_stages(session, Path(out)))
-    for stage in tries[0]:
-        print(f"{min(each[stage] for each in tries):6.2f} ms  {stage}")
+def time_stages(folder: Path, size: Size) -> dict[str, float]:
+    """Milliseconds for each clip and recorder, by stage."""
+    session, spent_s = write_session(folder, size, Path(os.environ["OTA_HARNESS_DATA"])), defaultdict(float)
+    session.write_text(session.read_text() + "detectors: {step: {max_queries: 2}}\n")
+
+    def timed(stage: str, work: Callable[..., object]) -> Callable[..., object]:
+        def timing(*arguments: object, **options: object) -> object:
+            start_s = time.process_time()
+            outcome = work(*arguments, **options)
+            spent_s[stage] += time.process_time() - start_s
+            return outcome
+
+        return timing
+
+    with ExitStack() as stack:
+        for stage, names in STAGES.items():
+            for name in names:
+                stack.enter_context(mock.patch(name, timed(stage, resolve_name(name))))
+        run_session(session, folder / "run", jobs=1)
+    return {stage: 1000 * spent_s[stage] / size.clips / size.recorders for stage in STAGES}
+
+
+def main() -> None:
+    print(f"| Recorders | {' | '.join(STAGES)} | All |\n|{'--:|' * (len(STAGES) + 2)}")
+    # The first run, which is not shown, does the imports.
+    for size in (Size(100, 1, 1), *(Size(CLIPS, count, 1) for count in RECORDERS)):
+        with tempfile.TemporaryDirectory() as folder:
+            times = time_stages(Path(folder), size).values()
+        if size.clips == CLIPS:
+            print(f"| {size.recorders} | {' | '.join(f'{ms:.2f}' for ms in (*times, sum(times)))} |")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()
