@@ -66,7 +66,8 @@ def check_clip(waveform: Waveform, index: int, *, copy: bool = True) -> CheckedC
     if samples.dtype.kind != "f":
         raise ValueError(f"Clip {index} holds {samples.dtype}. Give floats, with full scale at 1.")
     array = samples.astype(np.float32, order="C", copy=copy or not samples.flags.writeable)
-    energy = float(array @ array)
+    # A product with `@` would wake BLAS's threads, which then spin on the cores that the model needs.
+    energy = float(np.einsum("i,i->", array, array))
     if not math.isfinite(energy):
         raise ValueError(f"Clip {index} holds NaN or infinite samples.")
     return CheckedClip(index, array, energy)

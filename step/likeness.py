@@ -58,7 +58,7 @@ def _discriminants(sketches: Floats, rows: NDArray[np.intp], labels: int) -> Flo
 
 def _ratios(weights: Floats, sketches: Floats, trust: Floats) -> Floats:
     """A label that had no clips has no weights, and nothing speaks for it or against it."""
-    discriminants, known = trust * (sketches @ weights[:-1] + weights[-1]), weights.any(0)
+    discriminants, known = trust * ((sketches[:, None] @ weights[:-1])[:, 0] + weights[-1]), weights.any(0)
     if known.any():
         discriminants[..., known] = log_softmax(discriminants[..., known], axis=-1) + np.log(known.sum())
     return discriminants

@@ -40,7 +40,8 @@ class Network:
     def __call__(self, clues: Clues) -> Floats:
         """From `clues` about the first probes, to one number for each clip.
 
-        Each product is of one clip's numbers alone, so the batch does not change even the last bit.
+        Each product is of one clip's numbers alone. So the batch does not change even the last bit, and no
+        product is large enough to wake BLAS's threads, which would then spin on the model's cores.
         """
         count = clues.shape[2]
         units = clues[:, : len(self.read)].swapaxes(1, 2) @ self.read

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
 from scipy.sparse import csr_array
 
 from step.likeness import Likeness
@@ -21,7 +20,6 @@ from step.rates import PRIOR_CLIPS, Rates, rows_of
 Clues = NDArray[np.float32]
 
 LABEL_CLUES = 15
-MARGIN_STATISTICS = ("margins", "scale", "spread", "cholesky")
 # Scores are too coarse to read if more than this share of the margins have one and the same size.
 MOST_TIED = 0.25
 # Real margins are widest where the outcome was expected. Made-up ones fall short of this correlation.
@@ -97,6 +95,12 @@ class BenignProfile:
         return stacked
 
     @cached_property
+    def whitening(self) -> Floats:
+        """It is triangular, so its corner serves for the first margins alone."""
+        assert self.cholesky is not None
+        return np.triu(np.linalg.inv(self.cholesky).T)
+
+    @cached_property
     def confusion(self) -> csr_array:
         """`confusions` as a table. It is sparse, since a transcriber has as many labels as clips."""
         labels, answers, weights = self.confusions.reshape(-1, 3).T
@@ -143,12 +147,13 @@ class _View:
         )
 
     def of_margins(self) -> tuple[NDArray[Any], ...]:
-        means, scale, spread, cholesky = (getattr(self.profile, name) for name in MARGIN_STATISTICS)
+        means, scale, spread = self.profile.margins, self.profile.scale, self.profile.spread
+        assert not (means is None or scale is None or spread is None)
         first = slice(1 + self.count)
         margins, challengers = self.responses.margins[:, first] / scale, self.responses.challengers[:, first]
         offsets = margins - means[self.rows, first]
         # What the earlier margins did not predict. The squares add up to the Mahalanobis distance.
-        news = solve_triangular(cholesky[first, first], offsets.T, lower=True, check_finite=False).T
+        news = (offsets[:, None] @ self.profile.whitening[first, first])[:, 0]
         for_label, for_any_label = offsets / spread[first], (margins - means[-1, first]) / spread[first]
         sizes = np.arcsinh([margins, for_label, for_any_label, news, news**2 / 2], dtype=np.float32)
         to_carrier = self.responses.to_carrier[:, : self.count]
