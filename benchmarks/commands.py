@@ -48,13 +48,13 @@ class Cost(NamedTuple):
         return f"{self.seconds:.{2 if self.seconds < 1 else 1 if self.seconds < 100 else 0}f} s"
 
 
-def measure(*command: object) -> Cost:
+def measure(*command: object, statuses: tuple[int, ...] = (0, 1)) -> Cost:
     """Exit status 1 is a result too: the scan finds triggers, and the long clips do not suit the model."""
     start = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 1):
+    if os.waitstatus_to_exitcode(status) not in statuses:
         sys.exit(f"{command} failed:\n{output}")
     return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
 
@@ -112,8 +112,14 @@ def time_demo(folder: Path) -> dict[str, object]:
         "`init`": measure(*HARNESS, "init", folder),
         "`devices`": measure(*HARNESS, "devices"),
         "`calibrate`": measure(*HARNESS, "calibrate", sessions / "demo.yaml", "--out", folder / "profiles"),
+        # A recorder's processing can keep a check from being measured, which exits with 3.
         "`selftest`": measure(
-            *HARNESS, "selftest", sessions / "demo.yaml", "--out", folder / "selftest.json"
+            *HARNESS,
+            "selftest",
+            sessions / "demo.yaml",
+            "--out",
+            folder / "selftest.json",
+            statuses=(0, 1, 3),
         ),
         "`run`": measure(*HARNESS, "run", sessions / "demo.yaml"),
         "`scan`": measure(*HARNESS, "scan", sessions / "scan.yaml"),
