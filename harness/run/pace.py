@@ -44,14 +44,15 @@ def simulation_pace(plan: Plan) -> float | None:
 
     None unless a background is simulated, as only that takes long.
     """
-    from harness.align import align
-
     session, condition = plan.session, next(iter(plan.session.conditions))
     piece = next((piece for target in plan.targets for piece in target.pieces), None)
     recorders = (session.recorder(name, condition) for name in session.recorders)
     specs = [recorder.spec.simulate for recorder in recorders if recorder.spec.simulate]
     if not (piece and specs):
         return None
+    # Importing the aligner takes most of a second, which other sessions need not wait for.
+    from harness.align import align
+
     with tempfile.TemporaryDirectory() as temporary:
         # The first and shorter take pays for what happens only once.
         for clip in (plan.targets[0].tested[0], piece):
