@@ -87,6 +87,8 @@ def test_a_checkpoint_is_not_unpickled_even_with_trust(tmp_path, write_spec):
 
 @pytest.mark.parametrize("name", ["model.onnx", "model.pt", "model.pt2", "model.tflite", "model.safetensors"])
 def test_a_damaged_file_is_named(name, tmp_path, write_spec):
+    if name.endswith(".tflite"):
+        pytest.importorskip("ai_edge_litert")
     (tmp_path / name).write_text("not a model")
     with pytest.raises(InputError, match=name):
         open_model(write_spec(f"{{path: {name}, trust: true}}"))
