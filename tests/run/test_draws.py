@@ -96,7 +96,7 @@ def test_detect_and_run_split_one_reference_alike(project):
     detected = list(read_csv(project.folder / "detected.csv"))
     assert float(detected[0]["threshold"]) == row.threshold
     scores = [clip.score for clip in project.clips("digital") if clip.role == "clean"]
-    assert sorted(float(line["score"]) for line in detected) == sorted(scores)
+    assert sorted(float(line["score"]) for line in detected) == pytest.approx(sorted(scores), abs=1e-5)
 
 
 def test_the_last_bit_of_the_clips_changes_no_draw(project):

@@ -39,7 +39,7 @@ MISTAKES = {
     "no clean": ("target", {"clean": None}, "add the key `clean`"),
     "two methods": ("session", {"detectors": {"a": {"method": "neo", "python": "model.py:load"}}}, "either"),
     "source": ("session", {"detectors": {"a": {"calibrate_on": "wir"}}}, "Did you mean `wire`?"),
-    "grid typo": ("session", {"grid": {"snr": [1]}}, "grid.snr: unknown key"),
+    "grid typo": ("session", {"grid": {"snr": [1]}}, "grid.snr: unknown axis"),
     "grid value": ("session", {"grid": {"level_db": ["loud"]}}, "grid.level_db"),
     "grid size": ("session", {"grid": GRID}, "limit of 1,000 conditions"),
     "number": ("session", {"seed": "many"}, "seed: this needs a whole number"),

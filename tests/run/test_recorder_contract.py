@@ -59,7 +59,7 @@ def run(project, kind, rig):
 def test_it_captures_every_clip_at_the_source_level_and_is_not_recorded_twice(project, kind, rig, run):
     recorded = run(snr_db=30, gain_db=-5, drift_ppm=80)
     assert recorded.incomplete == []
-    assert {capture.status for capture in recorded.captures["it", "default"].values()} == {"ok"}
+    assert {capture.status for capture in recorded.by_target["commands"]["it", "default"].values()} == {"ok"}
     described = recorded.recorders["it"]
     assert (described.kind, described.gain_db) == (kind, pytest.approx(12 + 5, abs=0.2))
     [health] = recorded.health
