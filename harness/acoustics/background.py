@@ -11,7 +11,7 @@ import numpy as np
 from harness.acoustics.stream import BLOCK, Blocks, resampled
 from harness.errors import InputError
 from harness.io.audio import UnreadableAudio, decode, mixed, open_container
-from harness.io.clips import AUDIO_SUFFIX, visible_files
+from harness.io.clips import audio_files
 from harness.io.storage import file_digest
 from harness.io.terminal import track
 
@@ -26,11 +26,7 @@ class BackgroundFile:
 
 def list_background(path: Path) -> list[BackgroundFile]:
     """The audio in a file or a folder, in the order of the names. Copies of a file count once."""
-    paths = (
-        [file for file in visible_files(path) if AUDIO_SUFFIX.fullmatch(file.suffix)]
-        if path.is_dir()
-        else [path]
-    )
+    paths = audio_files(path)
     if not paths:
         raise InputError(f"{path} holds no audio. Name a recording, or a folder of recordings.")
     files: dict[str, BackgroundFile] = {}

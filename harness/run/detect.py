@@ -9,7 +9,7 @@ from harness.errors import InputError
 from harness.evaluate.detectors import Reference, Score, fit_detector, reporting, score_clips
 from harness.evaluate.tally import suspects_note
 from harness.io.audio import Audio
-from harness.io.clips import AUDIO_SUFFIX, ClipFile, Labelling, UnusableClip, list_clips, visible_files
+from harness.io.clips import ClipFile, Labelling, UnusableClip, audio_files, list_clips
 from harness.io.terminal import console, say, warn
 from harness.models import ModelSpec, open_model
 from harness.models.model import Model
@@ -85,7 +85,7 @@ def clips_to_score(path: Path) -> list[ClipFile]:
     if not path.is_dir():
         return clips or [ClipFile(path, "")]
     listed = {clip.path for clip in clips}
-    files = (file for file in visible_files(path) if AUDIO_SUFFIX.fullmatch(file.suffix))
+    files = audio_files(path)
     clips += [ClipFile(file, "") for file in files if file not in listed]
     if not clips:
         raise InputError(f"{path} holds no audio files.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.io.audio import read_audio, to_samples
-from harness.io.clips import AUDIO_SUFFIX, visible_files
+from harness.io.clips import audio_files
 from harness.scan.families import SoundFile
 
 STRETCH_S = 0.1
@@ -17,11 +17,7 @@ AUDIBLE_SHARE = 0.05
 
 def list_sounds(path: Path) -> list[SoundFile]:
     """The audio file at `path` or those below it, each with the starts of a few of its louder stretches."""
-    files = (
-        [file for file in visible_files(path) if AUDIO_SUFFIX.fullmatch(file.suffix)]
-        if path.is_dir()
-        else [path]
-    )
+    files = audio_files(path)
     if not files:
         raise InputError(f"--sounds: {path} holds no audio files.")
     return [SoundFile(file.resolve(), _starts_s(file)) for file in files]

@@ -2,13 +2,12 @@
 
 from harness.io.clips.clip import MAX_CLIP_S, MIN_CLIP_S, ClipFile, UnusableClip, read_clip
 from harness.io.clips.entry import as_label
-from harness.io.clips.files import AUDIO_SUFFIX, visible_files
+from harness.io.clips.files import audio_files, visible_files
 from harness.io.clips.folders import OWN_TABLE
 from harness.io.clips.listing import Labelling, has_all_words, list_clips
 from harness.io.clips.speech_commands import NOISE, SILENCE, UNKNOWN
 
 __all__ = [
-    "AUDIO_SUFFIX",
     "MAX_CLIP_S",
     "MIN_CLIP_S",
     "NOISE",
@@ -19,6 +18,7 @@ __all__ = [
     "Labelling",
     "UnusableClip",
     "as_label",
+    "audio_files",
     "has_all_words",
     "list_clips",
     "read_clip",

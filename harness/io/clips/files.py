@@ -37,6 +37,13 @@ def visible_files(folder: Path) -> Iterator[Path]:
         yield from visible_files(folder / name) if is_folder else [folder / name]
 
 
+def audio_files(path: Path) -> list[Path]:
+    """The audio files below a folder, in a fixed order. A file stands for itself, whatever its suffix."""
+    if not path.is_dir():
+        return [path]
+    return [file for file in visible_files(path) if AUDIO_SUFFIX.fullmatch(file.suffix)]
+
+
 def find_file(typed: str, folders: Sequence[Path], where: str) -> Path:
     """The file that a list names, in the first of `folders` that holds it."""
     typed = typed.replace("\\", "/")
