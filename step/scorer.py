@@ -49,7 +49,8 @@ def checked_scores(scores: Any, clips: Sequence[CheckedClip]) -> NDArray[np.floa
         raise ValueError(
             f"score() returned {len(values)} scores for {len(clips)} clips. Return one for each."
         )
-    for row in np.flatnonzero(~np.isfinite(values)).tolist():
+    if not np.isfinite(values).all():
+        row = int(np.isfinite(values).argmin())
         raise ValueError(
             f"score() returned {values[row]} for clip {clips[row].index}. Return a finite number."
         )
